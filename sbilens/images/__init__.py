@@ -1,0 +1,1 @@
+"""Lens images: writing and reading data sets, and preparing them for a network."""

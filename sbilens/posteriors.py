@@ -1,0 +1,216 @@
+"""Posteriors of many observations, and their files."""
+
+import json
+import zipfile
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from sbilens import files
+
+MAX_VALUES = 2**31
+"""The most sample values (N × S × D) that a file may hold."""
+
+ARRAYS = (
+    "samples",
+    "truth",
+    "prior_samples",
+    "marginal_samples",
+    "natural_samples",
+    "grid",
+    "density",
+    "marginal_density",
+)
+ROW_ARRAYS = ("samples", "truth", "density")
+
+
+@dataclass(frozen=True)
+class Posteriors:
+    """S posterior draws of D parameters for each of N observations.
+
+    All of them are under the training prior. A row that could not be computed is NaN, and flagged.
+
+    Attributes:
+        samples: (N, S, D).
+        parameters: D names.
+        names: N names of the observations.
+        flags: N reasons to distrust a row, empty where there is none.
+        truth: (N, D), if known.
+        prior_samples: (M, D), from the prior or the training labels.
+        marginal_samples: (M, D), the model's posterior averaged over that prior.
+        natural_samples: (M, 1), κ of the simulated sky before it was subsampled for training.
+        grid: (G,) evenly spaced values of the parameter, where D is 1.
+        density: (N, G), each posterior on that grid.
+        marginal_density: (G,), the density behind `marginal_samples`.
+        conditions: Observing conditions and other per-observation numbers by name, each (N,).
+        config: What the model says of itself: `label`, `calibration_verdict`, `aligned`,
+            `bounds`, `observed` (real data, not simulations) and its settings.
+        seed: The seed of the draws.
+    """
+
+    samples: np.ndarray
+    parameters: tuple[str, ...] = ()
+    names: tuple[str, ...] = ()
+    flags: tuple[str, ...] = ()
+    truth: np.ndarray | None = None
+    prior_samples: np.ndarray | None = None
+    marginal_samples: np.ndarray | None = None
+    natural_samples: np.ndarray | None = None
+    grid: np.ndarray | None = None
+    density: np.ndarray | None = None
+    marginal_density: np.ndarray | None = None
+    conditions: Mapping[str, np.ndarray] = field(default_factory=dict)
+    config: Mapping[str, Any] = field(default_factory=dict)
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name in ARRAYS:
+            if (array := getattr(self, name)) is not None:
+                object.__setattr__(self, name, _numbers(name, array))
+        if self.samples.ndim != 3 or 0 in self.samples.shape:
+            raise ValueError(
+                f"`samples` has shape {self.samples.shape}. "
+                "Give (observations, draws, parameters), none of them 0."
+            )
+        count, _, dimensions = self.samples.shape
+        defaults = {
+            "parameters": [f"theta_{index + 1}" for index in range(dimensions)],
+            "names": [str(row) for row in range(count)],
+            "flags": [""] * count,
+        }
+        for name, default in defaults.items():
+            given = tuple(getattr(self, name)) or tuple(default)
+            if len(given) != len(default):
+                raise ValueError(
+                    f"`{name}` has {len(given)} entries, but `samples`, of shape "
+                    f"{self.samples.shape} (observations, draws, parameters), needs {len(default)}."
+                )
+            object.__setattr__(self, name, given)
+        if len(set(self.parameters)) < dimensions:
+            raise ValueError("`parameters` names one parameter twice. Give each its own name.")
+        self._check_shapes()
+
+    def _check_shapes(self) -> None:
+        count, _, dimensions = self.samples.shape
+        points = 0 if self.grid is None else len(self.grid)
+        expected: dict[str, tuple[int | str, ...]] = {
+            "truth": (count, dimensions),
+            "prior_samples": ("M", dimensions),
+            "marginal_samples": ("M", dimensions),
+            "natural_samples": ("M", dimensions),
+            "density": (count, points),
+            "marginal_density": (points,),
+        }
+        for name, shape in expected.items():
+            array = getattr(self, name)
+            if array is not None and (
+                array.ndim != len(shape)
+                or any(want not in ("M", got) for want, got in zip(shape, array.shape, strict=True))
+            ):
+                raise ValueError(
+                    f"`{name}` has shape {array.shape}, but `samples`, of shape "
+                    f"{self.samples.shape} (observations, draws, parameters), "
+                    f"needs ({', '.join(map(str, shape))})."
+                )
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    def take(self, rows: np.ndarray) -> "Posteriors":
+        """The posteriors of some observations, by index or mask."""
+        rows = np.arange(len(self))[rows]
+        arrays: dict[str, Any] = {
+            name: array[rows] for name in ROW_ARRAYS if (array := getattr(self, name)) is not None
+        }
+        return replace(
+            self,
+            names=tuple(self.names[row] for row in rows),
+            flags=tuple(self.flags[row] for row in rows),
+            conditions={name: values[rows] for name, values in self.conditions.items()},
+            **arrays,
+        )
+
+    @classmethod
+    def read(cls, path: Path | str) -> "Posteriors":
+        """Read an sbilens HDF5 file, or any tool's `.npz` of the same arrays."""
+        path = Path(path)
+        fields = _read_npz(path) if path.suffix.lower() == ".npz" else _read_hdf5(path)
+        try:
+            return cls(**fields)
+        except ValueError as error:
+            raise ValueError(f"{path}: {error}") from None
+
+    def write(self, path: Path | str) -> None:
+        with files.create_hdf5(
+            Path(path), "posteriors", parameters=self.parameters, config=self.config, seed=self.seed
+        ) as file:
+            for name in ARRAYS:
+                if (array := getattr(self, name)) is not None:
+                    file[name] = array
+            for name in ("names", "flags"):
+                file.create_dataset(name, data=getattr(self, name), dtype=h5py.string_dtype())
+            for name, values in self.conditions.items():
+                file[f"conditions/{name}"] = values
+
+
+def _numbers(name: str, values: Any) -> np.ndarray:
+    """A float array; one parameter may come without its trailing axis."""
+    array = np.asarray(values)
+    if array.dtype.kind not in "fiu":
+        raise ValueError(f"`{name}` holds {array.dtype} values. Give real numbers.")
+    if array.dtype not in (np.float32, np.float64):
+        array = array.astype(np.float64)
+    flat = 2 if name == "samples" else 1
+    lacks_axis = array.ndim == flat and name.endswith(("samples", "truth"))
+    return array[..., None] if lacks_axis else array
+
+
+def _check_size(path: Path, values: int) -> None:
+    if values > MAX_VALUES:
+        raise ValueError(f"{path}: holds over {MAX_VALUES:,} sample values. Keep fewer draws.")
+
+
+def _read_hdf5(path: Path) -> dict[str, Any]:
+    with files.open_hdf5(path, "posteriors") as file:
+        _check_size(path, file["samples"].size)
+        return {
+            **{name: file[name][()] for name in ARRAYS if name in file},
+            **{name: tuple(file[name].asstr()[()]) for name in ("names", "flags") if name in file},
+            "parameters": files.parameter_names(file),
+            "conditions": {name: data[()] for name, data in file.get("conditions", {}).items()},
+            "config": json.loads(file.attrs.get("config", "{}")),
+            "seed": int(file.attrs.get("seed", 0)),
+        }
+
+
+def _read_npz(path: Path) -> dict[str, Any]:
+    if not path.exists():
+        raise ValueError(f"{path}: no such file.")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            largest = max((member.file_size for member in archive.infolist()), default=0)
+    except zipfile.BadZipFile:
+        raise ValueError(f"{path}: is not a whole .npz file. Save it with numpy.savez.") from None
+    _check_size(path, largest // 8)
+    with np.load(path, allow_pickle=False) as stored:
+        if "samples" not in stored:
+            raise ValueError(
+                f"{path}: has no `samples` array, only {', '.join(stored.files) or 'nothing'}. "
+                "Save the draws as `samples`, of shape (observations, draws, parameters)."
+            )
+        try:
+            fields: dict[str, Any] = {name: stored[name] for name in ARRAYS if name in stored}
+            for name in {"parameters", "names", "flags"} & set(stored.files):
+                fields[name] = tuple(np.atleast_1d(stored[name]).astype(str).tolist())
+            fields["conditions"] = {
+                name.removeprefix("conditions/"): stored[name]
+                for name in stored.files
+                if name.startswith("conditions/")
+            }
+        except (ValueError, zipfile.BadZipFile) as error:
+            raise ValueError(f"{path}: {error}. Save plain arrays of numbers or text.") from None
+    return fields

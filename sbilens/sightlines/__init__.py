@@ -1,0 +1,1 @@
+"""Sightlines: writing and reading data sets, and preparing them for a network."""

@@ -1,0 +1,1 @@
+"""Simulators of lens images and of sightlines."""
