@@ -1,0 +1,110 @@
+"""Reading YAML settings safely, with errors that name the file and the line."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+MAX_BYTES = 256 * 1024
+MAX_DEPTH = 32
+MAX_VALUES = 100_000  # counted with every alias expanded
+
+_TAG = "tag:yaml.org,2002:"
+_INTEGER = r"[-+]?[0-9][0-9_]*"
+_FLOAT = (
+    r"[-+]?([0-9][0-9_]*\.?[0-9_]*|\.[0-9]+)([eE][-+]?[0-9]+)?"
+    r"|[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)"
+)
+
+
+def _problem(message: str, mark: Any) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=message, problem_mark=mark)
+
+
+class _Loader(yaml.SafeLoader):
+    """Plain data only, checked against the limits before any of it is built."""
+
+    def __init__(self, stream: bytes) -> None:
+        super().__init__(stream)
+        self._depth = 0
+        self._extents: dict[int, tuple[int, int]] = {}  # values and levels under each node
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        mark = self.peek_event().start_mark  # type: ignore[no-untyped-call]
+        is_alias = self.check_event(yaml.AliasEvent)
+        self._depth += 1
+        if self._depth > MAX_DEPTH:
+            raise _problem(f"nested more than {MAX_DEPTH} levels deep; flatten it", mark)
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        if not is_alias:
+            self._measure(node, mark)
+        elif id(node) not in self._extents:
+            raise _problem("an alias refers to the block that holds it; remove it", mark)
+        return node
+
+    def _measure(self, node: Any, mark: Any) -> None:
+        children = node.value if isinstance(node, yaml.SequenceNode) else []
+        if isinstance(node, yaml.MappingNode):
+            _refuse_duplicates(node)
+            children = [child for pair in node.value for child in pair]
+        extents = [self._extents[id(child)] for child in children]
+        values = 1 + sum(count for count, _ in extents)
+        levels = 1 + max((depth for _, depth in extents), default=0)
+        if values > MAX_VALUES or levels > MAX_DEPTH:
+            limit = f"{MAX_VALUES:,} values or {MAX_DEPTH} levels"
+            raise _problem(f"expands to more than {limit}; use fewer aliases", mark)
+        self._extents[id(node)] = (values, levels)
+
+
+def _refuse_duplicates(node: yaml.MappingNode) -> None:
+    lines: dict[str, int] = {}
+    for key, _ in node.value:
+        if not isinstance(key, yaml.ScalarNode):
+            raise _problem("a key must be a plain name", key.start_mark)
+        if key.value in lines:
+            message = f"'{key.value}' is already set on line {lines[key.value]}; keep one"
+            raise _problem(message, key.start_mark)
+        lines[key.value] = key.start_mark.line + 1
+
+
+# PyYAML follows YAML 1.1, where 1e-3 is text, 010 is eight and 12:06:29 is a number in base 60.
+# Numbers are read here as people mean them, and dates stay text so that settings fit in JSON.
+_Loader.yaml_implicit_resolvers = {
+    first: [entry for entry in entries if entry[0][len(_TAG) :] in ("bool", "null", "merge")]
+    for first, entries in yaml.SafeLoader.yaml_implicit_resolvers.items()
+}
+_Loader.add_implicit_resolver(_TAG + "int", re.compile(f"^({_INTEGER})$"), list("-+0123456789"))
+_Loader.add_implicit_resolver(_TAG + "float", re.compile(f"^({_FLOAT})$"), list("-+0123456789."))
+_Loader.add_constructor(_TAG + "int", lambda _, node: int(node.value.replace("_", "")))
+for _name in ("binary", "timestamp", "set", "omap", "pairs"):
+    _Loader.add_constructor(_TAG + _name, yaml.SafeLoader.construct_undefined)
+
+
+def read_yaml(path: Path | str) -> dict[str, Any]:
+    """The mapping in a YAML file.
+
+    Raises ValueError for a missing or malformed file, a repeated key, or a file over MAX_BYTES,
+    MAX_DEPTH or MAX_VALUES.
+    """
+    try:
+        with open(path, "rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise ValueError(f"{path}: cannot be read ({error.strerror}); check the path") from None
+    if len(content) > MAX_BYTES:
+        raise ValueError(f"{path}: over {MAX_BYTES // 1024} KiB, too large for a YAML config")
+    try:
+        document = yaml.load(content, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        fix = "; indent with spaces, not tabs" if "'\\t'" in str(error.problem) else ""
+        raise ValueError(f"{path}{line}: {error.problem}{fix}") from None
+    except yaml.YAMLError:
+        raise ValueError(f"{path}: not YAML text; save it as UTF-8") from None
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise ValueError(f"{path}: a value does not fit its type ({error})") from None
+    if not isinstance(document, dict):
+        raise ValueError(f"{path}: expected settings as 'key: value' lines")
+    return document
