@@ -1,0 +1,1 @@
+"""Sightlines: light cones, multi-plane ray tracing and survey photometry (Park et al. 2022)."""
