@@ -1,0 +1,1 @@
+"""Experiment settings, and the built-in experiments."""
