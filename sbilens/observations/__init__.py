@@ -1,0 +1,1 @@
+"""Readers of real observations: galaxy catalogs and image cutouts."""
