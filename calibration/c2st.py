@@ -1,0 +1,44 @@
+"""The classifier two-sample test in one dimension, with the range that chance gives."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+FOLDS = 5
+PERMUTATIONS = 100
+
+
+@dataclass(frozen=True)
+class C2ST:
+    """Cross-validated accuracy, and the 95% range of it for two samples of one distribution."""
+
+    accuracy: float
+    null_range: tuple[float, float]
+
+
+def c2st(first: np.ndarray, second: np.ndarray, *, rng: np.random.Generator) -> C2ST:
+    """How well a classifier tells two 1-D samples apart; the larger is cut to the smaller's size.
+
+    sbi's random forest, fully grown on one feature, predicts the majority at the nearest training
+    value. Doing that directly is fast enough to repeat on shuffled labels for the null range.
+    """
+    count = min(len(first), len(second))
+    if count < FOLDS:
+        return C2ST(np.nan, (np.nan, np.nan))
+    values = np.concatenate([rng.permutation(sample)[:count] for sample in (first, second)])
+    order = np.argsort(values)
+    values = values[order].astype(float)
+    labels = np.tile(np.where(order < count, 1, -1).astype(np.int32), (PERMUTATIONS + 1, 1))
+    rng.permuted(labels[1:], axis=1, out=labels[1:])
+    labels = np.ascontiguousarray(labels.T)
+    folds = rng.permutation(2 * count) % FOLDS
+    agreement = np.zeros(PERMUTATIONS + 1)
+    for fold in range(FOLDS):
+        held_out = folds == fold
+        levels, starts = np.unique(values[~held_out], return_index=True)
+        votes = np.sign(np.add.reduceat(labels[~held_out], starts, dtype=np.int32))
+        nearest = np.searchsorted((levels[1:] + levels[:-1]) / 2, values[held_out])
+        agreement += (votes[nearest] * labels[held_out]).sum(axis=0)  # a tied vote is half right
+    accuracy = 0.5 + agreement / (4 * count)
+    centre, spread = float(accuracy[1:].mean()), 1.96 * float(accuracy[1:].std())
+    return C2ST(float(accuracy[0]), (centre - spread, centre + spread))

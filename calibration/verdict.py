@@ -1,0 +1,286 @@
+"""One verdict from all the checks, with the false-alarm rate held under 5%."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from . import checks as tests
+from .checks import FALSE_ALARMS, Bin, Check
+from .joint import joint_ranks, tarp_ranks
+from .prior_match import Mismatch, prior_mismatches
+from .ranks import moments, sbc_ranks, shared_variance, standardise, to_quantiles, usable_rows
+
+VERDICTS = ("pass", "uninformative", "inconclusive", "fail")
+"""From best to worst."""
+
+FEWEST_OBSERVATIONS = 100
+FEWEST_DRAWS = 10
+MOST_MISSING = 0.05
+MOST_PARAMETERS = 64
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """A verdict and its evidence. Arrays hold the usable observations only.
+
+    Attributes:
+        summary: A sentence that explains the verdict.
+        faults: A sentence for each fault; empty unless the verdict is `fail`.
+        notes: What else a reader should know.
+        checks: Every test of the whole sample; `bins` holds those of its parts.
+        usable: Mask of the observations that have a finite truth and finite draws.
+        ranks: (N, D) SBC ranks, and `quantiles` the same on (0, 1).
+        joint_quantiles: (N,) for each joint test by name; empty in one dimension.
+        mean: (N, D) posterior means, and `std` their standard deviations.
+        narrowing: (D,), see `narrowing`.
+        shared: See `shared_variance`.
+    """
+
+    verdict: str
+    summary: str
+    faults: tuple[str, ...]
+    notes: tuple[str, ...]
+    checks: tuple[Check, ...]
+    bins: tuple[Bin, ...]
+    usable: np.ndarray
+    ranks: np.ndarray
+    quantiles: np.ndarray
+    joint_quantiles: Mapping[str, np.ndarray]
+    mean: np.ndarray
+    std: np.ndarray
+    narrowing: np.ndarray
+    shared: float
+
+
+def worst(verdicts: Iterable[str]) -> str:
+    return max(verdicts, key=VERDICTS.index)
+
+
+def judge(
+    samples: np.ndarray,
+    truth: np.ndarray,
+    *,
+    rng: np.random.Generator,
+    prior_samples: np.ndarray | None = None,
+    names: Sequence[str] = (),
+    conditions: Mapping[str, np.ndarray] | None = None,
+) -> Judgement:
+    """Test posteriors against the truth, without the scores and classifiers of a full report.
+
+    `conditions` are (N,) numbers known from the data alone, such as the seeing, to bin on.
+    """
+    usable = usable_rows(samples, truth)
+    if not usable.all():
+        samples, truth = samples[usable], truth[usable]
+    _, draws, dimensions = samples.shape
+    names = names or [f"theta_{index + 1}" for index in range(dimensions)]
+    _check_input(dimensions, len(usable), prior_samples, conditions or {})
+
+    ranks = sbc_ranks(samples, truth, rng=rng)
+    quantiles = to_quantiles(ranks, draws, rng=rng)
+    mean, std = moments(samples)
+    shared = shared_variance(samples)
+    errors = standardise(mean, truth, std)
+    biases, widths = tests.marginal_checks(ranks, errors, names, draws=draws, shared=shared)
+    level = FALSE_ALARMS["shape"] / dimensions
+    problem = "the posteriors have the wrong shape"
+    shapes = [
+        tests.uniformity_check("shape", name, column, problem=problem, level=level, shared=shared)
+        for name, column in zip(names, quantiles.T, strict=True)
+    ]
+    joint_quantiles, joint_checks = _joint_evidence(samples, truth, names, shared, rng)
+    known = {key: np.asarray(values, float)[usable] for key, values in (conditions or {}).items()}
+    bins = tests.binned_checks(samples, truth, names, known, shared=shared, rng=rng)
+    checks = (*biases, *widths, *shapes, *joint_checks)
+    faults = _faults(checks, bins)
+    gain = narrowing(samples, rng=rng)
+
+    mismatches = []
+    if prior_samples is not None:
+        mismatches = prior_mismatches(truth, prior_samples, names, rng=rng)
+    if mismatches and not _beyond_mismatch(shapes, mismatches):
+        faults = []
+    obstacle = _obstacle(usable, draws, mismatches)
+    # Three times the Monte Carlo error of `narrowing` for a model that returns the prior.
+    informative = gain > tests.WIDTH_TOLERANCE + 3 / np.sqrt(len(truth) * min(draws, 100))
+    if faults:
+        verdict, summary = "fail", "The posteriors are not calibrated."
+    elif obstacle:
+        verdict, summary = "inconclusive", obstacle
+    elif not informative.any():
+        verdict = "uninformative"
+        summary = "The posteriors are calibrated, but no narrower than the prior."
+    else:
+        verdict, summary = "pass", _sensitivity(len(truth), biases, widths)
+
+    notes = [mismatch.sentence for mismatch in mismatches]
+    if verdict == "pass":
+        notes += [
+            f"{name}: the posteriors are no narrower than the prior"
+            for name, learnt in zip(names, informative, strict=True)
+            if not learnt
+        ]
+    notes += _caveats(usable, shared, has_prior=prior_samples is not None)
+    return Judgement(
+        verdict=verdict,
+        summary=summary,
+        faults=tuple(faults),
+        notes=tuple(notes),
+        checks=checks,
+        bins=tuple(bins),
+        usable=usable,
+        ranks=ranks,
+        quantiles=quantiles,
+        joint_quantiles=joint_quantiles,
+        mean=mean,
+        std=std,
+        narrowing=gain,
+        shared=shared,
+    )
+
+
+def narrowing(samples: np.ndarray, *, rng: np.random.Generator) -> np.ndarray:
+    """(D,) 1 − the mean distance between draws of one posterior over that between posteriors.
+
+    This is 1 − σ_posterior / σ_prior for Gaussians. Unlike a ratio of variances, it also credits
+    a posterior with two sharp modes, and it needs no prior samples.
+    """
+    draws = samples[:, rng.permutation(samples.shape[1])[:100]][rng.permutation(len(samples))]
+    others = np.roll(draws, 1, axis=1)
+    within = np.abs(draws - others).mean(axis=(0, 1), dtype=float)
+    between = np.abs(draws - np.roll(others, 1, axis=0)).mean(axis=(0, 1), dtype=float)
+    return 1 - np.divide(within, between, out=np.ones_like(within), where=between > 0)
+
+
+def _check_input(
+    dimensions: int,
+    count: int,
+    prior_samples: np.ndarray | None,
+    conditions: Mapping[str, np.ndarray],
+) -> None:
+    if dimensions > MOST_PARAMETERS:
+        raise ValueError(
+            f"`samples` has {dimensions} parameters on its last axis, and the limit is "
+            f"{MOST_PARAMETERS}. Give (observations, draws, parameters), with those of interest."
+        )
+    if prior_samples is not None and not (
+        prior_samples.shape[1:] == (dimensions,)
+        and len(prior_samples) >= FEWEST_DRAWS
+        and np.isfinite(prior_samples).all()
+    ):
+        raise ValueError(
+            f"`prior_samples`, of shape {prior_samples.shape}, must be at least {FEWEST_DRAWS} "
+            f"draws of {dimensions} parameters, with no NaN or infinity. Mend it or leave it out."
+        )
+    for key, values in conditions.items():
+        if np.shape(values) != (count,) or np.asarray(values).dtype.kind not in "fiub":
+            raise ValueError(f"`conditions/{key}` must be {count} numbers, one per observation.")
+
+
+def _joint_evidence(
+    samples: np.ndarray,
+    truth: np.ndarray,
+    names: Sequence[str],
+    shared: float,
+    rng: np.random.Generator,
+) -> tuple[dict[str, np.ndarray], list[Check]]:
+    _, draws, dimensions = samples.shape
+    if dimensions == 1:
+        return {}, []
+    joint = joint_ranks(samples, truth, rng=rng)
+    everything = np.concatenate([truth, samples[:, 0]], dtype=float)
+    references = rng.normal(everything.mean(axis=0), everything.std(axis=0), truth.shape)
+    quantiles = {
+        "TARP": to_quantiles(tarp_ranks(samples, truth, references, rng=rng), draws, rng=rng),
+        "ellipsoids": to_quantiles(joint.ellipsoid, draws, rng=rng),
+    }
+    products = to_quantiles(joint.products, draws, rng=rng)
+    return quantiles, tests.correlation_checks(joint, products, names, shared=shared) + [
+        tests.uniformity_check(
+            "joint",
+            f"all parameters ({method})",
+            values,
+            problem="the joint coverage is wrong",
+            level=FALSE_ALARMS["joint"] / len(quantiles),
+            shared=shared,
+            # Tolerated faults in each parameter add in quadrature.
+            tolerance=tests.SHAPE_TOLERANCE * np.sqrt(dimensions / 2),
+        )
+        for method, values in quantiles.items()
+    ]
+
+
+def _faults(checks: Sequence[Check], bins: Sequence[Bin]) -> list[str]:
+    """The failed checks, less the general ones that only echo a specific one."""
+    failed = [check for check in checks if check.failed]
+    named = [check for check in failed if check.kind in ("bias", "width", "correlation")]
+    local = [check for part in bins for check in (part.bias, part.width) if check.failed]
+    for check in sorted(local, key=lambda check: check.p):
+        if not any((other.subject, other.kind) == (check.subject, check.kind) for other in named):
+            named.append(check)
+    subjects = {check.subject for check in named}
+    named += [check for check in failed if check.kind == "shape" and check.subject not in subjects]
+    return [check.fault for check in named or failed]
+
+
+def _beyond_mismatch(shapes: Sequence[Check], mismatches: Sequence[Mismatch]) -> bool:
+    """Whether ranks are further from uniform than truths off the prior could make them.
+
+    An exact posterior's ranks cannot be further from uniform, in total variation, than the truths
+    are from the prior.
+    """
+    explained = sum(mismatch.distance for mismatch in mismatches) + tests.SHAPE_TOLERANCE
+    return any(check.size - check.margin > explained for check in shapes)
+
+
+def _obstacle(usable: np.ndarray, draws: int, mismatches: Sequence[Mismatch]) -> str:
+    """Why finding no fault would not show that there is none; empty if it would."""
+    if mismatches:
+        return (
+            "The verdict is withheld: the truths do not follow the prior, so even an exact "
+            "posterior could fail. Test on truths drawn from the training prior."
+        )
+    if usable.mean() < 1 - MOST_MISSING:
+        return (
+            f"The verdict is withheld: {1 - usable.mean():.0%} of the observations could not be "
+            "tested, and they may be the hard ones."
+        )
+    if usable.sum() < FEWEST_OBSERVATIONS:
+        return (
+            f"There are too few observations to tell: {usable.sum()}. A pass takes at least "
+            f"{FEWEST_OBSERVATIONS}, and it takes 1,000 to find error bars that are 10% off."
+        )
+    if draws < FEWEST_DRAWS:
+        return f"There are too few draws to tell: {draws}. A pass takes at least {FEWEST_DRAWS}."
+    return ""
+
+
+def _sensitivity(count: int, biases: Sequence[Check], widths: Sequence[Check]) -> str:
+    bias, log_width = (
+        max(check.threshold + 0.84 * check.error for check in family) for family in (biases, widths)
+    )
+    return (
+        f"No fault was found in {count:,} observations. A bias of {bias:.2f}σ, or error bars "
+        f"{np.expm1(log_width):.0%} off, would have been caught four times in five."
+    )
+
+
+def _caveats(usable: np.ndarray, shared: float, *, has_prior: bool) -> list[str]:
+    caveats = []
+    if not usable.all():
+        caveats.append(
+            f"{np.sum(~usable):,} of {len(usable):,} observations are left out, for NaN or "
+            "infinite values in their draws or truth"
+        )
+    if shared:
+        caveats.append(
+            "The posteriors were drawn with the same random numbers. The errors allow for that; "
+            "independent draws would make the tests sharper"
+        )
+    if not has_prior:
+        caveats.append(
+            "There are no prior_samples, so the truths are taken to follow the prior. If they do "
+            "not, even an exact posterior can fail"
+        )
+    return caveats
