@@ -1,0 +1,1 @@
+"""Hierarchical inference of a population, and exports to cosmology (Park et al. 2022)."""

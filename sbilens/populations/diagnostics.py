@@ -1,0 +1,121 @@
+"""The numerical errors of a population's posterior, and the reasons to distrust it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from sbilens.populations.distributions import centres
+from sbilens.populations.hyperposterior import Hyperposterior, Range
+from sbilens.populations.likelihood import Likelihood
+
+MAX_FRACTION_OUTSIDE = 0.025
+_ALLOWED = np.exp(-2)  # a density within 2σ of its peak
+
+
+def numerical_errors(likelihood: Likelihood, pairs: Sequence[np.ndarray]) -> dict[str, Any]:
+    """The errors from finite draws and prior samples, in units of the statistical error.
+
+    Each pair (2, K) holds the populations one standard deviation either side of the best. An
+    error ε in the difference of their ln L moves the peak by ε / 2 standard deviations. The log of
+    a noisy sum is also too low by half its variance, and that bias is counted too.
+    """
+    variances, from_draws, from_prior = [], [], []
+    for pair in pairs:
+        below, above = (likelihood.draw_variance(side[None], [1]) for side in pair)
+        variances += [below, above]
+        from_draws.append((likelihood.draw_variance(pair, [-1, 1]) + (above - below) ** 2 / 4) / 4)
+        from_prior.append(likelihood.prior_variance(pair) / 4)
+    return {
+        "log_likelihood_variance": float(np.mean(variances)),
+        "distinct_draws": likelihood.draws and float(np.median(likelihood.draws.distinct)),
+        "from_draws": max(from_draws) ** 0.5,
+        "from_prior_samples": max(from_prior) ** 0.5,
+        "widening": float(np.sqrt(1 + np.add(from_draws, from_prior).max())),
+    }
+
+
+def pull(likelihood: Likelihood, pairs: Sequence[np.ndarray], rows: np.ndarray) -> float:
+    """By how many standard deviations the rows of a mask move μ or σ, to first order."""
+    shifts = [np.diff(np.log(likelihood.terms(pair, rows))).sum() / 2 for pair in pairs]
+    return float(np.abs(shifts).max())
+
+
+def is_upper_limit(grid: Hyperposterior, limits: Mapping[str, Range], sigma_prior: str) -> bool:
+    """Whether the likelihood allows the smallest σ of the hyperprior."""
+    edges = grid.edges["sigma"]
+    likelihood = grid.marginal("sigma") / np.diff(edges)
+    if sigma_prior == "log_uniform":
+        likelihood *= centres(edges)
+    return bool(edges[0] == limits["sigma"][0] and likelihood[0] > _ALLOWED * likelihood.max())
+
+
+def warnings(metrics: Mapping[str, Any], grid: Hyperposterior) -> list[str]:
+    """What a reader must know before quoting μ and σ."""
+    rows, errors, support = metrics["observations"], metrics["errors"], metrics["support"]
+    verdict = metrics["calibration_verdict"]
+    checks = [
+        (
+            verdict == "fail",
+            "The model failed calibration, so this population may be biased by more than its "
+            "error bars.",
+        ),
+        (
+            verdict == "uninformative",
+            "The model's posteriors are no better than the prior, so they say little about the "
+            "population.",
+        ),
+        (
+            metrics["sigma"]["upper_limit"],
+            f"σ is only an upper limit: below {metrics['sigma']['p95']:.3g} at 95%.",
+        ),
+        (
+            support["fraction_outside"] > MAX_FRACTION_OUTSIDE,
+            f"The population runs past the training support: {support['fraction_outside']:.0%} of "
+            f"a {metrics['family']} with this μ and σ lies outside {support['range'][0]:.3g} to "
+            f"{support['range'][1]:.3g}. If real objects lie there, retrain with a wider prior.",
+        ),
+        *(
+            (
+                _is_cut_off(grid, name, metrics["hyperprior"][name]),
+                f"The hyperprior cuts off the posterior of {name}, so the result depends on "
+                f"`{name}_range`.",
+            )
+            for name in grid.edges
+        ),
+        (
+            errors["from_draws"] > 0.5,
+            f"The Monte Carlo error is {errors['from_draws']:.1f} times the statistical error, "
+            "and the intervals are widened for it. More distinct draws would narrow them.",
+        ),
+        (
+            errors["from_prior_samples"] > 0.5,
+            f"The error from estimating the prior is {errors['from_prior_samples']:.1f} times the "
+            "statistical error, and the intervals are widened for it. More "
+            f"`{metrics['divided_by']}` would narrow them.",
+        ),
+        (
+            rows["without_estimate"] > 0,
+            f"Observations left out for having no estimate: {rows['without_estimate']}.",
+        ),
+        (
+            rows["flagged_dropped"] > 0,
+            f"Flagged observations left out: {rows['flagged_dropped']}. That selects on the data, "
+            "and biases the population if they belong to it.",
+        ),
+        (
+            rows["flagged_pull"] > 1,
+            f"The flagged observations ({rows['flagged_kept']}) move μ or σ by more than its "
+            "error. Look at them, and set `drop_flagged` if they do not belong to the population.",
+        ),
+    ]
+    return [message for applies, message in checks if applies]
+
+
+def _is_cut_off(grid: Hyperposterior, name: str, limits: Range) -> bool:
+    edges = grid.edges[name]
+    density = grid.marginal(name) / np.diff(edges)
+    ends = (-1,) if name == "sigma" else (0, -1)  # σ's lower end is reported as an upper limit
+    return any(
+        edges[end] == limits[end] and density[end] > _ALLOWED * density.max() for end in ends
+    )

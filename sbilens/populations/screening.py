@@ -1,0 +1,55 @@
+"""Which parameter and which rows a population is inferred from, and when it must not be."""
+
+import numpy as np
+
+from sbilens.posteriors import Posteriors
+
+MAX_FLAGGED_FRACTION = 0.25
+MIN_FLAGGED_TO_REFUSE = 3
+
+
+def parameter_column(posteriors: Posteriors, parameter: str | None) -> int:
+    names = posteriors.parameters
+    if parameter is None and len(names) == 1:
+        return 0
+    if parameter not in names:
+        problem = "holds several parameters" if parameter is None else f"has no `{parameter}`"
+        raise ValueError(f"{problem}. Set `parameter` to one of: {', '.join(names)}.")
+    return names.index(parameter)
+
+
+def is_kappa(posteriors: Posteriors, column: int) -> bool:
+    """Whether a parameter is named `kappa`, or is alone, unnamed and of a convergence's size."""
+    if posteriors.parameters == ("theta_1",):
+        return bool(abs(np.nanmedian(posteriors.samples[:, 0])) < 0.5)
+    return posteriors.parameters[column] == "kappa"
+
+
+def estimated_rows(posteriors: Posteriors, column: int) -> np.ndarray:
+    """The mask (N,) of rows that have a posterior."""
+    if posteriors.density is None:
+        return np.isfinite(posteriors.samples[:, :, column]).all(axis=1)
+    if (posteriors.density < 0).any():
+        raise ValueError("`density` has negative values. Give the density, not its logarithm.")
+    totals = posteriors.density.sum(axis=1)
+    return np.isfinite(totals) & (totals > 0)
+
+
+def screen(posteriors: Posteriors, column: int) -> tuple[np.ndarray, np.ndarray]:
+    """The masks (N,) of rows with a posterior, and of those among them that are flagged."""
+    if posteriors.config.get("aligned"):
+        raise ValueError(
+            "the model was trained with an alignment loss, which makes the target look like the "
+            "training set and so can erase the very shift that a population measures. "
+            "Retrain with `alignment=none`."
+        )
+    estimated = estimated_rows(posteriors, column)
+    flagged = estimated & np.array([bool(flag) for flag in posteriors.flags])
+    count = flagged.sum()
+    if count >= MIN_FLAGGED_TO_REFUSE and count > MAX_FLAGGED_FRACTION * estimated.sum():
+        raise ValueError(
+            f"`flags` marks {count} of {estimated.sum()} observations (the first: "
+            f"{posteriors.flags[flagged.argmax()]}), so these data are not from the model's "
+            "domain. Retrain on simulations that match them."
+        )
+    return estimated, flagged

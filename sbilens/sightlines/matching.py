@@ -1,0 +1,90 @@
+"""κ from the simulated sightlines of similar galaxy counts (Park et al. 2022, Section 3.3)."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Literal, get_args
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from sbilens.simulators.sightlines.photometry import Catalogs
+
+Statistic = Literal["count", "inverse_distance", "joint"]
+
+MIN_MATCHES = 100
+"""A threshold is widened until more than this many sightlines match."""
+
+
+def number_counts(catalogs: "Catalogs") -> np.ndarray:
+    """Each sightline's number of galaxies, and their sum of 1 / r in arcsec⁻¹ (Eq. 20): (N, 2)."""
+    counts = np.diff(catalogs.offsets)
+    weights = 1 / (np.hypot(catalogs.x, catalogs.y, dtype=float) + 1e-5)
+    sightline = np.repeat(np.arange(len(counts)), counts)
+    return np.column_stack([counts, np.bincount(sightline, weights, len(counts))]).astype(float)
+
+
+def match_counts(
+    counts: np.ndarray,
+    reference_counts: np.ndarray,
+    reference_kappa: np.ndarray,
+    *,
+    statistic: Statistic,
+    draws: int,
+    seed: int,
+) -> np.ndarray:
+    """Draws (N, draws) of κ from the reference sightlines that match each row of `counts`.
+
+    Both counts are as `number_counts` gives them. The thresholds are 0, 1, 2, 4, ... on the count
+    and 1, 2, 4, ... on the inverse distance. Joint matching takes the count's thresholds, and a
+    window on the inverse distance that is as wide in units of each one's interquartile range.
+    A draw repeats only once every match has been used. Rows that are not finite give NaN.
+    """
+    counts, reference = np.asarray(counts, dtype=float), np.asarray(reference_counts, dtype=float)
+    kappa = np.ravel(reference_kappa)
+    _check(counts, reference, kappa, statistic)
+    axis = int(statistic == "inverse_distance")
+    order = np.argsort(reference[:, axis], kind="stable")
+    keys, inverse_distances, kappa = reference[order, axis], reference[order, 1], kappa[order]
+    ranges = np.ptp(np.percentile(reference, [25, 75], axis=0), axis=0)
+    ratio = (ranges[1] or 1) / (ranges[0] or 1)
+
+    samples = np.full((len(counts), draws), np.nan)
+    for row in np.flatnonzero(np.isfinite(counts).all(axis=1)):
+        own = counts[row]
+        for threshold in _thresholds(start=axis):
+            near = slice(
+                keys.searchsorted(own[axis] - threshold),
+                keys.searchsorted(own[axis] + threshold, side="right"),
+            )
+            matches = kappa[near]
+            if statistic == "joint":
+                window = (threshold + 0.5) * ratio
+                matches = matches[np.abs(inverse_distances[near] - own[1]) <= window]
+            if len(matches) > MIN_MATCHES:
+                break
+        # Single precision, so that the order in which galaxies were summed does not matter.
+        rng = np.random.default_rng([seed, *own.astype(np.float32).view(np.uint32)])
+        chosen = rng.choice(matches, min(draws, len(matches)), replace=False)
+        samples[row] = np.resize(chosen, draws)
+    return samples
+
+
+def _thresholds(start: float) -> Iterator[float]:
+    threshold = float(start)
+    while True:
+        yield threshold
+        threshold = max(1, 2 * threshold)
+
+
+def _check(counts: np.ndarray, reference: np.ndarray, kappa: np.ndarray, statistic: str) -> None:
+    if statistic not in get_args(Statistic):
+        raise ValueError(f"`statistic` is {statistic!r}. Choose {', '.join(get_args(Statistic))}.")
+    if counts.shape[1:] != (2,) or reference.shape != (len(kappa), 2):
+        raise ValueError(
+            f"`counts` has shape {counts.shape}, `reference_counts` {reference.shape} and "
+            f"`reference_kappa` {kappa.shape}. Give (N, 2), (M, 2) and (M,)."
+        )
+    if len(kappa) <= MIN_MATCHES or not (np.isfinite(reference).all() and np.isfinite(kappa).all()):
+        raise ValueError(
+            f"Count matching needs over {MIN_MATCHES} reference sightlines, all with finite "
+            f"values, and was given {len(kappa)}. Simulate more."
+        )
