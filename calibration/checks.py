@@ -60,15 +60,13 @@ class Check:
     fault: str
 
     @property
-    def threshold(self) -> float:
-        """The smallest size that fails: beyond chance, and large enough to matter."""
-        matters = min(self.tolerance + self.margin, CLEARLY_BEYOND * self.tolerance)
-        return max(self.margin, matters)
+    def matters(self) -> float:
+        """The size above which a significant fault is taken to exceed the tolerance."""
+        return min(self.tolerance + self.margin, CLEARLY_BEYOND * self.tolerance)
 
     @property
     def failed(self) -> bool:
-        matters = min(self.tolerance + self.margin, CLEARLY_BEYOND * self.tolerance)
-        return self.p < self.level and abs(self.size) > matters
+        return bool(self.p < self.level and abs(self.size) > self.matters)
 
 
 @dataclass(frozen=True)
@@ -86,7 +84,7 @@ class Bin:
 def with_error(value: float, error: float) -> str:
     """`1.30 ± 0.03`, rounded to suit the error."""
     digits = int(np.clip(-np.floor(np.log10(max(error, 1e-3) / 1.5)), 0, 3))
-    return f"{value:.{digits}f} ± {error:.{digits}f}"
+    return f"{value:z.{digits}f} ± {error:.{digits}f}"
 
 
 def bias_check(

@@ -43,7 +43,9 @@ class Judgement:
     notes: tuple[str, ...]
     checks: tuple[Check, ...]
     bins: tuple[Bin, ...]
+    names: tuple[str, ...]
     usable: np.ndarray
+    truth: np.ndarray
     ranks: np.ndarray
     quantiles: np.ndarray
     joint_quantiles: Mapping[str, np.ndarray]
@@ -129,7 +131,9 @@ def judge(
         notes=tuple(notes),
         checks=checks,
         bins=tuple(bins),
+        names=tuple(names),
         usable=usable,
+        truth=truth.astype(float),
         ranks=ranks,
         quantiles=quantiles,
         joint_quantiles=joint_quantiles,
@@ -258,7 +262,8 @@ def _obstacle(usable: np.ndarray, draws: int, mismatches: Sequence[Mismatch]) ->
 
 def _sensitivity(count: int, biases: Sequence[Check], widths: Sequence[Check]) -> str:
     bias, log_width = (
-        max(check.threshold + 0.84 * check.error for check in family) for family in (biases, widths)
+        max(max(check.margin, check.matters) + 0.84 * check.error for check in family)
+        for family in (biases, widths)
     )
     return (
         f"No fault was found in {count:,} observations. A bias of {bias:.2f}σ, or error bars "

@@ -29,13 +29,11 @@ class Assessment:
 
     Attributes:
         metrics: What `metrics.json` holds for this run; an undefined score is None.
-        truth: (N, D) for the usable observations.
-        example: (S, D) draws for the first of them, which is named `example_name`.
+        example: (S, D) draws for the first usable observation, which is named `example_name`.
     """
 
     judgement: Judgement
     metrics: dict[str, Any]
-    truth: np.ndarray
     example: np.ndarray
     example_name: str
 
@@ -93,7 +91,6 @@ def assess(posteriors: Posteriors, *, seed: int = 0) -> Assessment:
         conditions=posteriors.conditions,
         rng=rng,
     )
-    truth = posteriors.truth[judgement.usable].astype(float)
     flagged = sum(map(bool, posteriors.flags))
     notes = list(judgement.notes)
     if flagged:
@@ -106,13 +103,13 @@ def assess(posteriors: Posteriors, *, seed: int = 0) -> Assessment:
         "summary": judgement.summary,
         "faults": judgement.faults,
         "notes": notes,
-        "observations": len(truth),
-        "left_out": len(posteriors) - len(truth),
+        "observations": len(judgement.truth),
+        "left_out": len(posteriors) - len(judgement.truth),
         "flagged": flagged,
         "draws": posteriors.samples.shape[1],
         "seed": seed,
         "parameters": {
-            name: _parameter_metrics(posteriors, truth[:, index], judgement, index, rng)
+            name: _parameter_metrics(posteriors, judgement, index, rng)
             for index, name in enumerate(posteriors.parameters)
         },
         "checks": [_check_metrics(check) for check in judgement.checks],
@@ -120,17 +117,13 @@ def assess(posteriors: Posteriors, *, seed: int = 0) -> Assessment:
     first = int(judgement.usable.argmax())
     example = posteriors.samples[first].copy()  # a view would keep every run's samples in memory
     plain = json.loads(files.to_json(metrics))
-    return Assessment(judgement, plain, truth, example, posteriors.names[first])
+    return Assessment(judgement, plain, example, posteriors.names[first])
 
 
 def _parameter_metrics(
-    posteriors: Posteriors,
-    truth: np.ndarray,
-    judgement: Judgement,
-    index: int,
-    rng: np.random.Generator,
+    posteriors: Posteriors, judgement: Judgement, index: int, rng: np.random.Generator
 ) -> dict[str, Any]:
-    name = posteriors.parameters[index]
+    name, truth = judgement.names[index], judgement.truth[:, index]
     samples = posteriors.samples[judgement.usable, :, index]
     prior = None if posteriors.prior_samples is None else posteriors.prior_samples[:, index]
     density = None
