@@ -1,0 +1,1 @@
+"""Strong-lens images from deeplenstronomy configs, in nanomaggies."""

@@ -1,0 +1,62 @@
+"""From parameters to finished images: both engines, then one noise model."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .conditions import count_rate, observing_conditions
+from .render import PIXELS_PER_BATCH, render
+from .scene import Camera, Scene, Values
+
+
+def observe(
+    scene: Scene,
+    camera: Camera,
+    values: Values,
+    *,
+    rng: np.random.Generator | None,
+    kernels: np.ndarray | None = None,
+    device: torch.device | str = "cpu",
+) -> np.ndarray:
+    """Images (rows, bands, y, x) in nanomaggies, float32; noise-free if `rng` is None."""
+    batched, rest = scene.split()
+    with _one_thread():
+        images = render(batched, camera, values, kernels=kernels, device=device).cpu()
+        if not rest.is_empty:
+            from .fallback import draw_with_deeplenstronomy
+
+            images += torch.from_numpy(draw_with_deeplenstronomy(rest, camera, values))
+        if rng is not None and camera.noise:
+            _add_noise(images, observing_conditions(values, camera), rng)
+            for source in scene.noise_sources:
+                counts = rng.poisson(values[source][..., None, None], images.shape)
+                unit = count_rate(values, in_adu=camera.in_adu)[..., None, None]
+                images += torch.from_numpy(counts * unit)
+    return images.numpy()
+
+
+def _add_noise(images: Tensor, conditions: Values, rng: np.random.Generator) -> None:
+    generator = torch.Generator().manual_seed(int(rng.integers(2**32)))
+    floor, slope = (
+        torch.tensor(value, dtype=torch.float32)[..., None, None]
+        for value in (conditions["background_noise"] ** 2, conditions["shot_noise"])
+    )
+    step = max(1, PIXELS_PER_BATCH // images[0].numel())
+    for start in range(0, len(images), step):
+        batch = slice(start, start + step)
+        sigma = images[batch].clamp(min=0).mul_(slope[batch]).add_(floor[batch]).sqrt_()
+        images[batch].addcmul_(sigma, torch.randn(sigma.shape, generator=generator))
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """Rounding depends on how torch divides work among threads, and batches are too small to."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

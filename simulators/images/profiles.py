@@ -1,0 +1,49 @@
+"""Which parameters each mass and light profile takes."""
+
+import inspect
+from functools import cache
+from typing import Any
+
+from .fields import Block, suggestion
+from .scene import BATCHED_LIGHTS, BATCHED_MASSES
+
+OPTIONAL: Any = object()  # left to lenstronomy's default
+
+
+def profile_parameters(block: Block, *, is_light: bool) -> dict[str, Any]:
+    """Each parameter of the block's profile, with its default, None if required, or OPTIONAL."""
+    name = block.text("NAME")
+    batched = BATCHED_LIGHTS if is_light else BATCHED_MASSES
+    if name in batched:
+        return dict(batched[name])
+    try:
+        return dict(_lenstronomy_parameters(name, is_light))
+    except ValueError as error:
+        raise block.error("NAME", str(error)) from None
+
+
+@cache
+def _lenstronomy_parameters(name: str, is_light: bool) -> dict[str, Any]:
+    from lenstronomy.LensModel import profile_list_base as masses
+    from lenstronomy.LightModel import light_model_base as lights
+
+    known = lights._MODELS_SUPPORTED if is_light else masses._SUPPORTED_MODELS
+    if name not in known:
+        kind, batched = ("light", BATCHED_LIGHTS) if is_light else ("mass", BATCHED_MASSES)
+        advice = suggestion(name, known, fallback=batched)
+        raise ValueError(f"{name} is not one of lenstronomy's {kind} profiles; {advice}")
+    try:
+        if is_light:
+            function = lights.LightModelBase([name]).func_list[0].function
+        else:
+            model = masses.ProfileListBase([name], lens_redshift_list=[1], z_source_convention=2)
+            function = model.func_list[0].derivatives
+    except Exception as error:  # each profile fails in its own way when it lacks something
+        raise ValueError(f"lenstronomy cannot set up {name} ({error}); choose another") from None
+    return {
+        "magnitude" if key == "amp" and is_light else key: (
+            None if parameter.default is parameter.empty or key == "amp" else OPTIONAL
+        )
+        for key, parameter in list(inspect.signature(function).parameters.items())[2:]
+        if parameter.kind is parameter.POSITIONAL_OR_KEYWORD
+    }
