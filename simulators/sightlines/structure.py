@@ -1,0 +1,182 @@
+"""The matter of the built-in sky: lognormal shells, and the halos that they host.
+
+A patch is a periodic square. Each shell has its own Gaussian field g, such that exp(g) has the
+projected linear power spectrum. The field's mean varies as that of so small a piece of a real sky
+does. A tracer of bias b has the density exp(b g), scaled to a mean of one over all patches.
+"""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numba
+import numpy as np
+from scipy import fft
+from scipy.integrate import cumulative_trapezoid
+
+from .background import ARCSEC, Background, colossus_cosmology
+from .lightcone import Halos
+
+PATCH_SIDE = 1080.0  # arcsec
+GRID = 36
+CELL = PATCH_SIDE / GRID
+SHELLS = 36
+NEAREST_DISTANCE = 40.0  # Mpc
+
+# Halos share one bias within each of these classes of log10 M200c.
+_CLASS_EDGES = (11.7, 12.4, 13.0, 13.5, 14.0, 15.7)
+# Masses are tabulated against -ln(the share of their class that is heavier), which resolves the tail.
+_RARITY = np.linspace(0.0, 16.0, 257)
+
+
+def shell_edges(background: Background) -> np.ndarray:
+    return np.linspace(NEAREST_DISTANCE, background.distances[-1], SHELLS + 1)
+
+
+@dataclass(frozen=True)
+class Structure:
+    """The statistics of each shell, and of each class of halo mass in it.
+
+    `amplitude` (shells, GRID, GRID // 2 + 1) filters white noise into g, of `variance` (shells,).
+    `abundance` (halos per patch) and `bias` are (shells, classes), and `log_masses` adds an axis of
+    rarity. Class 0 holds the halos below the mass cut.
+    """
+
+    background: Background
+    amplitude: np.ndarray
+    variance: np.ndarray
+    abundance: np.ndarray
+    bias: np.ndarray
+    log_masses: np.ndarray
+
+    def draw_fields(self, rng: np.random.Generator) -> np.ndarray:
+        """g, as (shells, GRID, GRID) with x along the first grid axis."""
+        noise = rng.standard_normal((SHELLS, GRID, GRID), dtype=np.float32)
+        return fft.irfft2(fft.rfft2(noise) * self.amplitude, s=(GRID, GRID))
+
+    def density(self, fields: np.ndarray, shell: np.ndarray, bias: np.ndarray) -> np.ndarray:
+        """1 + δ of tracers with these biases in these shells: (tracers, GRID, GRID)."""
+        offset = (bias**2 * self.variance[shell] / 2).astype(np.float32)[:, None, None]
+        return np.exp(bias.astype(np.float32)[:, None, None] * fields[shell] - offset)
+
+    def mass(self, shell: np.ndarray, mass_class: np.ndarray, rarity: np.ndarray) -> np.ndarray:
+        """M200c of halos; `rarity` follows the unit exponential distribution."""
+        steps = np.minimum(rarity / _RARITY[1], len(_RARITY) - 1.001)
+        step = steps.astype(np.intp)
+        entry = (shell * self.log_masses.shape[1] + mass_class) * len(_RARITY) + step
+        low, high = self.log_masses.take(entry), self.log_masses.take(entry + 1)
+        return np.exp(np.log(10) * (low + (steps - step) * (high - low)))
+
+    def draw_halos(
+        self,
+        fields: np.ndarray,
+        groups: np.ndarray,
+        rng: np.random.Generator,
+        *,
+        wanted: np.ndarray | bool = True,
+    ) -> Halos:
+        """Poisson-sample the `groups`, a (shells, classes) mask, in their `wanted` cells."""
+        shell, mass_class = np.nonzero(groups)
+        expected = self.density(fields, shell, self.bias[groups]) * wanted
+        expected *= (self.abundance[groups] / GRID**2)[:, None, None]
+        total = expected.sum(dtype=np.float64)
+        count = rng.poisson(total)
+        arrivals = np.sort(rng.uniform(0, total, count))
+        cell = _cells_of_arrivals(expected.ravel(), arrivals)
+
+        cubes = shell_edges(self.background) ** 3
+        volume = np.interp(shell[cell // GRID**2] + rng.random(count), np.arange(SHELLS + 1), cubes)
+        order = np.argsort(volume)
+        cell, redshift = cell[order], self.background.redshift(np.cbrt(volume[order]))
+        group, column = cell // GRID**2, cell // GRID
+        mass = self.mass(shell[group], mass_class[group], rng.standard_exponential(count))
+        return Halos(
+            (column - group * GRID + rng.random(count)) * CELL,
+            (cell - column * GRID + rng.random(count)) * CELL,
+            redshift,
+            mass,
+            self.background.concentration(mass, redshift, rng.standard_normal(count)),
+        )
+
+
+@numba.njit(cache=True)
+def _cells_of_arrivals(expected: np.ndarray, arrivals: np.ndarray) -> np.ndarray:
+    """`searchsorted(cumsum(expected), arrivals)` for sorted arrivals, in one pass."""
+    cells = np.empty(len(arrivals), np.int64)
+    cell, passed = 0, np.float64(expected[0])
+    for k in range(len(arrivals)):
+        while passed < arrivals[k] and cell < len(expected) - 1:
+            cell += 1
+            passed += expected[cell]
+        cells[k] = cell
+    return cells
+
+
+def _retained_share(mass: np.ndarray) -> np.ndarray:
+    """The share of its gravity-only mass that a halo keeps, once feedback has expelled gas.
+
+    Hydrodynamic simulations find groups about a fifth lighter, and rich clusters nearly whole.
+    """
+    return 1 - 0.2 / (1 + mass / 3e14)
+
+
+def tabulate_structure(background: Background, lightest: np.ndarray, mass_cut: float) -> Structure:
+    """Tinker et al. (2008, 2010) abundance and bias, down to each shell's `lightest` log10 mass."""
+    from colossus.lss import bias, mass_function
+
+    edges = shell_edges(background)
+    middles = (edges[1:] + edges[:-1]) / 2
+    volumes = np.diff(edges**3) / 3 * (PATCH_SIDE * ARCSEC) ** 2
+    cut, h = np.log10(mass_cut), background.cosmology.h
+    class_edges = [cut, *(edge for edge in _CLASS_EDGES if edge > cut + 0.1)]
+    gravity_only = np.linspace(min(lightest.min(), cut) - 0.1, _CLASS_EDGES[-1] + 0.1, 200)
+    log_mass = gravity_only + np.log10(_retained_share(10**gravity_only))
+    masses, stretch = 10**gravity_only * h, np.gradient(gravity_only, log_mass)
+    amplitudes, classes = [], []
+    with colossus_cosmology(background.cosmology) as cosmology:
+        for shell, z in enumerate(background.redshift(middles)):
+            amplitudes.append(_amplitude(cosmology, z, middles[shell], edges[1] - edges[0]))
+            density = mass_function.massFunction(
+                masses, z, mdef="200c", model="tinker08", q_out="dndlnM"
+            )
+            per_dex = np.maximum(density * h**3 * np.log(10) * stretch * volumes[shell], 1e-200)
+            biases = bias.haloBias(masses, z, mdef="200c", model="tinker10")
+            bounds = [min(lightest[shell], cut - 0.01), *class_edges]
+            classes.append(
+                [_mass_class(log_mass, per_dex, biases, *pair) for pair in pairwise(bounds)]
+            )
+    amplitude = np.array(amplitudes, np.float32)
+    variance = fft.irfft2(amplitude.astype(float) ** 2, s=(GRID, GRID))[:, 0, 0]
+    table = np.array(classes)
+    log_masses = np.ascontiguousarray(table[..., 2:])
+    return Structure(background, amplitude, variance, table[..., 0], table[..., 1], log_masses)
+
+
+def _mass_class(
+    log_mass: np.ndarray, per_dex: np.ndarray, bias: np.ndarray, low: float, high: float
+) -> np.ndarray:
+    """The number of halos between two log masses, their mean bias, then their mass by rarity."""
+    fine = np.linspace(high, low, 400)
+    weight = np.exp(np.interp(fine, log_mass, np.log(per_dex)))
+    heavier = cumulative_trapezoid(weight, -fine, initial=0.0)
+    mean_bias = np.average(np.interp(fine, log_mass, bias), weights=weight)
+    return np.r_[heavier[-1], mean_bias, np.interp(np.exp(-_RARITY), heavier / heavier[-1], fine)]
+
+
+def _amplitude(cosmology: Any, redshift: float, distance: float, thickness: float) -> np.ndarray:
+    """The filter that gives one shell's g, in the Limber approximation."""
+    h, side = cosmology.h, PATCH_SIDE * ARCSEC * distance
+
+    def projected_power(k: np.ndarray) -> np.ndarray:
+        power = cosmology.matterPowerSpectrum(k / h, redshift, model="eisenstein98")
+        return power / (h**3 * thickness)
+
+    k = 2 * np.pi * np.hypot(fft.fftfreq(GRID)[:, None], fft.rfftfreq(GRID)) * GRID / side
+    # All modes longer than the patch go to its mean: those in a disc of one Fourier cell's area.
+    k[0, 0] = 2 * np.sqrt(np.pi) / side
+    power = projected_power(k.ravel()).reshape(k.shape)
+    long_modes = np.geomspace(1e-4, k[0, 0], 200)
+    power[0, 0] = np.trapezoid(projected_power(long_modes) * long_modes, long_modes)
+    power[0, 0] *= side**2 / (2 * np.pi)
+    correlation = fft.irfft2(power, s=(GRID, GRID)) * (GRID / side) ** 2
+    return np.sqrt(np.maximum(fft.rfft2(np.log1p(correlation)).real, 0.0))
