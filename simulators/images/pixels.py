@@ -16,7 +16,7 @@ from .light import Sersic
 from .mass import Lens
 
 # A cell is split when its second differences exceed this share of the light's central pixel flux.
-TOLERANCE = 0.1
+TOLERANCE = 0.03
 # Children hold a ninth of the flux each, but along an arc there are more of them.
 RELAXATION_PER_LEVEL = 4.0
 MAX_LEVELS = 7
