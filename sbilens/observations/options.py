@@ -18,12 +18,13 @@ class ReadOptions:
         columns: the user's column for `ra`, `dec`, a band (`g`) or its error (`g_err`).
         drop: comparisons such as `class<0`; a row that meets any of them is left out.
 
-    Images, where each option overrides the header:
+    Images, where the first three serve only files whose headers lack them:
         pixel_scale: arcsec.
         zero_point: the AB magnitude of a pixel value of 1.
         orientation: degrees east of north of the +y axis, with east to the left of north.
         bands: the bands of a file's planes or HDUs, in order, as `g,r,i`.
         mask: whether a mask file's nonzero pixels are `bad` or `good`, or `ignore`.
+        center: where to cut an image that has a WCS, in place of its middle.
     """
 
     center: str | None = None

@@ -1,0 +1,74 @@
+"""What noise maps and masks say about each pixel, whichever convention they follow."""
+
+import logging
+
+import numpy as np
+
+logger = logging.getLogger(__name__)
+
+NOISE_ROLES = ("sigma", "variance", "weight")
+# A sigma this many times the usual one is a marker for a bad pixel, such as 1e8.
+MARKER_RATIO = 1e4
+LENS_RADIUS = 2.0  # arcsec
+
+
+def sigma_from_map(role: str, values: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    """1-sigma noise (N, y, x) from a map of one of `NOISE_ROLES`; NaN where it marks a bad pixel."""
+    if (values < 0).mean() > 0.25:
+        raise ValueError(
+            f"its {role} map is often negative, so it is not one. Rename or remove it."
+        )
+    values = np.where(np.isfinite(values) & (values > 0), values, np.nan).astype(float)
+    sigma = np.broadcast_to(
+        values ** {"sigma": 1, "variance": 0.5, "weight": -0.5}[role], pixels.shape
+    )
+    usual = _quantile(sigma, 0.1)
+    if role == "weight":
+        # Weights such as exposure times are only proportional to the inverse variance.
+        scatter = _quantile(np.abs(np.diff(pixels / sigma, axis=2)), 0.5) / (0.6745 * np.sqrt(2))
+        relative = (scatter > 0) & ((scatter > 3) | (scatter < 1 / 3))
+        if relative.any():
+            logger.warning("A weight map is not an inverse variance; it is scaled to the pixels.")
+        factor = np.where(relative, scatter, 1)
+        sigma, usual = sigma * factor, usual * factor
+    peak = _quantile(np.abs(pixels), 1)
+    return np.where(sigma > MARKER_RATIO * np.minimum(usual, peak), np.nan, sigma)
+
+
+def _quantile(images: np.ndarray, share: float) -> np.ndarray:
+    """(N, 1, 1), over each image's finite pixels; NaN if it has none."""
+    ordered = np.sort(np.where(np.isfinite(images), images, np.nan).reshape(len(images), -1))
+    ranks = (share * (np.isfinite(ordered).sum(axis=1, keepdims=True) - 1)).astype(int)
+    return np.take_along_axis(ordered, ranks, axis=1)[..., None]
+
+
+def bad_pixels(
+    mask: np.ndarray, meaning: str | None, center: np.ndarray, pixel_scale: float
+) -> np.ndarray:
+    """The pixels that a (y, x) mask leaves out, around the lens at the (x, y) `center`.
+
+    Nonzero means bad unless `meaning` says otherwise, or the mask is plainly one of the two kinds
+    made for lens modelling, which mark the pixels to fit or the arcs.
+    """
+    marked = mask != 0
+    if meaning is not None:
+        return {"bad": marked, "good": ~marked, "ignore": np.zeros_like(marked)}[meaning]
+    y, x = np.indices(mask.shape)
+    offsets = (x - center[0] + 1j * (y - center[1])) * pixel_scale
+    on_lens = np.abs(offsets) < max(LENS_RADIUS, pixel_scale)
+    covered = marked[on_lens].mean() if on_lens.any() else 0
+    if covered > 0.9:
+        if marked.all() or mask.max() != 1 or marked.mean() < 0.25:
+            raise ValueError(
+                "its mask is nonzero all over the lens. Say what nonzero means, with --mask good, "
+                "--mask bad or --mask ignore."
+            )
+        logger.warning("A mask is 1 over the lens, so 1 is taken as good; --mask overrides this.")
+        return ~marked
+    sectors = np.unique(np.angle(offsets[marked & on_lens], deg=True) // 15)
+    at_center = marked.flat[np.abs(offsets).argmin()]
+    at_border = marked.sum() > marked[1:-1, 1:-1].sum()
+    if covered > 0.15 and len(sectors) > 12 and not at_center and not at_border:
+        logger.warning("A mask outlines the arcs, so it is not applied; --mask overrides this.")
+        return np.zeros_like(marked)
+    return marked
