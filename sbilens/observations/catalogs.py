@@ -44,16 +44,13 @@ def read_fields(paths: Sequence[Path], survey: Survey, options: ReadOptions) -> 
     files = _catalog_files(paths, options)
     if options.pointings is not None:
         names, centers = read_pointings(Path(options.pointings))
-        sources = [f"{files[0]}, pointing {name}" for name in names]
         fields = list(_cut_fields(_read_checked(files, survey, options), centers, survey))
+        context = f"{files[0]}, pointing {names[0]}: "
     elif options.center is not None:
         centers = np.array([sky.parse_center(options.center)])
-        names, sources = [path.stem for path in files], [str(path) for path in files]
-        fields = [
-            field
-            for path in files
-            for field in _cut_fields(_read_checked([path], survey, options), centers, survey)
-        ]
+        names = [path.stem for path in files]
+        fields = [_single_field(path, centers, survey, options) for path in files]
+        context = ""
     else:
         raise ValueError(
             f'{files[0]}: a catalog needs the position of the lens. Give --center "RA DEC", or '
@@ -62,7 +59,7 @@ def read_fields(paths: Sequence[Path], survey: Survey, options: ReadOptions) -> 
     flags = [flag for _, flag in fields]
     if all(flags):
         others = f" The other {len(flags) - 1} fields fail too." if len(flags) > 1 else ""
-        raise ValueError(f"{sources[0]}: {flags[0]}{others}")
+        raise ValueError(f"{context}{flags[0]}{others}")
     catalogs = Catalogs.concatenate([catalog for catalog, _ in fields])
     if central := int(np.sum(np.hypot(catalogs.x, catalogs.y) < LENS_RADIUS)):
         logger.warning(
@@ -110,6 +107,18 @@ def _catalog_files(paths: Sequence[Path], options: ReadOptions) -> list[Path]:
             raise ValueError(f"{path}: holds no catalog. Name the catalog's file.")
         files += inside
     return files
+
+
+def _single_field(
+    path: Path, centers: np.ndarray, survey: Survey, options: ReadOptions
+) -> tuple[Catalogs, str]:
+    try:
+        galaxies = _read_checked([path], survey, options)
+    except ValueError as error:
+        none = np.empty((0, len(survey.bands)), np.float32)
+        return Catalogs(np.zeros(2, int), none[:, 0], none[:, 0], none), str(error)
+    catalog, flag = next(_cut_fields(galaxies, centers, survey))
+    return catalog, flag and f"{path}: {flag}"
 
 
 def _read_checked(files: Sequence[Path], survey: Survey, options: ReadOptions) -> Galaxies:
@@ -169,7 +178,9 @@ def _cut_fields(
         squared = x**2 + y**2
         kept = (survey.inner_mask**2 <= squared) & (squared <= survey.aperture**2)
         kept &= galaxies.i[rows].astype(float) < survey.depth
-        flag = _field_problem(x, y, magnitudes, survey) if placed else "it has no position."
+        flag = (
+            _field_problem(x, y, magnitudes, survey) if placed else "it has no readable position."
+        )
         yield Catalogs(np.array([0, kept.sum()]), x[kept], y[kept], magnitudes[kept]), flag
 
 

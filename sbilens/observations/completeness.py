@@ -43,9 +43,11 @@ def complete_depth(i: np.ndarray) -> float:
     """The faintest i, in steps of 0.1, down to which the counts show no sign of turning over."""
     depths = np.arange(np.ceil(10 * np.quantile(i, 0.999)), 10 * np.median(i), -1) / 10
     for depth in depths:
-        if _chance_of_faint_counts(i, depth, TOLERATED_LOSS - 0.1) > 0.1:
-            # Unlike a sharp cut, a turnover begins before it shows.
-            return round(float(depth if depth == depths[0] else depth - 0.1), 1)
+        chance = _chance_of_faint_counts(i, depth, TOLERATED_LOSS - 0.1)
+        if depth == depths[0] and chance > 0.005:
+            return float(depth)
+        if chance > 0.1:
+            return round(float(depth) - 0.1, 1)  # unlike a sharp cut, a turnover starts unseen
     return round(float(np.median(i)), 1)
 
 
@@ -60,10 +62,10 @@ def _chance_of_faint_counts(i: np.ndarray, depth: float, loss: np.ndarray) -> fl
 
 def is_measured(magnitudes: np.ndarray, i: np.ndarray) -> bool:
     """Whether a band detects most of the brighter half of the galaxies; faint ones may drop out."""
-    if not len(i):
+    if len(i) < 3:
         return True
     detected = np.isfinite(magnitudes[i <= np.median(i)])
-    return bool(bdtr(detected.sum(), len(detected), 0.6) > 1e-3)
+    return bool(np.isfinite(magnitudes).any() and bdtr(detected.sum(), len(detected), 0.6) > 1e-4)
 
 
 class _Gap(NamedTuple):

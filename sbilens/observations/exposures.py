@@ -119,7 +119,7 @@ def _check_shapes(planes: dict[str, Plane], count: int) -> None:
     shape = (count, *planes["image"].data.shape[1:])
     for role, plane in planes.items():
         counts = (count,) if role == "image" else (1, count)
-        sized = role in ("psf", "other") or plane.data.shape[1:] == shape[1:]
+        sized = role == "psf" or plane.data.shape[1:] == shape[1:]
         if len(plane.data) not in counts or not sized:
             raise ValueError(
                 f"its {role} plane in {plane.path.name} has shape {plane.data.shape}, and the "

@@ -67,12 +67,14 @@ def read_galaxies(path: Path, bands: Sequence[str], options: ReadOptions) -> Gal
             f"`{chosen['ra']}` and `{chosen['dec']}`. Mend them, or name other columns with "
             "--column ra=NAME --column dec=NAME."
         )
+    if unplaced:
+        logger.warning("%s: %d rows have no readable position, and are left out.", path, unplaced)
     kept = detected & ~np.isnan(ra)
     logger.info(
-        "%s: columns %s; %d rows kept, %d dropped, %d without i and %d without a position.",
+        "%s: columns %s; %d rows kept, %d dropped and %d without i.",
         path,
         ", ".join(f"{key}={name}" for key, name in (chosen | found).items()),
-        *(kept.sum(), dropped.sum(), np.sum(~dropped & ~detected), unplaced),
+        *(kept.sum(), dropped.sum(), np.sum(~dropped & ~detected)),
     )
     return Galaxies(tuple(found), ra[kept], dec[kept], magnitudes[kept], errors[kept])
 

@@ -86,7 +86,12 @@ def find_sources(paths: Sequence[Path], bands: Sequence[str]) -> list[Source]:
     groups: dict[tuple[Path, bool], list[Path]] = defaultdict(list)
     for path in given:
         groups[path.parent, is_npy(path)].append(path)
-    sources = [source for group in groups.values() for source in _folder_sources(group, bands)]
+    named = set(map(Path, paths))
+    sources = [
+        source for group in groups.values() for source in _folder_sources(group, named, bands)
+    ]
+    if not sources:
+        raise ValueError(f"{paths[0]}: these are only maps or PSFs. Give the images too.")
     repeats = Counter(source.name for source in sources)
     return [
         replace(source, name=_longer_name(source)) if repeats[source.name] > 1 else source
@@ -106,30 +111,34 @@ def _longer_name(source: Source) -> str:
     return f"{folder.parent.name if source.name == folder.name else folder.name}/{source.name}"
 
 
-def _folder_sources(given: list[Path], bands: Sequence[str]) -> list[Source]:
+def _folder_sources(given: list[Path], named: set[Path], bands: Sequence[str]) -> list[Source]:
     folder = given[0].parent
     beside = [p for p in image_files(folder, recursive=False) if is_npy(p) == is_npy(given[0])]
     stems = {tuple(words_of(_stem(path))) for path in beside}
     parsed = {path: _parse(path, bands, stems) for path in (*given, *beside)}
+    image_keys = {file.key for file in parsed.values() if file.role == "image"}
+    if len(given) == 1 and given[0] in named and parsed[given[0]].key not in image_keys:
+        parsed[given[0]] = replace(parsed[given[0]], role="image")  # such as low_noise.npy
     images: dict[str, list[ImageFile]] = defaultdict(list)
     extras: dict[str, list[ImageFile]] = defaultdict(list)
-    for path in given:
-        if parsed[path].role == "image":
-            images[parsed[path].key].append(parsed[path])
     for file in parsed.values():
         if file.role != "image":
             extras[file.key].append(file)
-    if not images:
-        return [Source(_name(parsed[given[0]]), tuple(parsed[path] for path in given))]
-    for path in given:
-        if parsed[path].key and parsed[path].key not in images:
-            logger.warning("%s: is named as a map or PSF, but no image has its name.", path)
+    for file in map(parsed.__getitem__, given):
+        if file.role == "image":
+            images[file.key].append(file)
+        elif file.key not in image_keys and (file.key or not image_keys):
+            if file.role in ("psf", "other"):
+                logger.warning("%s: is not used, since no image shares its name.", file.path)
+            else:
+                images.setdefault(file.key, [])  # its image is lost, which deserves a row
     sources = []
     for key, files in images.items():
-        # A file named only for its role, such as psf.fits, serves the whole folder.
-        own = {file.role for file in extras[key]}
-        shared = [file for file in extras[""] if file.role not in own]
-        sources.append(Source(_name(files[0]), (*files, *extras[key], *shared)))
+        # A psf.fits or mask.fits serves the whole folder; a noise.fits only a lone image.
+        roles = {"psf", "mask"} if len(image_keys) > 1 else set(ROLES.values())
+        roles -= {file.role for file in extras[key]}
+        files = [*files, *extras[key], *(file for file in extras[""] if file.role in roles)]
+        sources.append(Source(_name(files[0]), tuple(files)))
     return sources
 
 
@@ -149,7 +158,6 @@ def _parse(path: Path, bands: Sequence[str], stems: set[tuple[str, ...]]) -> Ima
 def _name(file: ImageFile) -> str:
     """The file's name without its trailing role and band, or the folder's if nothing is left."""
     if not file.key:
-        is_stack = is_npy(file.path) and _stem(file.path).lower() != "image"
-        return _stem(file.path) if is_stack else file.path.parent.resolve().name
+        return file.path.parent.resolve().name
     trailing = "|".join([*ROLES, *([re.escape(file.band)] if file.band else [])])
     return re.sub(rf"([\s_.-]+({trailing}))+$", "", _stem(file.path), flags=re.IGNORECASE)

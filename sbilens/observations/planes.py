@@ -47,7 +47,7 @@ def read_planes(
             ) from None
         planes += found
     by_role = {
-        role: _labelled([plane for plane in planes if plane.role == role], file_bands)
+        role: _without_repeated_bands([plane for plane in planes if plane.role == role])
         for role in dict.fromkeys(plane.role for plane in planes)
     }
     if "image" not in by_role:
@@ -56,10 +56,15 @@ def read_planes(
             "or rename this file if it is one."
         )
     images = by_role.pop("image")
+    labelled = _labelled(images, file_bands)
     layers = []
-    for index in _band_indices(images, bands):
-        matches = {role: _companion(others, images, index) for role, others in by_role.items()}
-        layers.append({"image": images[index]} | {k: v for k, v in matches.items() if v})
+    for index in _band_indices(labelled, bands):
+        band = images[index].band or labelled[index].band
+        layer = {"image": images[index]}
+        for role, others in by_role.items():
+            if role != "other" and (plane := _companion(others, band, index, len(images))):
+                layer[role] = plane
+        layers.append(layer)
     return layers
 
 
@@ -109,55 +114,59 @@ def _stated_band(header: fits.Header, bands: Sequence[str]) -> str | None:
     return next(filter(None, stated), None)
 
 
-def _labelled(planes: list[Plane], file_bands: Sequence[str]) -> list[Plane]:
-    """Planes of one role, named by --bands if they share a file. Repeated names count as none."""
-    one_file = len({plane.path for plane in planes}) == 1
-    if one_file and len(planes) == len(file_bands):
-        return [replace(p, band=band.lower()) for p, band in zip(planes, file_bands, strict=True)]
-    if one_file and file_bands and planes[0].role == "image":
-        raise ValueError(
-            f"{planes[0].path}: holds {len(planes)} bands, and --bands names {len(file_bands)}. "
-            "Name each of the file's bands, in order."
-        )
-    names = [plane.band for plane in planes]
-    if one_file and len(set(names)) < len(names):
+def _in_one_file(planes: list[Plane]) -> bool:
+    return len({plane.path for plane in planes}) == 1
+
+
+def _without_repeated_bands(planes: list[Plane]) -> list[Plane]:
+    """HDUs that were all saved with one band's header say nothing about their bands."""
+    if _in_one_file(planes) and len({plane.band for plane in planes}) < len(planes):
         return [replace(plane, band=None) for plane in planes]
     return planes
+
+
+def _labelled(images: list[Plane], file_bands: Sequence[str]) -> list[Plane]:
+    if not file_bands or not _in_one_file(images):
+        return images
+    if len(images) != len(file_bands):
+        raise ValueError(
+            f"{images[0].path}: holds {len(images)} bands, and --bands names {len(file_bands)}. "
+            "Name each of the file's bands, in order."
+        )
+    return [replace(p, band=band.lower()) for p, band in zip(images, file_bands, strict=True)]
 
 
 def _band_indices(images: list[Plane], bands: Sequence[str]) -> list[int]:
     names = [image.band for image in images]
     wanted = [band.lower() for band in bands]
-    paths = list(dict.fromkeys(image.path for image in images))
     if all(names.count(band) == 1 for band in wanted):
         return [names.index(band) for band in wanted]
     if len(wanted) == 1 and names.count(None) == 1 and wanted[0] not in names:
         return [names.index(None)]
-    if len(paths) == 1 and not any(names):
+    if _in_one_file(images) and not any(names):
         if len(images) == len(bands):
-            logger.warning("Planes without band names are taken as %s, in order.", ",".join(bands))
+            if not is_npy(images[0].path):
+                logger.warning("Unnamed planes are taken as %s, in order.", ",".join(bands))
             return list(range(len(bands)))
         raise ValueError(
-            f"{paths[0]}: holds {len(images)} planes whose bands it does not tell apart, and the "
-            f"model needs {','.join(bands)}. Name them in order with --bands, as in --bands g,r,i."
+            f"{images[0].path}: holds {len(images)} planes without distinct band names, and "
+            f"the model needs {','.join(bands)}. Name them in order, as in --bands g,r,i."
         )
     fix = f"--bands {bands[0]} takes it as that band" if len(images) == len(bands) == 1 else ""
     raise ValueError(
-        f"{paths[0]}: has bands {','.join(name or '(unnamed)' for name in names)}, and the model "
-        f"needs one image each of {','.join(bands)}. Give those, or retrain for these bands"
+        f"{images[0].path}: has bands {','.join(name or '(unnamed)' for name in names)}, and the "
+        f"model needs one image each of {','.join(bands)}. Give those, or retrain for these bands"
         + (f"; {fix}." if fix else ".")
     )
 
 
-def _companion(others: list[Plane], images: list[Plane], index: int) -> Plane | None:
-    """The map or PSF of one image: by band, by place in its file, or the one for all bands."""
-    band = images[index].band
+def _companion(others: list[Plane], band: str | None, index: int, count: int) -> Plane | None:
+    """The map or PSF of image `index` of `count`: by band, by place, or one for all bands."""
     named = [plane for plane in others if band and plane.band == band]
     if len(named) == 1:
         return named[0]
-    one_file = len({plane.path for plane in others}) == 1
     unnamed = not band or not any(plane.band for plane in others)
-    if one_file and len(others) == len(images) and (unnamed or len(images) == 1):
+    if _in_one_file(others) and len(others) == count and unnamed:
         return others[index]
     general = named or [plane for plane in others if plane.band is None]
     if len(general) > 1:

@@ -13,7 +13,7 @@ LENS_RADIUS = 2.0  # arcsec
 
 
 def sigma_from_map(role: str, values: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-    """1-sigma noise (N, y, x) from a map of one of `NOISE_ROLES`; NaN where it marks a bad pixel."""
+    """1-sigma noise (N, y, x) from a map of any of `NOISE_ROLES`; NaN on bad pixels."""
     if (values < 0).mean() > 0.25:
         raise ValueError(
             f"its {role} map is often negative, so it is not one. Rename or remove it."

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from contextlib import suppress
 from pathlib import Path
 
 import astropy.units as u
@@ -44,25 +45,20 @@ def _degrees(text: str, *, hours: bool) -> float:
 
 
 def positions(ra: Column, dec: Column, path: Path) -> tuple[np.ndarray, np.ndarray]:
-    """Two columns in degrees, both NaN where either is missing or impossible."""
+    """Two columns in degrees, both NaN where either is missing or is no angle."""
     alpha, delta = _column_degrees(ra, path, hours=True), _column_degrees(dec, path, hours=False)
     known = (np.abs(alpha) <= 360) & (np.abs(delta) <= 90)
     return np.where(known, alpha, np.nan), np.where(known, delta, np.nan)
 
 
 def _column_degrees(column: Column, path: Path, *, hours: bool) -> np.ndarray:
-    if column.dtype.kind in "biuf" or not any(map(SEXAGESIMAL.search, texts(column))):
+    if column.dtype.kind in "biuf":
         is_angle = column.unit is not None and column.unit.is_equivalent(u.deg)
         return numbers(column, path) * (column.unit.to(u.deg) if is_angle else 1)
     degrees = np.full(len(column), np.nan)
     for row, cell in enumerate(texts(column).tolist()):
-        try:
-            degrees[row] = _degrees(cell.replace("−", "-") or "nan", hours=hours)
-        except ValueError:
-            raise ValueError(
-                f"{path}: column `{column.name}` holds {cell!r}, which is not an angle. "
-                "Give degrees or sexagesimal."
-            ) from None
+        with suppress(ValueError):
+            degrees[row] = _degrees(cell.replace("−", "-"), hours=hours)
     return degrees
 
 
