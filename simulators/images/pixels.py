@@ -16,9 +16,13 @@ from .light import Sersic
 from .mass import Lens
 
 # A cell is split when its second differences exceed this share of the light's central pixel flux.
-TOLERANCE = 0.03
+TOLERANCE = 0.04
 # Children hold a ninth of the flux each, but along an arc there are more of them.
 RELAXATION_PER_LEVEL = 4.0
+# Near a lens's centre one cell spans much of the source and a cusp shows less, so the tolerance
+# is divided by the squared stretch of the rays, up to this.
+MAX_STRETCH_SQUARED = 16.0
+NEIGHBOUR_SHARE = 0.25
 MAX_LEVELS = 7
 CELLS_PER_PASS = 16_384
 # Light narrower than a cell can hide between samples, so cells this near its centre are split.
@@ -33,11 +37,17 @@ class _Cells:
     y: Tensor
     row: Tensor
     pixel: Tensor
+    tolerance: Tensor
     level: int
 
     def passes(self) -> list["_Cells"]:
-        parts = [v.split(CELLS_PER_PASS) for v in (self.x, self.y, self.row, self.pixel)]
-        return [_Cells(*part, self.level) for part in zip(*parts, strict=True) if len(part[0])]
+        starts = range(0, len(self.row), CELLS_PER_PASS)
+        return [self._part(slice(start, start + CELLS_PER_PASS)) for start in starts]
+
+    def _part(self, s: slice) -> "_Cells":
+        return _Cells(
+            self.x[s], self.y[s], self.row[s], self.pixel[s], self.tolerance[s], self.level
+        )
 
 
 def pixel_fluxes(
@@ -73,19 +83,22 @@ def _adaptive(lens: Lens, lights: Sequence[Sersic], size: int, scale: float) -> 
     x, y = _grid(lights[0], side, scale)
     inside = torch.nn.functional.pad(x.new_ones(size, size), (1, 1, 1, 1)).flatten()
     rays = lens.select(_by_image).trace(x, y)
+    leniency = _stretch_squared(rays, side, scale).clamp_(1, MAX_STRETCH_SQUARED).reciprocal_()
     images = []
     for light in lights:
         image = light.brightness(*rays, _by_image)
         across, down = (_second_difference(image, step) for step in (1, side))
         image.add_(across, alpha=1 / 24).add_(down, alpha=1 / 24)
         roughness = across.abs_().add_(down.abs_())
+        _spread(roughness, side)
         _mark_unresolved(roughness, light, rays, scale, _by_image)
-        rough = roughness.mul_(inside) > TOLERANCE * _by_image(light.central_flux)
-        pixel = rough.view(-1).nonzero()[:, 0]
+        tolerance = leniency * _by_image(TOLERANCE * light.central_flux)
+        pixel = (roughness.mul_(inside) > tolerance).view(-1).nonzero()[:, 0]
         row = pixel // side**2
         place = pixel - row * side**2
         flat = image.view(-1).index_fill_(0, pixel, 0.0)
-        pending = _Cells(x[0].take(place), y[0].take(place), row, pixel, 1).passes()
+        cells = _Cells(x[0].take(place), y[0].take(place), row, pixel, tolerance.take(pixel), 1)
+        pending = cells.passes()
         while pending:
             pending += _split(pending.pop(), lens, light, scale, flat).passes()
         images.append(image.view(-1, side, side)[:, 1:-1, 1:-1])
@@ -98,6 +111,23 @@ def _second_difference(image: Tensor, step: int) -> Tensor:
     flat, samples = difference.view(-1), image.view(-1)
     flat[step:-step].add_(samples[2 * step :]).add_(samples[: -2 * step])
     return difference
+
+
+def _spread(roughness: Tensor, side: int) -> None:
+    """Lend each cell a share of its neighbours' roughness, as its own may vanish by chance."""
+    flat = roughness.view(-1)
+    sideways = torch.maximum(flat[side + 1 : 1 - side], flat[side - 1 : -1 - side])
+    upright = torch.maximum(flat[2 * side :], flat[: -2 * side])
+    flat[side:-side].add_(torch.minimum(sideways, upright, out=upright), alpha=NEIGHBOUR_SHARE)
+
+
+def _stretch_squared(rays: tuple[Tensor, Tensor], side: int, scale: float) -> Tensor:
+    """Half the squared Frobenius norm of the lens's Jacobian: one where there is no lens."""
+    total = rays[0].new_zeros(rays[0].shape)
+    for coordinate, step in product(rays, (1, side)):
+        change = coordinate[:, 2 * step :] - coordinate[:, : -2 * step]
+        total[:, step:-step].addcmul_(change, change, value=1 / (8 * scale**2))
+    return total
 
 
 def _mark_unresolved(
@@ -130,13 +160,12 @@ def _split(cells: _Cells, lens: Lens, light: Sersic, scale: float, image: Tensor
     samples.add_(across, alpha=1 / 24).add_(down, alpha=1 / 24)
     roughness = (across.abs_() + down.abs_()).view(9, count)
     _mark_unresolved(roughness, light, rays, cell, pick)
-    tolerance = TOLERANCE * RELAXATION_PER_LEVEL**cells.level
-    limit = light.central_flux.take(cells.row).mul_(tolerance)
-    child = (roughness > limit).view(-1).nonzero()[:, 0]
+    tolerance = cells.tolerance * RELAXATION_PER_LEVEL
+    child = (roughness > tolerance).view(-1).nonzero()[:, 0]
     if cells.level == MAX_LEVELS:
         child = child[:0]
     samples.view(-1).index_fill_(0, child, 0.0)
     image.index_add_(0, cells.pixel, samples.view(9, count).sum(0).div_(9**cells.level))
     parent = child % count
-    row, pixel = cells.row.take(parent), cells.pixel.take(parent)
-    return _Cells(x.take(child), y.take(child), row, pixel, cells.level + 1)
+    row, pixel, tolerance = (v.take(parent) for v in (cells.row, cells.pixel, tolerance))
+    return _Cells(x.take(child), y.take(child), row, pixel, tolerance, cells.level + 1)

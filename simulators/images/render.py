@@ -13,7 +13,7 @@ from .mass import Lens
 from .pixels import pixel_fluxes
 from .scene import Camera, Profile, Scene, Values, in_band, nanomaggies
 
-PIXELS_PER_BATCH = 200_000  # small enough to stay in cache, large enough to hide Python
+PIXELS_PER_BATCH = 400_000  # small enough to stay in cache, large enough to hide Python
 FINE_FACTOR = 3  # sub-pixels per side when blurring comes before binning
 INVISIBLE = 1e-15  # nanomaggies: configs switch a light off with a magnitude of 99 or so
 MIN_MOFFAT_RADIUS = 16  # pixels
