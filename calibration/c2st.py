@@ -25,16 +25,19 @@ def c2st(first: np.ndarray, second: np.ndarray, *, rng: np.random.Generator) -> 
     count = min(len(first), len(second))
     if count < FOLDS:
         return C2ST(np.nan, (np.nan, np.nan))
-    values = np.concatenate([rng.permutation(sample)[:count] for sample in (first, second)])
+    values = np.concatenate(
+        [x if len(x) == count else rng.choice(x, count, replace=False) for x in (first, second)]
+    )
     order = np.argsort(values)
     values = values[order].astype(float)
     labels = np.tile(np.where(order < count, 1, -1).astype(np.int32), (PERMUTATIONS + 1, 1))
     rng.permuted(labels[1:], axis=1, out=labels[1:])
     labels = np.ascontiguousarray(labels.T)
-    folds = rng.permutation(2 * count) % FOLDS
+    # The folds of sbi's default seed, so that the same input gives nearly the same figure.
+    folds = np.array_split(np.random.RandomState(1).permutation(2 * count), FOLDS)
     agreement = np.zeros(PERMUTATIONS + 1)
-    for fold in range(FOLDS):
-        held_out = folds == fold
+    for fold in folds:
+        held_out = np.isin(order, fold)
         levels, starts = np.unique(values[~held_out], return_index=True)
         votes = np.sign(np.add.reduceat(labels[~held_out], starts, dtype=np.int32))
         nearest = np.searchsorted((levels[1:] + levels[:-1]) / 2, values[held_out])

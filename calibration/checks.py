@@ -1,6 +1,6 @@
 """The tests behind the verdict. Each measures one fault, with its error, and words it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,16 +8,16 @@ from scipy import special
 
 from .joint import JointRanks
 from .rank_fit import LOG_WIDTH, SHIFT, fit_ranks
-from .ranks import effective_count, ks_test, moments, sbc_ranks
+from .ranks import effective_count, ks_test, to_quantiles
 
 FALSE_ALARMS = {
-    "width": 0.02,
-    "bias": 0.005,
-    "shape": 0.003,
+    "width": 0.028,
+    "bias": 0.004,
+    "shape": 0.002,
     "correlation": 0.003,
-    "joint": 0.003,
-    "binned": 0.006,
-    "prior": 0.004,
+    "joint": 0.002,
+    "binned": 0.004,
+    "prior": 0.003,
 }
 """Each family's share of the 5% false-alarm rate, which its tests divide equally (Bonferroni)."""
 
@@ -26,12 +26,9 @@ WIDTH_TOLERANCE = -float(np.log(0.97))
 SHAPE_TOLERANCE = 0.03
 """The KS distance that the tolerated bias and width error make together."""
 CORRELATION_TOLERANCE = 0.05
-CLEARLY_BEYOND = 2.25
+CLEARLY_BEYOND = 2.15
 """A significant fault this many tolerances in size fails without more proof. Asking always for
 proof that it exceeds the tolerance would miss half of the 10% width errors in 1,000 rows."""
-
-BINS = 4
-SMALLEST_BIN = 25
 
 
 @dataclass(frozen=True)
@@ -41,12 +38,13 @@ class Check:
     Attributes:
         kind: `bias` (in σ, positive for estimates too high), `width` (the log of the factor by
             which error bars are too narrow), `correlation` (that of the errors less that of the
-            draws), or `shape` or `joint` (a KS distance).
+            draws), `alignment` (a mean normal score), or `shape` or `joint` (a KS distance).
         subject: The parameters it concerns.
         size: The fault, in the units of its kind.
         p: Its p-value for an exact posterior, which counts if it is below `level`.
         margin: The size that chance alone reaches with probability `level`.
         fault: What to say if it fails.
+        needs_proof: Whether `CLEARLY_BEYOND` is set aside, as it is for the many tests in bins.
     """
 
     kind: str
@@ -58,27 +56,17 @@ class Check:
     margin: float
     tolerance: float
     fault: str
+    needs_proof: bool = False
 
     @property
     def matters(self) -> float:
         """The size above which a significant fault is taken to exceed the tolerance."""
-        return min(self.tolerance + self.margin, CLEARLY_BEYOND * self.tolerance)
+        proven = self.tolerance + self.margin
+        return proven if self.needs_proof else min(proven, CLEARLY_BEYOND * self.tolerance)
 
     @property
     def failed(self) -> bool:
         return bool(self.p < self.level and abs(self.size) > self.matters)
-
-
-@dataclass(frozen=True)
-class Bin:
-    """The bias and width checks of the observations whose `key` lies from `low` to `high`."""
-
-    key: str
-    low: float
-    high: float
-    count: int
-    bias: Check
-    width: Check
 
 
 def with_error(value: float, error: float) -> str:
@@ -92,7 +80,8 @@ def bias_check(
 ) -> Check:
     direction = "high" if bias > 0 else "low"
     fault = f"{name}: estimates are biased {direction} by {with_error(abs(bias), error)}σ{where}"
-    return Check("bias", name, bias, error, p, level, _margin(error, level), BIAS_TOLERANCE, fault)
+    margin = _margin(error, level)
+    return Check("bias", name, bias, error, p, level, margin, BIAS_TOLERANCE, fault, bool(where))
 
 
 def width_check(
@@ -102,7 +91,18 @@ def width_check(
     direction = "narrow" if log_width > 0 else "wide"
     fault = f"{name}: error bars are {with_error(factor, factor * error)} times too {direction}"
     margin = _margin(error, level)
-    return Check("width", name, log_width, error, p, level, margin, WIDTH_TOLERANCE, fault + where)
+    return Check(
+        "width",
+        name,
+        log_width,
+        error,
+        p,
+        level,
+        margin,
+        WIDTH_TOLERANCE,
+        fault + where,
+        bool(where),
+    )
 
 
 def uniformity_check(
@@ -147,92 +147,41 @@ def marginal_checks(
 
 
 def correlation_checks(
-    joint: JointRanks, quantiles: np.ndarray, names: Sequence[str], *, shared: float
+    joint: JointRanks, names: Sequence[str], *, draws: int, shared: float, rng: np.random.Generator
 ) -> list[Check]:
-    """One check for each pair of parameters; `quantiles` are those of `joint.products`."""
-    error = effective_count(len(quantiles), shared) ** -0.5
-    p_values = 2 * special.ndtr(-np.abs(special.ndtri(quantiles).mean(axis=0)) / error)
-    level = FALSE_ALARMS["correlation"] / len(p_values)
+    """Two checks for each pair of parameters: of the mean correlation, and of its strength."""
+    error = effective_count(len(joint.products), shared) ** -0.5
+    products, alignments = (
+        special.ndtri(to_quantiles(ranks, draws, rng=rng)).mean(axis=0)
+        for ranks in (joint.products, joint.alignments)
+    )
+    level = FALSE_ALARMS["correlation"] / (2 * len(products))
+    margin = _margin(error, level)
     checks = []
-    for i, j, p in zip(*np.triu_indices(len(names), 1), p_values, strict=True):
+    for index, (i, j) in enumerate(zip(*np.triu_indices(len(names), 1), strict=True)):
         pair = f"{names[i]} and {names[j]}"
         actual, claimed = joint.error_correlation[i, j], joint.draw_correlation[i, j]
-        spread = error * (1 - actual**2)
+        size, spread = actual - claimed, error * (1 - actual**2)
+        # The ranks make the test exact. The measured gap keeps other faults from tripping it.
+        p = 2 * special.ndtr(-min(abs(products[index]), abs(size)) / error)
         fault = (
             f"{pair}: their errors have a correlation of {with_error(actual, spread)}, "
             f"but the posteriors give {claimed:z.2f}"
         )
-        margin, size = _margin(error, level), actual - claimed
         checks.append(
             Check("correlation", pair, size, spread, p, level, margin, CORRELATION_TOLERANCE, fault)
         )
-    return checks
-
-
-def binned_checks(
-    samples: np.ndarray,
-    truth: np.ndarray,
-    names: Sequence[str],
-    conditions: Mapping[str, np.ndarray],
-    *,
-    shared: float,
-    rng: np.random.Generator,
-) -> list[Bin]:
-    """Bias and width in bins of the prediction, of its error bar and of each (N,) condition.
-
-    An exact posterior is calibrated given anything computed from the data, though not given the
-    truth. Some draws choose the bin and the others give the rank, so that their noise cannot
-    pass for a trend.
-    """
-    order = rng.permutation(samples.shape[1])
-    choosing, ranking = order[: len(order) // 4][:100], order[len(order) // 4 :][:300]
-    if len(choosing) < 2:
-        return []
-    mean, std = moments(samples[:, choosing])
-    ranks = sbc_ranks(samples[:, ranking], truth, rng=rng)
-    groups = [
-        (index, key, values[rows], ranks[rows, index])
-        for index in range(len(names))
-        for key, values in [
-            ("the prediction", mean[:, index]),
-            ("the error bar", std[:, index]),
-            *conditions.items(),
-        ]
-        for rows in _quantile_bins(values)
-    ]
-    if not groups:
-        return []
-    fit = fit_ranks(
-        [group[-1] for group in groups], len(ranking), shared=shared * len(order) / len(ranking)
-    )
-    level = FALSE_ALARMS["binned"] / (2 * len(groups))
-    bins = []
-    for (index, key, values, _), value, error, p in zip(
-        groups, fit.value, fit.error, fit.p, strict=True
-    ):
-        name, low, high = names[index], float(values.min()), float(values.max())
-        where = f" where {key} is {low:.3g}" + (f" to {high:.3g}" if high > low else "")
-        bias = bias_check(name, -value[SHIFT], error[SHIFT], p[SHIFT], level=level, where=where)
-        width = width_check(
-            name, value[LOG_WIDTH], error[LOG_WIDTH], p[LOG_WIDTH], level=level, where=where
+        size = alignments[index]
+        p = 2 * special.ndtr(-abs(size) / error)
+        fault = (
+            f"{pair}: their correlation in single observations is "
+            f"{'stronger' if size > 0 else 'weaker'} than the posteriors give, which moves the "
+            f"ranks of their alignment by {with_error(abs(size), error)}σ"
         )
-        bins.append(Bin(key, low, high, len(values), bias, width))
-    return bins
-
-
-def _quantile_bins(values: np.ndarray) -> list[np.ndarray]:
-    """Masks of up to `BINS` bins of like size, which keep equal values together."""
-    known = np.isfinite(values)
-    count = min(BINS, known.sum() // SMALLEST_BIN)
-    if count < 2:
-        return []
-    levels = np.unique(values[known])
-    edges = (
-        levels if len(levels) <= BINS else np.quantile(values[known], np.arange(1, count) / count)
-    )
-    labels = np.searchsorted(edges, values)
-    masks = [known & (labels == label) for label in range(BINS)]
-    return [mask for mask in masks if SMALLEST_BIN <= mask.sum() < len(values)]
+        checks.append(
+            Check("alignment", pair, size, error, p, level, margin, BIAS_TOLERANCE, fault)
+        )
+    return checks
 
 
 def _margin(error: float, level: float) -> float:

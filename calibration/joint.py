@@ -14,19 +14,22 @@ class JointRanks:
     Attributes:
         ellipsoid: (N,) ranks of the Mahalanobis distance from the posterior's centre.
         products: (N, pairs) ranks of θᵢθⱼ about that centre, in the order of `np.triu_indices`.
+        alignments: The same for |θᵢθⱼ| / (θᵢ² + θⱼ²), which sees a correlation even if its sign
+            changes from one observation to the next.
         error_correlation: (D, D) correlation of the actual errors.
         draw_correlation: (D, D) correlation that the posteriors claim, on average.
     """
 
     ellipsoid: np.ndarray
     products: np.ndarray
+    alignments: np.ndarray
     error_correlation: np.ndarray
     draw_correlation: np.ndarray
 
 
 def joint_ranks(samples: np.ndarray, truth: np.ndarray, *, rng: np.random.Generator) -> JointRanks:
     _, draws, dimensions = samples.shape
-    ellipsoid, products, errors = [], [], []
+    ellipsoid, pair_ranks, errors = [], [], []
     claimed = np.zeros((dimensions, dimensions))
     for rows in row_blocks(samples):
         # The truth helps to set the centre and the axes as one more draw. That keeps it
@@ -38,17 +41,17 @@ def joint_ranks(samples: np.ndarray, truth: np.ndarray, *, rng: np.random.Genera
         correlation = pool @ pool.mT / (draws + 1)
         precision = np.linalg.inv(correlation + 1e-6 * np.eye(dimensions))
         ellipsoid.append(_rank_of_first(((precision @ pool) * pool).sum(axis=1), rng))
-        pairs = [
-            _rank_of_first(pool[:, [i]] * pool[:, i + 1 :], rng) for i in range(dimensions - 1)
-        ]
-        products.append(np.concatenate(pairs, axis=1))
+        pairs = [_pair_ranks(pool[:, [i]], pool[:, i + 1 :], rng) for i in range(dimensions - 1)]
+        pair_ranks.append(np.concatenate(pairs, axis=-1))
         errors.append(pool[..., 0].copy())
         claimed += (draws + 1) * correlation.sum(axis=0) - errors[-1].T @ errors[-1]
     centred = np.concatenate(errors)
     centred -= centred.mean(axis=0)
+    products, alignments = np.concatenate(pair_ranks, axis=1)
     return JointRanks(
         np.concatenate(ellipsoid),
-        np.concatenate(products),
+        products,
+        alignments,
         _to_correlation(centred.T @ centred),
         _to_correlation(claimed),
     )
@@ -69,6 +72,12 @@ def tarp_ranks(
         pool -= references[rows, :, None]
         ranks.append(_rank_of_first(weights @ np.square(pool, out=pool), rng))
     return np.concatenate(ranks)
+
+
+def _pair_ranks(first: np.ndarray, others: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    product = first * others
+    alignment = np.abs(product) / (first**2 + others**2 + 1e-300)
+    return np.array([_rank_of_first(product, rng), _rank_of_first(alignment, rng)])
 
 
 def _rank_of_first(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -1,6 +1,7 @@
 """How well single observations recover one parameter: Park et al. (2022), Eq. 24 to 30."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from scipy import special
@@ -41,8 +42,10 @@ def likelihood_scores(
 ) -> LikelihoodScores:
     """Score (N, S) draws against (N,) truths. Without (M,) prior samples the prior is flat.
 
-    A `density` (N, G) on an even `grid` (G,) replaces the kernel estimate from the draws.
+    A `density` (N, G) on a `grid` (G,) replaces the kernel estimate from the draws.
     """
+    if grid is not None and not (grid.ndim == 1 and len(grid) > 1 and (np.diff(grid) > 0).all()):
+        raise ValueError("`grid` must be a row of increasing values. Sort it, with `density`.")
     knots, log_prior = _log_prior(prior_samples)
     blocks = []
     for rows in row_blocks(samples):
@@ -51,9 +54,9 @@ def likelihood_scores(
         if grid is None or density is None:
             log_posterior, evidence = _kernel_log_density(draws, true), weights.mean(axis=1)
         else:
-            mass = density[rows] / density[rows].sum(axis=1, keepdims=True)
-            log_posterior = _grid_log_density(grid, mass, true)
-            evidence = mass @ np.exp(-np.interp(grid, knots, log_prior))
+            normalised = density[rows] / np.trapezoid(density[rows], grid)[:, None]
+            log_posterior = _grid_log_density(grid, normalised, true)
+            evidence = np.trapezoid(normalised * np.exp(-np.interp(grid, knots, log_prior)), grid)
         log_p = log_posterior - np.interp(true, knots, log_prior) - np.log(evidence)
         weights /= weights.sum(axis=1, keepdims=True)
         centre = np.vecdot(weights, draws)
@@ -81,7 +84,7 @@ def binned_recovery(
     """Eq. 25 to 30 in even bins of the truth, as in the paper's Figures 4 and 5 and Table 3."""
     edges = np.linspace(*np.quantile(truth, [0.01, 0.99]), min(bins, len(truth) // 20 + 1) + 1)
     table = []
-    for low, high in zip(edges, edges[1:], strict=False):
+    for low, high in pairwise(edges):
         rows = (low <= truth) & (truth < high) & (scores.sigma > 0)
         if rows.sum() < 3:
             continue
@@ -126,12 +129,12 @@ def _kernel_log_density(draws: np.ndarray, truth: np.ndarray) -> np.ndarray:
     return np.log((kernels + tail) / (count + 1))
 
 
-def _grid_log_density(grid: np.ndarray, mass: np.ndarray, truth: np.ndarray) -> np.ndarray:
+def _grid_log_density(grid: np.ndarray, density: np.ndarray, truth: np.ndarray) -> np.ndarray:
     at_truth = [
-        np.interp(x, grid, row, left=0, right=0) for x, row in zip(truth, mass, strict=True)
+        np.interp(x, grid, row, left=0, right=0) for x, row in zip(truth, density, strict=True)
     ]
     # The floor keeps one truth off the grid from making the mean infinite.
-    return np.log(np.maximum(at_truth, 1e-12) / (grid[1] - grid[0]))
+    return np.log(np.maximum(at_truth, 1e-9 / np.ptp(grid)))
 
 
 def _even_quantiles(draws: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Grids of axes at fixed positions, in one style. Automatic layout would double the drawing time."""
+"""Grids of axes in one style, at fixed positions because automatic layout is slow."""
 
 from collections.abc import Sequence
 

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from scipy import ndimage, stats
 
-from .checks import BINS
+from .binned import BINS
 from .panels import BAND, GUIDE, Panels, colour
 from .ranks import coverage, ecdf, ecdf_band, effective_count
 from .verdict import Judgement

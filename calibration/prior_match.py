@@ -22,7 +22,7 @@ class Mismatch:
 def prior_mismatches(
     truth: np.ndarray, prior_samples: np.ndarray, names: Sequence[str], *, rng: np.random.Generator
 ) -> list[Mismatch]:
-    """Compare the truths with the prior. The posteriors play no part, so cannot excuse themselves."""
+    """Compare the truths with the prior. The posteriors play no part in their own excuse."""
     count = len(prior_samples)
     ranks = [
         rng.integers(np.searchsorted(prior, values), np.searchsorted(prior, values, "right") + 1)

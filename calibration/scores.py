@@ -1,4 +1,4 @@
-"""The numbers that papers quote for each parameter. They describe; the verdict does not use them."""
+"""The numbers that papers quote for each parameter. The verdict does not rest on them."""
 
 from typing import Any
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from . import checks as tests
-from .checks import FALSE_ALARMS, Bin, Check
+from .binned import Bin, binned_checks
+from .checks import FALSE_ALARMS, Check
 from .joint import joint_ranks, tarp_ranks
 from .prior_match import Mismatch, prior_mismatches
 from .ranks import moments, sbc_ranks, shared_variance, standardise, to_quantiles, usable_rows
@@ -93,7 +94,7 @@ def judge(
     ]
     joint_quantiles, joint_checks = _joint_evidence(samples, truth, names, shared, rng)
     known = {key: np.asarray(values, float)[usable] for key, values in (conditions or {}).items()}
-    bins = tests.binned_checks(samples, truth, names, known, shared=shared, rng=rng)
+    bins = binned_checks(samples, truth, names, known, shared=shared, rng=rng)
     checks = (*biases, *widths, *shapes, *joint_checks)
     faults = _faults(checks, bins)
     gain = narrowing(samples, rng=rng)
@@ -199,8 +200,8 @@ def _joint_evidence(
         "TARP": to_quantiles(tarp_ranks(samples, truth, references, rng=rng), draws, rng=rng),
         "ellipsoids": to_quantiles(joint.ellipsoid, draws, rng=rng),
     }
-    products = to_quantiles(joint.products, draws, rng=rng)
-    return quantiles, tests.correlation_checks(joint, products, names, shared=shared) + [
+    pairs = tests.correlation_checks(joint, names, draws=draws, shared=shared, rng=rng)
+    return quantiles, pairs + [
         tests.uniformity_check(
             "joint",
             f"all parameters ({method})",
@@ -223,8 +224,16 @@ def _faults(checks: Sequence[Check], bins: Sequence[Bin]) -> list[str]:
     for check in sorted(local, key=lambda check: check.p):
         if not any((other.subject, other.kind) == (check.subject, check.kind) for other in named):
             named.append(check)
-    subjects = {check.subject for check in named}
-    named += [check for check in failed if check.kind == "shape" and check.subject not in subjects]
+    for shape in (check for check in failed if check.kind == "shape"):
+        if not any(check.subject == shape.subject for check in named):
+            # In a handful of rows only the KS test can prove a fault, though its cause is plain.
+            named += [
+                check
+                for check in checks
+                if check.subject == shape.subject
+                and check.kind in ("bias", "width")
+                and abs(check.size) > max(1, 3 * check.error)
+            ] or [shape]
     return [check.fault for check in named or failed]
 
 

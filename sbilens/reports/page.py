@@ -74,7 +74,7 @@ def write_report(
     folder = Path(folder)
     check_report_folder(folder)
     plots = [block for section in sections for block in section.blocks if isinstance(block, Plot)]
-    pdfs = {re.sub(r"[^\w-]+", "_", plot.name): _saved(plot, "pdf") for plot in plots}
+    pdfs = {_stem(plot): _pdf(plot) for plot in plots}
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("sbilens.reports", "."), autoescape=True
     )
@@ -82,9 +82,11 @@ def write_report(
         title=title,
         sections=sections,
         kind=lambda block: type(block).__name__,
-        png=lambda plot: base64.b64encode(_saved(plot, "png")).decode(),
+        stem=_stem,
+        png=_png,
     )
     (folder / "metrics.json").unlink(missing_ok=True)
+    _remove_earlier_figures(folder)
     files.write_text(folder / "report.html", page)
     for stem, pdf in pdfs.items():
         with files.atomic_path(folder / "figures" / f"{stem}.pdf") as draft:
@@ -93,7 +95,24 @@ def write_report(
     return folder / "report.html"
 
 
-def _saved(plot: Plot, image_format: str) -> bytes:
+def _remove_earlier_figures(folder: Path) -> None:
+    """Delete the PDFs of the report being replaced, which would pass for the new one's."""
+    if (page := folder / "report.html").is_file():
+        for stem in re.findall(r'<img alt="([\w-]+)"', page.read_text(encoding="utf-8")):
+            (folder / "figures" / f"{stem}.pdf").unlink(missing_ok=True)
+
+
+def _stem(plot: Plot) -> str:
+    return re.sub(r"[^\w-]+", "_", plot.name)
+
+
+def _pdf(plot: Plot) -> bytes:
     buffer = io.BytesIO()
-    plot.figure.savefig(buffer, format=image_format, dpi=110)
+    plot.figure.savefig(buffer, format="pdf", metadata={"CreationDate": None})
     return buffer.getvalue()
+
+
+def _png(plot: Plot) -> str:
+    buffer = io.BytesIO()
+    plot.figure.savefig(buffer, format="png", dpi=110)
+    return base64.b64encode(buffer.getvalue()).decode()
