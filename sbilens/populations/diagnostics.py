@@ -20,18 +20,23 @@ def numerical_errors(likelihood: Likelihood, pairs: Sequence[np.ndarray]) -> dic
     error ε in the difference of their ln L moves the peak by ε / 2 standard deviations. The log of
     a noisy sum is also too low by half its variance, and that bias is counted too.
     """
-    variances, from_draws, from_prior = [], [], []
-    for pair in pairs:
-        below, above = (likelihood.draw_variance(side[None], [1]) for side in pair)
-        variances += [below, above]
-        from_draws.append((likelihood.draw_variance(pair, [-1, 1]) + (above - below) ** 2 / 4) / 4)
-        from_prior.append(likelihood.prior_variance(pair) / 4)
+    covariances = likelihood.draw_covariances(np.concatenate(pairs))
+
+    def variance(signs: np.ndarray) -> np.ndarray:
+        # The log of a very noisy term varies less than the term does.
+        return np.log1p(np.maximum(np.sum(signs @ covariances * signs, axis=-1), 0)).sum(axis=0)
+
+    each = np.eye(2 * len(pairs))
+    totals = variance(each)
+    bias = (totals[1::2] - totals[::2]) / 2
+    from_draws = (variance(each[1::2] - each[::2]) + bias**2) / 4
+    from_prior = np.array([likelihood.prior_variance(pair) for pair in pairs]) / 4
     return {
-        "log_likelihood_variance": float(np.mean(variances)),
+        "log_likelihood_variance": float(totals.mean()),
         "distinct_draws": likelihood.draws and float(np.median(likelihood.draws.distinct)),
-        "from_draws": max(from_draws) ** 0.5,
-        "from_prior_samples": max(from_prior) ** 0.5,
-        "widening": float(np.sqrt(1 + np.add(from_draws, from_prior).max())),
+        "from_draws": float(np.sqrt(from_draws.max())),
+        "from_prior_samples": float(np.sqrt(from_prior.max())),
+        "widening": float(np.sqrt(1 + (from_draws + from_prior).max())),
     }
 
 

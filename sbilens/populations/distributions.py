@@ -45,6 +45,16 @@ class Distribution:
         """The masses in other cells."""
         return rebin(self.edges, self.masses, edges)
 
+    def log_masses(self, edges: np.ndarray) -> np.ndarray:
+        """Finite log masses in other cells, with exponential tails past the last samples."""
+        ends, x = self.trusted_range, centres(edges)
+        density = np.interp(ends, centres(self.edges), self.masses / np.diff(self.edges))
+        side = (x > ends.mean()).astype(int)
+        beyond = np.maximum(ends[0] - x, x - ends[1])
+        decay = np.clip(beyond * density[side] / self.tail_mass, 0, 20)
+        floor = np.where(beyond > 0, density[side] * np.exp(-decay) / 2, 1e-4 / np.ptp(ends))
+        return np.log(np.maximum(self.rebinned(edges), floor * np.diff(edges)))
+
 
 def centres(edges: np.ndarray) -> np.ndarray:
     return (edges[1:] + edges[:-1]) / 2

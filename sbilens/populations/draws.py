@@ -1,8 +1,9 @@
 """Posterior draws as smooth masses in even cells, and the Monte Carlo noise left in them.
 
 Eq. 23 over raw draws is noisy wherever the population is narrower than the posteriors, since few
-draws fall inside it, and the noise has peaks that pass for narrow populations. A posterior is
-smooth on that scale, so each is smoothed by a kernel whose bias cancels to second order.
+draws fall inside it. The noise has peaks that pass for narrow populations, and gaps that rule out
+true ones. A likelihood is smooth on that scale, so each posterior is fitted as the prior times the
+exponential of a spline. Where that fits badly, as with two modes, a kernel corrects it.
 """
 
 from collections.abc import Iterator
@@ -11,14 +12,19 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.fft import dct, idct
 
-from sbilens.populations.distributions import centres, moments, quantiles
+from sbilens.populations.distributions import moments, quantiles
+from sbilens.populations.tilting import covariance, tilt
 
-_BLOCK_VALUES = 2**19
+_KNOTS = np.array([-2.0, -1.0, 0.0, 1.0, 2.0])  # in standard deviations of a posterior
+_BEND = 0.6  # the expected change at a knot, in a coefficient that is -1/2 for a Gaussian
+_REACH = 8.0
+_TEST_BINS, _MAX_CHI_SQUARED = 20, 30.0
+_FEATURES = 2 + len(_KNOTS)
 
 
 def blocks(count: int, width: int) -> Iterator[slice]:
     """Slices of `count` rows of `width` values each, small enough to stay in the cache."""
-    rows = max(1, _BLOCK_VALUES // width)
+    rows = max(1, 2**19 // width)
     return (slice(start, start + rows) for start in range(0, count, rows))
 
 
@@ -28,39 +34,37 @@ class SmoothedDraws:
 
     Attributes:
         masses: (N, K), each row summing to 1.
-        bandwidths: (N,) kernel widths, in cells.
         distinct: (N,) effective numbers of distinct draws.
+        hessians: (N, B, B) of each spline's fit; NaN where the spline did not do.
     """
 
     masses: np.ndarray
-    bandwidths: np.ndarray
     distinct: np.ndarray
+    hessians: np.ndarray
 
-    def variance(self, weights: np.ndarray, scales: np.ndarray) -> float:
-        """The Monte Carlo variance of Σ_i Σ_j scales[i, j] × (masses[i] · weights[j]).
-
-        With one set of weights (1, K), and as scales (N, 1) the inverse of each row's product,
-        this is the variance of ln L.
-        """
-        spectra = dct(weights)
-        total = 0.0
-        for rows in blocks(*self.masses.shape):
-            kernel = _kernel(self.bandwidths[rows], self.masses.shape[1])
-            felt = idct(scales[rows] @ spectra * kernel * (2 - kernel))
-            felt -= np.sum(self.masses[rows] * felt, axis=1, keepdims=True)
-            relative = np.sum(self.masses[rows] * felt**2, axis=1) / self.distinct[rows]
-            total += np.log1p(relative).sum()
-        return total
+    def covariances(self, weights: np.ndarray) -> np.ndarray:
+        """The Monte Carlo covariances (N, H, H) of ln(masses · weights), for weights (H, K)."""
+        found = []
+        for rows in blocks(len(self.masses), _FEATURES * self.masses.shape[1]):
+            masses, hessians = self.masses[rows].astype(float), self.hessians[rows]
+            relative = weights / (masses @ weights.T)[:, :, None]
+            _, raw = covariance(masses, relative, relative)
+            _, response = covariance(masses, _features(_standard_scores(masses)), relative)
+            spline = np.isfinite(hessians[:, 0, 0])
+            raw[spline] = response[spline].mT @ np.linalg.solve(hessians[spline], response[spline])
+            found.append(raw / self.distinct[rows, None, None])
+        return np.concatenate(found)
 
 
-def smooth_draws(draws: np.ndarray, edges: np.ndarray) -> SmoothedDraws:
-    """Smooth finite draws (N, S) into even cells. Draws beyond the edges are dropped."""
-    masses = np.empty((len(draws), len(edges) - 1), dtype=np.float32)
-    bandwidths, distinct = np.empty((2, len(draws)))
-    for rows in blocks(len(draws), max(draws.shape[1], len(edges))):
+def smooth_draws(draws: np.ndarray, edges: np.ndarray, log_prior: np.ndarray) -> SmoothedDraws:
+    """Smooth finite draws (N, S) into K even cells. Draws beyond the edges are dropped."""
+    masses = np.empty((len(draws), len(log_prior)), dtype=np.float32)
+    distinct, hessians = np.empty(len(draws)), np.empty((len(draws), _FEATURES, _FEATURES))
+    for rows in blocks(len(draws), max(draws.shape[1], _FEATURES * len(edges))):
         distinct[rows] = _count_distinct(draws[rows])
-        masses[rows], bandwidths[rows] = _smooth(_histograms(draws[rows], edges), distinct[rows])
-    return SmoothedDraws(masses, bandwidths, distinct)
+        histograms = _histograms(draws[rows], edges)
+        masses[rows], hessians[rows] = _smooth(histograms, distinct[rows], log_prior)
+    return SmoothedDraws(masses, distinct, hessians)
 
 
 def _count_distinct(draws: np.ndarray) -> np.ndarray:
@@ -87,24 +91,71 @@ def _histograms(draws: np.ndarray, edges: np.ndarray) -> np.ndarray:
     return inside / inside.sum(axis=1, keepdims=True)
 
 
-def _smooth(histograms: np.ndarray, distinct: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The kernel estimate of Jones, Linton and Nielsen (1995), and its bandwidths."""
-    edges = np.arange(histograms.shape[1] + 1.0)
-    mean, std = moments(edges, histograms)
-    lower, upper = quantiles(edges, histograms, [0.25, 0.75])
-    bandwidths = 0.8 * np.minimum(std, (upper - lower) / 1.349) * distinct ** (-1 / 7)
-    kernel = _kernel(bandwidths, histograms.shape[1])
-    pilot = np.maximum(idct(dct(histograms) * kernel), 1e-15)
-    smooth = pilot * np.maximum(idct(dct(histograms / pilot) * kernel), 0)
-    smooth /= smooth.sum(axis=1, keepdims=True)
+def _standard_scores(masses: np.ndarray) -> np.ndarray:
+    edges = np.arange(masses.shape[1] + 1.0)
+    mean, std = moments(edges, masses)
+    return (edges[1:] - 0.5 - mean[:, None]) / np.maximum(std, 0.5)[:, None]
+
+
+def _features(scores: np.ndarray) -> np.ndarray:
+    """A quadratic spline's basis (N, B, K): the parabola, then a change of curvature per knot."""
+    z = np.clip(scores, -_REACH, _REACH)[:, None]
+    past = z - _KNOTS[:, None]
+    return np.concatenate([z, z**2, past * np.abs(past) / 2], axis=1)
+
+
+def _smooth(
+    histograms: np.ndarray, distinct: np.ndarray, log_prior: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    scores = _standard_scores(histograms)
+    features = _features(scores)
+    reached = np.abs(scores) < _REACH
+    within = _normalised(histograms * reached)
+    bends = np.array([1e-3, 1e-3, *np.full(len(_KNOTS), _BEND**-2)])
+    masses, hessians = tilt(
+        np.where(reached, log_prior - scores**2 / 2, -np.inf),
+        features,
+        (features @ within[:, :, None])[:, :, 0],
+        ridge=bends / distinct[:, None],
+        tolerance=1e-7,
+    )
+    bad = distinct * _misfit(masses, histograms) > _MAX_CHI_SQUARED
+    masses[bad] = _kernel_estimate(histograms[bad], distinct[bad], log_prior)
+    hessians[bad] = np.nan
     # One more draw, spread wide, stands for the tails that no draw reached.
-    width = 1.5 * np.maximum(std, 0.3)
-    unseen = np.exp(-np.minimum(((centres(edges) - mean[:, None]) / width[:, None]) ** 2 / 2, 60))
-    smooth += unseen / (unseen.sum(axis=1) * distinct)[:, None]
-    return smooth / smooth.sum(axis=1, keepdims=True), bandwidths
+    prior = np.exp(log_prior)
+    unseen = _normalised(np.sqrt(masses * prior))
+    return _normalised(masses + unseen / distinct[:, None]), hessians
 
 
-def _kernel(bandwidths: np.ndarray, size: int) -> np.ndarray:
-    """The cosine spectra (N, size) of discrete Gaussians, which reflect at the edges."""
+def _misfit(masses: np.ndarray, histograms: np.ndarray) -> np.ndarray:
+    """χ² per draw (N,), over bins of equal fitted mass."""
+    bins = np.minimum(np.cumsum(masses, axis=1) * _TEST_BINS, _TEST_BINS - 1).astype(np.intp)
+    bins += np.arange(len(bins))[:, None] * _TEST_BINS
+    fitted, found = (
+        np.bincount(bins.ravel(), values.ravel(), len(bins) * _TEST_BINS).reshape(len(bins), -1)
+        for values in (masses, histograms)
+    )
+    return np.sum((fitted - found) ** 2 / (fitted + 1e-3), axis=1)
+
+
+def _kernel_estimate(
+    histograms: np.ndarray, distinct: np.ndarray, log_prior: np.ndarray
+) -> np.ndarray:
+    """Correct the prior by ratios of smoothed masses; repeats cancel the kernel's own width."""
+    size = histograms.shape[1]
+    deciles = quantiles(np.arange(size + 1.0), histograms, [tenth / 10 for tenth in range(1, 10)])
+    width = np.diff(deciles, axis=0).min(axis=0) / 0.253  # of the sharpest mode, as a Gaussian σ
+    bandwidths = 0.8 * width * distinct ** (-1 / 7)
+    # The cosine spectra of discrete Gaussians, which reflect at the edges.
     decay = 1 - np.cos(np.pi * np.arange(size) / size)
-    return np.exp(-np.minimum(bandwidths[:, None] ** 2 * decay, 60))
+    kernel = np.exp(-np.minimum(bandwidths[:, None] ** 2 * decay, 60))
+    blurred = np.maximum(idct(dct(histograms) * kernel), 0)
+    masses = np.exp(log_prior) + np.zeros_like(histograms)
+    for _ in range(3):
+        masses *= blurred / np.maximum(idct(dct(masses) * kernel), 1e-13)
+    return _normalised(masses)
+
+
+def _normalised(masses: np.ndarray) -> np.ndarray:
+    return masses / masses.sum(axis=1, keepdims=True)

@@ -29,7 +29,7 @@ def to_hierarc(
     """
     if len(posteriors.parameters) > 1 or not is_kappa(posteriors, 0):
         raise ValueError(
-            f"`parameters` is {', '.join(posteriors.parameters)}. hierArc takes posteriors of kappa."
+            f"`parameters` is {', '.join(posteriors.parameters)}. hierArc takes kappa alone."
         )
     if len(set(posteriors.names)) < len(posteriors):
         raise ValueError("`names` names two lenses alike. Give each its own name.")

@@ -4,11 +4,11 @@ import numpy as np
 from scipy.special import gamma, ndtr
 
 from sbilens.populations.distributions import centres
+from sbilens.populations.tilting import tilt
 
 FAMILIES = ("gaussian", "gev")
 
 _NEGLIGIBLE_MASS = 1e-6
-_TOLERANCE = 1e-10
 
 
 def gev_location_and_scale(
@@ -54,51 +54,14 @@ def bounded_masses(edges: np.ndarray, points: np.ndarray) -> np.ndarray:
     possible = sigma**2 < (mu - edges[0]) * (edges[-1] - mu) / 2
     masses[~possible] = 0
     cut = possible & (masses.sum(axis=1) < 1 - _NEGLIGIBLE_MASS)
-    masses[cut] = _tilted(edges, masses[cut], mu[cut], sigma[cut])
+    # Tilting by exp(a z + b z²) turns a Gaussian into a truncated Gaussian.
+    z = (centres(edges) - mu[cut, None]) / sigma[cut, None]
+    square = z**2 - (np.diff(edges) / sigma[cut, None]) ** 2 / 12  # Sheppard's correction
+    masses[cut], _ = tilt(
+        np.log(np.maximum(masses[cut], 1e-300)),
+        np.stack([z, square - 1], axis=1),
+        np.zeros((len(z), 2)),
+        ridge=np.zeros((len(z), 2)),
+        tolerance=1e-10,
+    )
     return masses / np.maximum(masses.sum(axis=1, keepdims=True), 1e-300)
-
-
-def _tilted(edges: np.ndarray, masses: np.ndarray, mu: np.ndarray, sigma: np.ndarray) -> np.ndarray:
-    """Multiply by the exp(a x + b x²) that restores μ and σ, found by Newton's method.
-
-    This is the least change in relative entropy, and turns a Gaussian into a truncated Gaussian.
-    """
-    middle, span = (edges[0] + edges[-1]) / 2, np.ptp(edges)
-    x, mean = (centres(edges) - middle) / span, (mu - middle) / span
-    square = x**2 - (np.diff(edges) / span) ** 2 / 12  # Sheppard's correction
-    features = np.array([x, square])
-    products = np.array([x, square, x**2, x * square, square**2]).T
-    target = np.column_stack([mean, mean**2 + (sigma / span) ** 2])
-    log_masses = np.log(np.maximum(masses, 1e-300))
-
-    result = np.zeros_like(masses)
-    tilt, step = np.zeros((2, len(mu), 2))
-    lowest = np.full(len(mu), np.inf)
-    active = np.arange(len(mu))
-    for _ in range(40):
-        trial = tilt[active] + step[active]
-        exponent = log_masses[active] + trial @ features
-        peak = exponent.max(axis=1, initial=-np.inf)
-        tilted = np.exp(np.maximum(exponent - peak[:, None], -300))
-        total = tilted.sum(axis=1)
-        tilted /= total[:, None]
-        objective = np.log(total) + peak - np.sum(trial * target[active], axis=1)
-
-        m1, m2, m11, m12, m22 = (tilted @ products).T
-        c11, c12, c22 = m11 - m1**2, m12 - m1 * m2, m22 - m2**2
-        gap = target[active] - np.column_stack([m1, m2])
-        determinant = c11 * c22 - c12**2
-        better = (objective <= lowest[active] + _TOLERANCE) & (determinant > 0)
-        newton = np.column_stack(
-            [c22 * gap[:, 0] - c12 * gap[:, 1], c11 * gap[:, 1] - c12 * gap[:, 0]]
-        )
-        newton /= np.where(better, determinant, 1)[:, None]
-        tilt[active[better]], lowest[active[better]] = trial[better], objective[better]
-        step[active] = np.where(better[:, None], newton, step[active] / 3)
-
-        done = better & (np.abs(np.sum(newton * gap, axis=1)) < _TOLERANCE)
-        result[active[done]] = tilted[done]
-        active = active[~done]
-        if not len(active):
-            break
-    return result

@@ -86,11 +86,11 @@ class Likelihood:
         relative = (errors / self._pooled_prior[:, None])[self._pool_of]
         return float(np.sum(((members[1] - members[0]) @ relative) ** 2))
 
-    def draw_variance(self, populations: np.ndarray, signs: list[int]) -> float:
-        """The Monte Carlo variance of a signed sum of the ln L of populations (H, K)."""
+    def draw_covariances(self, populations: np.ndarray) -> np.ndarray:
+        """The Monte Carlo covariances (N, H, H) of each row's ln L, for populations (H, K)."""
         if self.draws is None:
-            return 0.0
-        return self.draws.variance(self.weights(populations), signs / self.terms(populations))
+            return np.zeros((1, len(populations), len(populations)))
+        return self.draws.covariances(self.weights(populations))
 
     @cached_property
     def _pooled_masses(self) -> np.ndarray:
@@ -141,7 +141,7 @@ def build_likelihood(
         high = min(high, max(most, prior.edges[-1]), most + spread)
         cells = int(np.clip(_CELLS_PER_SPREAD * (high - low) / spread, *_CELL_LIMITS))
     edges = np.linspace(low, high, cells + 1)
-    return Likelihood(edges, smooth_draws(draws, edges), prior)
+    return Likelihood(edges, smooth_draws(draws, edges, prior.log_masses(edges)), prior)
 
 
 def prior_name(posteriors: Posteriors) -> str:
