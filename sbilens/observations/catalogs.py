@@ -198,7 +198,8 @@ def _field_problem(x: np.ndarray, y: np.ndarray, magnitudes: np.ndarray, survey:
         ):
             return problem
     for band, seen in zip(survey.bands, np.isfinite(magnitudes).T, strict=True):
-        if not seen[inside].all() and (
+        # A few dropouts at the aperture's rim are no edge.
+        if np.sum(~seen[inside]) > 5 and (
             gap := completeness.coverage_gap(
                 x[seen], y[seen], i[seen], survey.aperture, survey.inner_mask
             )

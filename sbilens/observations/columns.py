@@ -129,7 +129,7 @@ def band_columns(
             )
     schemes = []
     for scheme in MAGNITUDE_SCHEMES:
-        found = {}
+        found: dict[str, str] = {}
         for band in set(bands) - set(mapped):
             named = [name for name in table.colnames if bare(name) == scheme.format(band.lower())]
             for name in sorted(named, key=lambda name: name != name.lower()):

@@ -69,7 +69,7 @@ def is_measured(magnitudes: np.ndarray, i: np.ndarray) -> bool:
 
 
 class _Gap(NamedTuple):
-    """An empty `share` of an `area` (in squared aperture radii) that holds `count` objects.
+    """An empty `share` of an `area` (in squared aperture radii) that holds some `objects`.
 
     It is too empty when -ln of the chance that all of them miss it passes `limit`, which is higher
     for shapes that can be placed in more ways.
@@ -78,7 +78,7 @@ class _Gap(NamedTuple):
     words: str
     share: float
     limit: float
-    count: int
+    objects: int
     area: float = np.pi
 
 
@@ -97,7 +97,7 @@ def coverage_gap(
     density = 2.4 * sky_density(float(np.median(i))) * aperture**2
     for gap in _gaps(points, aperture, inner_mask):
         occupied = max(1 - gap.share, 1e-3)
-        count = min(gap.count, density * gap.area * max(occupied, 0.25))
+        count = min(gap.objects, density * gap.area * max(occupied, 0.25))
         if -count * np.log(occupied) > gap.limit:
             return gap.words
     if np.abs(points).min() > 1 and density * np.pi > 12:

@@ -69,14 +69,14 @@ def read_planes(
 
 
 def _npy_planes(file: ImageFile, band_count: int) -> list[Plane]:
-    array = np.lib.format.open_memmap(file.path, mode="r")
+    array = np.asarray(np.lib.format.open_memmap(file.path, mode="r"))
     if array.dtype.kind not in "biuf" or not 2 <= array.ndim <= 4 or not array.size:
         raise ValueError(f"it holds {array.dtype} of shape {array.shape}, not (N, bands, y, x)")
     if file.role != "psf" and min(array.shape[-2:]) < SMALLEST_SIDE:
         raise ValueError(f"its shape is {array.shape}, and the last two axes must be y and x")
     if array.ndim == 3 and (len(array) != band_count or file.band):
         array = array[:, None]
-    array = array.reshape((1,) * (4 - array.ndim) + array.shape).view(np.ndarray)
+    array = array.reshape((1,) * (4 - array.ndim) + array.shape)
     return [
         Plane(file.path, file.role, file.band, array[:, index], fits.Header())
         for index in range(array.shape[1])
