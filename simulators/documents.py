@@ -95,8 +95,16 @@ def read_yaml(path: Path | str) -> dict[str, Any]:
         raise ValueError(f"{path}: cannot be read ({error.strerror}); check the path") from None
     if len(content) > MAX_BYTES:
         raise ValueError(f"{path}: over {MAX_BYTES // 1024} KiB, too large for a YAML config")
+    document = parse_yaml(content, path)
+    if not isinstance(document, dict):
+        raise ValueError(f"{path}: expected settings as 'key: value' lines")
+    return document
+
+
+def parse_yaml(content: bytes, path: Path | str) -> Any:
+    """The value that some YAML text holds; `path` names its origin in errors."""
     try:
-        document = yaml.load(content, _Loader)
+        return yaml.load(content, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         fix = "; indent with spaces, not tabs" if "'\\t'" in str(error.problem) else ""
@@ -105,6 +113,3 @@ def read_yaml(path: Path | str) -> dict[str, Any]:
         raise ValueError(f"{path}: not YAML text; save it as UTF-8") from None
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise ValueError(f"{path}: a value does not fit its type ({error})") from None
-    if not isinstance(document, dict):
-        raise ValueError(f"{path}: expected settings as 'key: value' lines")
-    return document
