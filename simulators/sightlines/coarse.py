@@ -15,7 +15,7 @@ from .background import HUBBLE_DISTANCE, Background
 from .lightcone import Halos
 from .raytrace import Lenses, mean_profile, nfw_lenses, profile_table, tabulated_profile
 from .settings import SightlineSettings
-from .structure import CELL, GRID, PATCH_SIDE, SHELLS, Structure, shell_edges
+from .structure import GRID, PATCH_SIDE, SHELLS, Structure, shell_edges
 
 # Matter beyond this projected radius, in r200c, counts as unresolved. Within it lies about the mass
 # that the splashback radius encloses.
@@ -97,7 +97,7 @@ class CoarseModel:
         cells: tuple[np.ndarray, np.ndarray],
         rng: np.random.Generator,
     ) -> np.ndarray:
-        """(N, 5) in LENSING_COLUMNS at these positions, which lie in these `cells` of the fields."""
+        """(N, 5) in LENSING_COLUMNS at these positions, which lie in these `cells` of the grid."""
         coarse = self._smoothed_halos(halos, x, y)
         contrast = self.structure.density(fields, np.arange(SHELLS), self.bias) - 1
         maps = np.einsum("ks,sxy->kxy", self.unresolved, contrast)

@@ -7,6 +7,7 @@ from .background import ARCSEC, Background
 from .colours import draw_magnitudes
 from .lightcone import Galaxies, Halos
 from .settings import GalaxyHalo
+from .structure import LIGHTEST_HALO
 
 SATELLITE_REACH = 1.3  # in r200c
 
@@ -21,7 +22,6 @@ _DWARF_SLOPES = (2.5, 1.5)
 _RED_SLOPE = 2.3
 _MAGNITUDE_SCATTER = 0.3
 
-_LIGHTEST_HALO = 9.0  # log10 M200c
 _DARK_BELOW = 1e12
 # Subhalos above a share μ of their host's mass, at infall: A (μ^-slope - largest^-slope).
 _SUBHALO_AMPLITUDE, _SUBHALO_SLOPE, _LARGEST_SUBHALO = 0.17, 0.9, 0.5
@@ -66,12 +66,12 @@ def lightest_host(
     redshift: np.ndarray, depth: float, connection: GalaxyHalo, background: Background
 ) -> np.ndarray:
     """The log10 halo mass below which only a 3-sigma outlier would be brighter than `depth`."""
-    log_mass = np.arange(_LIGHTEST_HALO, 14.0, 0.02)[:, None]
+    log_mass = np.arange(LIGHTEST_HALO, 14.0, 0.02)[:, None]
     stars = mean_log_stellar_mass(log_mass, redshift) + connection.stellar_mass_shift
     slope = np.interp(redshift, (0, 1), _DWARF_SLOPES)
     scatter = np.hypot(slope * connection.stellar_mass_scatter, _MAGNITUDE_SCATTER)
     too_faint = mean_i_magnitude(stars, redshift, np.array(False), background) - 3 * scatter > depth
-    return _LIGHTEST_HALO + 0.02 * too_faint.sum(axis=0)
+    return LIGHTEST_HALO + 0.02 * too_faint.sum(axis=0)
 
 
 def populate(

@@ -22,10 +22,11 @@ GRID = 36
 CELL = PATCH_SIDE / GRID
 SHELLS = 36
 NEAREST_DISTANCE = 40.0  # Mpc
+LIGHTEST_HALO = 9.0  # log10 M200c
 
 # Halos share one bias within each of these classes of log10 M200c.
 _CLASS_EDGES = (11.7, 12.4, 13.0, 13.5, 14.0, 15.7)
-# Masses are tabulated against -ln(the share of their class that is heavier), which resolves the tail.
+# Masses are tabulated against -ln(the share of their class that is heavier), to resolve the tail.
 _RARITY = np.linspace(0.0, 16.0, 257)
 
 
@@ -129,7 +130,7 @@ def tabulate_structure(background: Background, lightest: np.ndarray, mass_cut: f
     volumes = np.diff(edges**3) / 3 * (PATCH_SIDE * ARCSEC) ** 2
     cut, h = np.log10(mass_cut), background.cosmology.h
     class_edges = [cut, *(edge for edge in _CLASS_EDGES if edge > cut + 0.1)]
-    gravity_only = np.linspace(min(lightest.min(), cut) - 0.1, _CLASS_EDGES[-1] + 0.1, 200)
+    gravity_only = np.linspace(LIGHTEST_HALO - 0.1, _CLASS_EDGES[-1] + 0.1, 200)
     log_mass = gravity_only + np.log10(_retained_share(10**gravity_only))
     masses, stretch = 10**gravity_only * h, np.gradient(gravity_only, log_mass)
     amplitudes, classes = [], []

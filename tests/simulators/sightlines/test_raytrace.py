@@ -18,6 +18,8 @@ from sbilens.simulators.sightlines.raytrace import (
     trace,
 )
 
+pytestmark = pytest.mark.filterwarnings("ignore:::lenstronomy")
+
 APERTURE = 90.0
 ORIGIN = np.zeros(1)
 WMAP7 = FlatLambdaCDM(H0=71, Om0=0.2648, Ob0=0.0448)
@@ -100,7 +102,7 @@ def test_fast_mean_matches_random_placements(background, seed):
     placed = np.array(
         [
             trace(Lenses(x, y, *lenses[2:]), ORIGIN, ORIGIN, **geometry)[0][0, :3]
-            for x, y in zip(*scatter_in_aperture(rng, (8000, 500)), strict=True)
+            for x, y in zip(*scatter_in_aperture(rng, (16_000, 500)), strict=True)
         ]
     )
     fast = trace(lenses, ORIGIN, ORIGIN, **geometry)[1][0, :3]

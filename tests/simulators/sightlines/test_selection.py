@@ -45,7 +45,7 @@ def test_the_choice_ignores_where_a_sightline_is_in_the_pool():
 
 
 def test_a_target_outside_the_sky_is_refused_early():
-    pool = skewed(np.random.default_rng(0), 4250)
+    pool = skewed(np.random.default_rng(0), 8 * 4250)
     with pytest.raises(ValueError, match=r"too few sightlines.*kappa\.mean"):
         pool_size(pool, KappaDistribution(-0.1, 0.005), 1000)
 

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import h5py
 import numpy as np
 import pytest
@@ -162,7 +164,7 @@ def test_colours_match_dc2(observed, dc2):
         return np.percentile(colours, [25, 50, 75], axis=0)
 
     edges = (0, 0.3, 0.6, 0.9, 1.2, 1.5, 2, 3)
-    for bounds in zip(edges, edges[1:], strict=False):
+    for bounds in pairwise(edges):
         ours = percentiles(observed.redshift, observed.magnitudes, *bounds)
         theirs = percentiles(*dc2, *bounds)
         np.testing.assert_allclose(ours[1], theirs[1], atol=0.15)
