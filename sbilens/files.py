@@ -153,3 +153,9 @@ def _plain(value: Any) -> Any:
 def write_text(path: Path, text: str) -> None:
     with atomic_path(path) as draft:
         draft.write_text(text, encoding="utf-8")
+
+
+def stamp(path: Path) -> list[tuple[str, int, int]]:
+    """The names, sizes and times of a file or of a folder's files, which change when they do."""
+    paths = sorted(path.rglob("*")) if path.is_dir() else [path]
+    return [(p.name, p.stat().st_size, p.stat().st_mtime_ns) for p in paths if p.is_file()]

@@ -1,0 +1,89 @@
+"""What every embedding network provides, Monte Carlo dropout included."""
+
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+DROPOUT_MEMBERS = 20
+
+
+class DropoutLinear(nn.Linear):
+    """A layer with weights Ŵ = W · diag(z), z ~ Bernoulli (Park et al. 2022, Eq. 16).
+
+    Training draws one z per pass. Evaluation uses the stored mask `member`, so a trained net is a
+    fixed ensemble and an observation's result does not depend on what is evaluated with it.
+    """
+
+    masks: Tensor
+
+    def __init__(self, inputs: int, outputs: int, dropout: float) -> None:
+        super().__init__(inputs, outputs)
+        self.dropout = dropout
+        self.member = 0
+        if dropout:
+            self.register_buffer(
+                "masks", functional.dropout(torch.ones(DROPOUT_MEMBERS, inputs), dropout)
+            )
+
+    def dropped_weight(self) -> Tensor:
+        if not self.dropout:
+            return self.weight
+        if self.training:
+            return self.weight * functional.dropout(torch.ones_like(self.masks[0]), self.dropout)
+        return self.weight * self.masks[self.member]
+
+    def forward(self, input: Tensor) -> Tensor:
+        return functional.linear(input, self.dropped_weight(), self.bias)
+
+
+def perceptron(*widths: int, dropout: float, smooth: bool = False) -> nn.Sequential:
+    """Linear layers of the given widths, each after a ReLU, or a SiLU if `smooth`."""
+    layers: list[nn.Module] = []
+    for inputs, outputs in pairwise(widths):
+        activation = nn.SiLU() if smooth else nn.ReLU(inplace=True)
+        layers += [activation, DropoutLinear(inputs, outputs, dropout)]
+    return nn.Sequential(*layers)
+
+
+class Embedding(nn.Module):
+    """Maps a batch of B observations to (B, features) summaries.
+
+    Attributes:
+        features: The length of a summary.
+        rows_per_pass: How many observations to put through at once on a CPU, to stay in its cache.
+    """
+
+    rows_per_pass = 256
+
+    def __init__(self, features: int) -> None:
+        super().__init__()
+        self.features = features
+
+    def fit_scales(self, inputs: Any) -> None:
+        """Set any input standardisation from a sample of the training set."""
+
+    def join(self, first: Any, second: Any) -> Any:
+        """Two batches as one."""
+        return torch.cat([first, second])
+
+    def forward(self, inputs: Any) -> tuple[Tensor, Tensor]:
+        """The summaries, and a scalar loss of the network's own, averaged over the batch."""
+        raise NotImplementedError
+
+    def _dropout_layers(self) -> list[DropoutLinear]:
+        return [part for part in self.modules() if isinstance(part, DropoutLinear) and part.dropout]
+
+    def count_members(self) -> int:
+        return DROPOUT_MEMBERS if self._dropout_layers() else 1
+
+    def members(self, inputs: Any) -> Tensor:
+        """(B, K, features): a summary under each stored dropout mask; K is 1 without dropout."""
+        layers, summaries = self._dropout_layers(), []
+        for member in reversed(range(self.count_members())):
+            for layer in layers:
+                layer.member = member
+            summaries.append(self(inputs)[0])
+        return torch.stack(summaries, dim=1)

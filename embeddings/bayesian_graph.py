@@ -1,0 +1,81 @@
+"""The Bayesian graph network of Park et al. 2022 (Section 3.2.3 and Figure 3)."""
+
+import torch
+from torch import Tensor, nn
+from torch_geometric.utils import softmax
+
+from .base import DropoutLinear, perceptron
+from .graphs import GraphEmbedding, Graphs, JointLinear
+
+BLOCKS = 5
+NON_DETECTION_MAGNITUDE = 30.0
+
+
+class _JointPerceptron(nn.Module):
+    """Three layers on [node, its graph]."""
+
+    def __init__(self, width: int, outputs: int, dropout: float) -> None:
+        super().__init__()
+        self.first = JointLinear(2 * width, width, dropout)
+        self.rest = perceptron(width, width, outputs, dropout=dropout)
+
+    def forward(self, nodes: Tensor, context: Tensor, graphs: Graphs) -> Tensor:
+        return self.rest(self.first.joint(nodes, context, graphs))
+
+
+def _perceptron(inputs: int, width: int, outputs: int, dropout: float) -> nn.Sequential:
+    rest = perceptron(width, width, outputs, dropout=dropout)
+    return nn.Sequential(DropoutLinear(inputs, width, dropout), *rest)
+
+
+class _Block(nn.Module):
+    """Updates each node from its graph, then the graph from a weighted mean of its nodes."""
+
+    def __init__(self, width: int, dropout: float) -> None:
+        super().__init__()
+        self.node = _JointPerceptron(width, width, dropout)
+        self.message = _JointPerceptron(width, width, dropout)
+        self.attention = _JointPerceptron(width, 1, dropout)
+        self.graph = _perceptron(2 * width, width, width, dropout)
+        self.node_norm, self.graph_norm = nn.LayerNorm(width), nn.LayerNorm(width)
+
+    def forward(self, nodes: Tensor, context: Tensor, graphs: Graphs) -> tuple[Tensor, Tensor]:
+        nodes = nodes + self.node_norm(self.node(nodes, context, graphs))
+        scores = self.attention(nodes, context, graphs).float()
+        # Normalised within each graph, so that a sightline's answer ignores its batch mates.
+        weights = softmax(scores, graphs.graph, num_nodes=len(context)).to(nodes.dtype)
+        pooled = graphs.pool(weights * self.message(nodes, context, graphs))
+        return nodes, context + self.graph_norm(self.graph(torch.cat([pooled, context], dim=1)))
+
+
+class BayesianGraphNetwork(GraphEmbedding):
+    """Five residual node and global blocks with no edges, on positions and magnitudes.
+
+    The first global encoding is made from the two number counts.
+    """
+
+    rows_per_pass = 64
+
+    def __init__(self, bands: int, *, width: int = 50, dropout: float = 0.005) -> None:
+        super().__init__(width, node_inputs=2 + bands)
+        self.first_nodes = nn.Sequential(
+            _perceptron(2 + bands, width, width, dropout), nn.LayerNorm(width)
+        )
+        self.first_context = nn.Linear(2, width)
+        self.blocks = nn.ModuleList(_Block(width, dropout) for _ in range(BLOCKS))
+        self.galaxy_head = _perceptron(width, width, 4, dropout)
+        self.summary = _perceptron(width, width, width, dropout)
+
+    def node_inputs(self, graphs: Graphs) -> Tensor:
+        magnitudes = graphs.magnitudes.clamp_max(NON_DETECTION_MAGNITUDE)
+        return torch.cat([graphs.position, magnitudes], dim=1)
+
+    def forward(self, inputs: Graphs) -> tuple[Tensor, Tensor]:
+        nodes = self.first_nodes(self.node_scale(self.node_inputs(inputs)))
+        context = self.first_context(self.count_scale(inputs.number_counts())).float()
+        for block in self.blocks:
+            nodes, context = block(nodes, context, inputs)
+        loss = (
+            self.galaxy_loss(self.galaxy_head(nodes), inputs) if self.training else torch.zeros(())
+        )
+        return self.summary(context[:-1]), loss

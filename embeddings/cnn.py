@@ -1,0 +1,83 @@
+"""Convolutional networks for (B, bands, y, x) images in nanomaggies."""
+
+import torch
+from torch import Tensor, nn
+
+from .base import DropoutLinear, Embedding, perceptron
+
+
+class PaperCNN(Embedding):
+    """The three-layer network of Tamargo-Arizmendi 2023, with 20 summaries, on linear pixels."""
+
+    scale: Tensor
+
+    def __init__(self, bands: int, num_pix: int, *, dropout: float = 0.0) -> None:
+        super().__init__(features=20)
+        layers: list[nn.Module] = []
+        for inputs, outputs, padding in [(bands, 8, 2), (8, 16, 1), (16, 32, 1)]:
+            layers += [
+                nn.Conv2d(inputs, outputs, 3, padding=padding),
+                nn.BatchNorm2d(outputs),
+                nn.ReLU(inplace=True),
+                nn.MaxPool2d(2),
+            ]
+        self.convolutions = nn.Sequential(*layers, nn.Flatten())
+        self.summary = DropoutLinear(32 * ((num_pix + 2) // 8) ** 2, self.features, dropout)
+        self.register_buffer("scale", torch.ones(bands, 1, 1))
+
+    def fit_scales(self, inputs: Tensor) -> None:
+        self.scale[:, 0, 0] = inputs.std(dim=(0, 2, 3)).clamp_min(1e-12)
+
+    def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        pixels = (inputs / self.scale).contiguous(memory_format=torch.channels_last)
+        return self.summary(self.convolutions(pixels)), inputs.new_zeros(())
+
+
+class _Residual(nn.Sequential):
+    def forward(self, input: Tensor) -> Tensor:
+        return input + super().forward(input)
+
+
+def _convolution(inputs: int, outputs: int, *, kernel: int = 3, stride: int = 1) -> list[nn.Module]:
+    return [
+        nn.Conv2d(inputs, outputs, kernel, stride, padding=(kernel - 1) // 2, bias=False),
+        nn.BatchNorm2d(outputs),
+        nn.ReLU(inplace=True),
+    ]
+
+
+class ResidualCNN(Embedding):
+    """A strided residual network on asinh pixels.
+
+    It halves the image until 5 pixels or fewer are left a side and then flattens it, because pooling
+    would lose the positions that a lens's centre and radius are read from.
+    """
+
+    softening: Tensor
+
+    def __init__(self, bands: int, num_pix: int, *, width: int = 32, dropout: float = 0.0) -> None:
+        super().__init__(features=4 * width)
+        channels, side = width, num_pix // 2
+        layers = _convolution(bands, channels, kernel=6, stride=2)
+        while side > 5:
+            wider = min(2 * channels, 3 * width)
+            layers += _convolution(channels, wider, stride=2)
+            layers.append(_Residual(*_convolution(wider, wider)))
+            channels, side = wider, (side + 1) // 2
+        self.convolutions = nn.Sequential(*layers)
+        self.flat = DropoutLinear(channels * side**2, 8 * width, dropout)
+        self.summary = perceptron(8 * width, 8 * width, self.features, dropout=dropout, smooth=True)
+        self.register_buffer("softening", torch.ones(bands, 1, 1))
+
+    def fit_scales(self, inputs: Tensor) -> None:
+        # The typical step between neighbouring pixels is the noise, or faint light if there is none.
+        steps = inputs.diff(dim=-1).abs().transpose(0, 1).flatten(1)
+        floor = 1e-2 * steps.mean(dim=1) + 1e-12
+        self.softening[:, 0, 0] = 2 * steps.median(dim=1).values.maximum(floor)
+
+    def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        scaled = inputs / self.softening
+        # asinh, spelt with the vectorised operations: torch's own is several times slower on a CPU.
+        pixels = (scaled.abs() + (scaled.square() + 1).sqrt()).log().copysign(scaled)
+        maps = self.convolutions(pixels.contiguous(memory_format=torch.channels_last))
+        return self.summary(self.flat(maps.permute(0, 2, 3, 1).flatten(1))), inputs.new_zeros(())

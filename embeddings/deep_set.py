@@ -1,0 +1,49 @@
+"""A lean graph network whose answer does not change when the field is rotated or mirrored."""
+
+import torch
+from torch import Tensor, nn
+
+from .base import DropoutLinear, perceptron
+from .graphs import GraphEmbedding, Graphs
+
+# Sums over a sightline's galaxies are brought to order one by this.
+POOLING_SCALE = 1 / 32
+
+
+class DeepSet(GraphEmbedding):
+    """Sums a learnt mass of each galaxy, times learnt functions of its distance.
+
+    This is the form of κ itself in the Born limit (Park et al. 2022, Eq. 40). A perceptron then
+    turns the sums into the summary.
+    """
+
+    rows_per_pass = 128
+
+    def __init__(
+        self, bands: int, *, selection_band: int, width: int = 64, dropout: float = 0.0
+    ) -> None:
+        super().__init__(width, node_inputs=bands + 3)
+        self.selection_band = selection_band
+        self.first = DropoutLinear(bands + 3, width, dropout)
+        self.galaxy = perceptron(width, width, width, dropout=dropout)
+        self.galaxy_head = nn.Linear(width, 4)
+        self.mix = DropoutLinear(width + 2, 2 * width, dropout)
+        self.summary = perceptron(2 * width, 2 * width, width, dropout=dropout, smooth=True)
+
+    def node_inputs(self, graphs: Graphs) -> Tensor:
+        """Three measures of radius, the selection magnitude, and the colours against it."""
+        radius = graphs.radius()
+        magnitude = graphs.magnitudes[:, self.selection_band, None]
+        # A softened colour: logarithmic for good detections, and finite at zero flux.
+        colours = (0.921 * (magnitude - graphs.magnitudes)).exp().add(0.05).log()
+        colours[:, self.selection_band] = magnitude[:, 0]
+        return torch.cat([(radius + 0.5).log(), radius, 1 / (radius + 2), colours], dim=1)
+
+    def forward(self, inputs: Graphs) -> tuple[Tensor, Tensor]:
+        nodes = self.galaxy(self.first(self.node_scale(self.node_inputs(inputs))))
+        sums = POOLING_SCALE * inputs.pool(nodes.relu())
+        pooled = torch.cat([sums.log1p(), self.count_scale(inputs.number_counts())], dim=1)
+        loss = (
+            self.galaxy_loss(self.galaxy_head(nodes), inputs) if self.training else torch.zeros(())
+        )
+        return self.summary(self.mix(pooled[:-1])), loss

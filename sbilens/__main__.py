@@ -1,0 +1,3 @@
+from sbilens.cli import main
+
+main()

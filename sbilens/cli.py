@@ -1,0 +1,207 @@
+"""The command line. Each command calls the Python function of its name."""
+
+import logging
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+import sbilens
+from sbilens.observations.options import ReadOptions
+
+app = typer.Typer(
+    help="Calibrated simulation-based inference for gravitational lensing.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Experiment = Annotated[
+    str, Argument(help="A YAML file, or demo, images-des, images-hst or kappa-lsst.")
+]
+Overrides = Annotated[
+    list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Settings to change.")
+]
+OutputFile = Annotated[Path, Option("--output", "-o", help="The HDF5 file to write.")]
+OutputFolder = Annotated[Path, Option("--output", "-o", help="The folder to write.")]
+Workers = Annotated[
+    str | None,
+    Option(help="A number of processes, by default one per core, or a Dask scheduler's address."),
+]
+Seed = Annotated[int, Option(min=0, max=2**63 - 1)]
+Range = Annotated[tuple[float, float] | None, Option(help="The limits of its hyperprior.")]
+
+Center = Annotated[
+    str | None, Option(help='Catalogs: the field\'s "RA DEC", in degrees or sexagesimal.')
+]
+Pointings = Annotated[Path | None, Option(help="Catalogs: a table of name, ra and dec.")]
+Columns = Annotated[
+    list[str] | None, Option("--column", help="Catalogs: a column's name, as ra=ALPHA.")
+]
+Drop = Annotated[list[str] | None, Option(help='Catalogs: rows to leave out, as "class<0".')]
+PixelScale = Annotated[float | None, Option(help="Images: arcsec per pixel.")]
+ZeroPoint = Annotated[float | None, Option(help="Images: the AB magnitude of a pixel value of 1.")]
+Orientation = Annotated[float | None, Option(help="Images: degrees east of north of the +y axis.")]
+Bands = Annotated[str | None, Option(help="Images: the bands of a file's planes, as g,r,i.")]
+Mask = Annotated[str | None, Option(help="Images: nonzero mask pixels are bad or good; or ignore.")]
+
+
+def _workers(text: str | None) -> int | str | None:
+    return int(text) if text is not None and text.lstrip("-").isdecimal() else text
+
+
+def _read_options(given: dict) -> ReadOptions:
+    """From a command's arguments, which are named as the fields are."""
+    pairs = [text.partition("=") for text in given["columns"] or ()]
+    if not all(name and column for name, _, column in pairs):
+        raise ValueError("--column: write each as name=column, such as ra=ALPHA_J2000.")
+    fields = {name: given[name] for name in ReadOptions.__dataclass_fields__}
+    columns = {name: column for name, _, column in pairs}
+    return ReadOptions(**fields | {"columns": columns, "drop": tuple(given["drop"] or ())})
+
+
+@app.command()
+def run(
+    experiment: Experiment,
+    output: OutputFolder,
+    overrides: Overrides = None,
+    workers: Workers = None,
+) -> None:
+    """Simulate, train, calibrate and report, skipping the stages already done."""
+    sbilens.run(experiment, output, overrides=overrides or (), workers=_workers(workers))
+
+
+@app.command()
+def simulate(
+    config: Annotated[str, Argument(help="An experiment, or a deeplenstronomy YAML.")],
+    output: OutputFile,
+    overrides: Overrides = None,
+    n: Annotated[int | None, Option("-n", help="The number of rows.")] = None,
+    seed: Annotated[int | None, Option(min=0, max=2**63 - 1)] = None,
+    workers: Workers = None,
+    domain: Literal["source", "target"] = "source",
+    test: Annotated[
+        bool, Option("--test", help="Draw a test set, on other lenses or sky.")
+    ] = False,
+) -> None:
+    """Write a labelled set of lens images or sightlines."""
+    sbilens.simulate(
+        config,
+        output,
+        n=n,
+        seed=seed,
+        workers=_workers(workers),
+        domain=domain,
+        test=test,
+        overrides=overrides or (),
+    )
+
+
+@app.command()
+def train(
+    experiment: Experiment,
+    source: Annotated[Path, Option(help="Labelled simulations.")],
+    output: OutputFolder,
+    overrides: Overrides = None,
+    target: Annotated[Path | None, Option(help="Unlabelled data to adapt to.")] = None,
+    center: Center = None,
+    pointings: Pointings = None,
+    columns: Columns = None,
+    drop: Drop = None,
+    pixel_scale: PixelScale = None,
+    zero_point: ZeroPoint = None,
+    orientation: Orientation = None,
+    bands: Bands = None,
+    mask: Mask = None,
+) -> None:
+    """Train a model, adapting it to a target survey if one is given."""
+    options = _read_options(locals())
+    sbilens.train(
+        experiment,
+        source=source,
+        target=target,
+        output=output,
+        overrides=overrides or (),
+        options=options,
+    )
+
+
+@app.command()
+def infer(
+    model: Annotated[Path, Argument(help="A model's folder.")],
+    inputs: Annotated[list[Path], Argument(help="Data sets, images or catalogs.")],
+    output: OutputFile,
+    draws: Annotated[int, Option(help="Per observation.")] = 1000,
+    seed: Seed = 0,
+    pictures: Annotated[
+        bool | None, Option(help="One per real object; by default for up to 100.")
+    ] = None,
+    center: Center = None,
+    pointings: Pointings = None,
+    columns: Columns = None,
+    drop: Drop = None,
+    pixel_scale: PixelScale = None,
+    zero_point: ZeroPoint = None,
+    orientation: Orientation = None,
+    bands: Bands = None,
+    mask: Mask = None,
+) -> None:
+    """Write posteriors, and a CSV table of estimates beside them."""
+    options = _read_options(locals())
+    sbilens.infer(model, inputs, output, draws=draws, seed=seed, options=options, pictures=pictures)
+
+
+@app.command()
+def calibrate(
+    posteriors: Annotated[list[Path], Argument(help="HDF5 or .npz files; several are compared.")],
+    output: OutputFolder,
+    seed: Seed = 0,
+) -> None:
+    """Test posteriors against their truths, and give a verdict."""
+    sbilens.calibrate(posteriors, output, seed=seed)
+
+
+@app.command()
+def population(
+    posteriors: Annotated[Path, Argument(help="An HDF5 or .npz file.")],
+    output: OutputFolder,
+    parameter: Annotated[str | None, Option(help="Needed where there are several.")] = None,
+    family: Literal["gaussian", "gev"] = "gaussian",
+    mu_range: Range = None,
+    sigma_range: Range = None,
+    xi_range: Range = None,
+    sigma_prior: Annotated[str, Option(help="uniform or log-uniform.")] = "uniform",
+    drop_flagged: Annotated[bool, Option("--drop-flagged", help="Leave out outliers too.")] = False,
+) -> None:
+    """Infer the mean and spread of one parameter over all observations."""
+    sbilens.population(**locals())
+
+
+@app.command()
+def init(
+    experiment: Annotated[str, Argument(help="demo, images-des, images-hst or kappa-lsst.")],
+) -> None:
+    """Print a built-in experiment's commented YAML, to edit."""
+    sys.stdout.write(sbilens.init(experiment))
+
+
+class _Messages(logging.Handler):
+    """Writes to whatever standard error is now, which a progress bar replaces while it shows."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        print(prefix + record.getMessage(), file=sys.stderr)
+
+
+def main() -> None:
+    log = logging.getLogger("sbilens")
+    log.handlers, log.propagate = [_Messages()], False
+    log.setLevel(logging.INFO)
+    try:
+        app(prog_name="sbilens")
+    except (ValueError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

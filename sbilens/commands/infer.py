@@ -1,0 +1,86 @@
+"""`sbilens infer`: posteriors of simulated or real observations."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from sbilens import files, summaries
+from sbilens.feeds import Feed
+from sbilens.models.folder import load_model
+from sbilens.models.inputs import read_feed, simulated_kind
+from sbilens.models.model import Model
+from sbilens.observations.options import ReadOptions
+from sbilens.populations.export import check_export_path, write_hierarc
+from sbilens.posteriors import Posteriors
+
+log = logging.getLogger(__name__)
+
+MAX_PICTURES = 100
+
+
+def infer(
+    model: Model | Path | str,
+    inputs: Sequence[Path | str] | Path | str,
+    output: Path | str,
+    *,
+    draws: int = 1000,
+    seed: int = 0,
+    options: ReadOptions | None = None,
+    pictures: bool | None = None,
+) -> Posteriors:
+    """Write posteriors to the HDF5 file `output`, and a table of estimates to `OUTPUT.csv`.
+
+    Real fields also get `OUTPUT.hierarc.json`, and real objects a picture each in `OUTPUT_pictures`:
+    by default if there are at most MAX_PICTURES of them.
+
+    Args:
+        inputs: Simulated data sets, or real images or catalogs as files or folders.
+        options: What the files do not say themselves, such as a field's centre.
+    """
+    output = Path(output)
+    if output.suffix.lower() not in (".h5", ".hdf5"):
+        raise ValueError(f"{output}: posteriors are written as HDF5. End the name in .h5.")
+    table, export = output.with_suffix(".csv"), output.with_suffix(".hierarc.json")
+    files.check_replaceable(output, "posteriors")
+    summaries.check_table_path(table)
+    check_export_path(export)
+    model = model if isinstance(model, Model) else load_model(model)
+    paths = [Path(inputs)] if isinstance(inputs, str | Path) else [Path(path) for path in inputs]
+    feeds = _read(model, paths, options or ReadOptions())
+    posteriors = model.posteriors(feeds, draws=draws, seed=seed)
+    summary = summaries.summarise(posteriors)
+    posteriors.write(output)
+    summaries.write_table(table, posteriors, summary)
+    if summaries.is_reweighted(posteriors):
+        write_hierarc(export, posteriors)
+    else:
+        export.unlink(missing_ok=True)
+    if feeds[0].observed and (len(posteriors) <= MAX_PICTURES if pictures is None else pictures):
+        from sbilens.reports.pictures import write_pictures
+
+        folder = output.with_name(f"{output.stem}_pictures")
+        write_pictures(folder, model.card.instrument, feeds[0], posteriors, summary)
+    flagged = sum(map(bool, posteriors.flags))
+    log.info(
+        "Wrote %s and %s: %d observations, %d flagged.", output, table, len(posteriors), flagged
+    )
+    if model.card.calibration_verdict in ("fail", "uninformative"):
+        log.warning(
+            "This model's verdict on held-out simulations was `%s`.", model.card.calibration_verdict
+        )
+    return posteriors
+
+
+def _read(model: Model, paths: Sequence[Path], options: ReadOptions) -> list:
+    """One feed of real observations, or one for each simulated set."""
+    if not paths:
+        raise ValueError("inputs: give at least one file or folder.")
+    instrument = model.card.instrument
+    if len(paths) == 1 or not all(map(simulated_kind, paths)):
+        return [read_feed(instrument, paths, options, model.parameters)]
+    feeds: list[Feed] = [read_feed(instrument, [path], options, model.parameters) for path in paths]
+    return [
+        replace(feed, names=tuple(f"{path.stem}:{name}" for name in feed.names))
+        for path, feed in zip(paths, feeds, strict=True)
+    ]

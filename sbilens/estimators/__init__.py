@@ -1,0 +1,1 @@
+"""Posterior densities given an embedding."""

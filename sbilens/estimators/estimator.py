@@ -1,0 +1,84 @@
+"""The posterior density over θ: a mixture over dropout members, recalibrated and bounded."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from sbilens.calibration.recalibration import Recalibration
+from sbilens.estimators.densities import build_density
+from sbilens.estimators.support import Support
+
+MOMENT_DRAWS = 256
+
+
+class Estimator(nn.Module):
+    """q(θ | embeddings), for θ of (B, S, D) and K embeddings per observation, (B, K, E)."""
+
+    moment_noise: Tensor
+
+    def __init__(self, name: str, dimensions: int, features: int) -> None:
+        super().__init__()
+        self.support = Support(dimensions)
+        self.density = build_density(name, dimensions, features)
+        self.recalibration: Recalibration | None = None
+        # Fixed, evenly spread draws make a posterior's moments a function of its embeddings alone.
+        points = torch.quasirandom.SobolEngine(dimensions + 1).draw(MOMENT_DRAWS)
+        self.register_buffer("moment_noise", torch.special.ndtri(points + 0.5 / MOMENT_DRAWS))
+
+    def log_prob(self, theta: Tensor, embeddings: Tensor) -> Tensor:
+        """(B, S); the K members are averaged as in Park et al. 2022, Eq. 17."""
+        u, log_slope = self.support.to_unbounded(theta)
+        if self.recalibration:
+            offset, scale = self._correction(self.recalibration, embeddings)
+            u, log_slope = (u - offset) / scale, log_slope - scale.log().sum(dim=-1)
+        members = [self.density.log_prob(u, embedding) for embedding in embeddings.unbind(dim=1)]
+        return torch.stack(members).logsumexp(dim=0) - math.log(len(members)) + log_slope
+
+    def from_noise(self, noise: Tensor, embeddings: Tensor) -> Tensor:
+        """Draws of θ from (B, S, D + 2) standard normal noise; its last column picks the member."""
+        return self._finished(self.unbounded_draws(noise, embeddings), embeddings)
+
+    def unbounded_draws(self, noise: Tensor, embeddings: Tensor) -> Tensor:
+        """Draws of u, before any recalibration."""
+        count = embeddings.shape[1]
+        if count == 1:
+            return self.density.from_noise(noise[..., :-1], embeddings[:, 0])
+        member = (torch.special.ndtr(noise[..., -1]) * count).long().clamp_max(count - 1)
+        # Each member draws only for the slots that chose it, gathered to the front of their rows.
+        u = torch.empty_like(noise[..., :-2])
+        for index, embedding in enumerate(embeddings.unbind(dim=1)):
+            chosen = member == index
+            filled = (
+                torch.arange(int(chosen.sum(dim=1).max()), device=u.device) < chosen.sum(1)[:, None]
+            )
+            if filled.numel():
+                gathered = noise.new_zeros(*filled.shape, noise.shape[-1] - 1)
+                gathered[filled] = noise[chosen][:, :-1]
+                u[chosen] = self.density.from_noise(gathered, embedding)[filled]
+        return u
+
+    def uncertainties(self, embeddings: Tensor) -> tuple[Tensor, Tensor]:
+        """(B, D) aleatoric and epistemic deviations: within members, and between their means."""
+        draws = self._member_draws(embeddings)
+        theta = self._finished(draws.flatten(1, 2), embeddings).view_as(draws)
+        variances, means = torch.var_mean(theta, dim=2)
+        return variances.mean(dim=1).sqrt(), means.std(dim=1, correction=0)
+
+    def _member_draws(self, embeddings: Tensor) -> Tensor:
+        noise = self.moment_noise.expand(len(embeddings), -1, -1)
+        return torch.stack([self.density.from_noise(noise, e) for e in embeddings.unbind(dim=1)], 1)
+
+    def _finished(self, u: Tensor, embeddings: Tensor) -> Tensor:
+        if self.recalibration:
+            offset, scale = self._correction(self.recalibration, embeddings)
+            u = offset + scale * u
+        return self.support.to_bounded(u)
+
+    def _correction(
+        self, recalibration: Recalibration, embeddings: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        draws = self._member_draws(embeddings).flatten(1, 2).detach().cpu()
+        std, mean = torch.std_mean(draws, dim=1, keepdim=True)
+        offset, scale = recalibration.affine(mean.numpy(), std.numpy())
+        return embeddings.new_tensor(offset), embeddings.new_tensor(scale).expand(offset.shape)

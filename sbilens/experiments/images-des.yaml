@@ -1,0 +1,18 @@
+# The study of Tamargo-Arizmendi 2023: five parameters of a lens, learnt from clean simulations and
+# inferred in DES conditions. Any setting can also be changed as key=value on the command line.
+seed: 0
+images:
+  # deeplenstronomy configs, relative to this file or built in. To edit one, save the output of
+  # `sbilens init des_source` beside this file.
+  source: des_source.yaml
+  target: des_target.yaml # its labels are used only to judge the models, and for the ceiling
+  size: 200000 # images in each domain
+  test_size: 2000
+  training:
+    recipe: default # or paper
+    epochs: 12
+  # Further models that `sbilens run` trains and reports side by side. `baselines=null` drops them.
+  baselines:
+    no adaptation: {data: source}
+    paper: {training: {recipe: paper, epochs: 12}}
+    ceiling: {data: target}

@@ -1,0 +1,91 @@
+"""Training settings, and the recipes that fill in those left unset."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Kind = Literal["images", "sightlines"]
+Recipe = Literal["default", "paper", "count", "inverse_distance", "joint"]
+MATCHING_RECIPES = ("count", "inverse_distance", "joint")
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Training(Settings):
+    """The default recipe's values stand here; docs/settings.md explains each."""
+
+    recipe: Recipe = "default"
+    network: Literal["default", "paper"] = "default"
+    estimator: Literal["mixture", "spline", "maf", "gaussian"] = "mixture"
+    width: int = Field(32, ge=4, le=512)
+    dropout: float = Field(0.0, ge=0.0, le=0.5)
+    epochs: int = Field(20, ge=1, le=10_000)
+    patience: int = Field(10, ge=1)
+    batch_size: int = Field(128, ge=8, le=16_384)
+    optimiser: Literal["muon", "adam"] = "muon"
+    learning_rate: float = Field(3e-3, gt=0.0)
+    weight_decay: float = Field(0.05, ge=0.0)
+    schedule: Literal["decay", "plateau", "constant"] = "decay"
+    validation_fraction: float = Field(0.1, gt=0.0, le=0.5)
+    alignment: Literal["none", "mmd", "gaussian_mmd", "coral", "kl"] = "none"
+    alignment_weight: float = Field(1.0, ge=0.0)
+    match_conditions: bool = True
+    symmetries: bool = True
+    recalibrate: bool = True
+    interim_prior: Literal["measured", "nominal"] = "measured"
+    precision: Literal["auto", "single"] = "auto"
+
+    def resolved(self, kind: Kind) -> "Training":
+        """These settings, with the recipe's value for each that was not given."""
+        if kind == "images" and self.recipe in MATCHING_RECIPES:
+            raise ValueError(
+                f"recipe: {self.recipe} matches galaxy counts, so it is for sightlines."
+            )
+        given = self.model_dump(exclude_unset=True)
+        implied = _PAIRINGS.get((kind, given.get("network")), {})
+        if given.get("estimator") == "gaussian":
+            implied = implied | {"dropout": 0.005}
+        return Training(**_RECIPES.get((kind, self.recipe), {}) | implied | given)
+
+
+_AS_PUBLISHED: dict[str, Any] = {
+    "network": "paper",
+    "optimiser": "adam",
+    "match_conditions": False,
+    "symmetries": False,
+    "recalibrate": False,
+}
+_RECIPES: dict[tuple[str, str], dict[str, Any]] = {
+    ("sightlines", "default"): {"width": 64, "epochs": 12},
+    # Tamargo-Arizmendi 2023 adds 0.02 MMD² to a loss summed over the batch; ours is a mean.
+    # The optimiser's settings, which it leaves out, are sbi's defaults.
+    ("images", "paper"): _AS_PUBLISHED
+    | {
+        "estimator": "maf",
+        "alignment": "gaussian_mmd",
+        "alignment_weight": 0.02 / 200,
+        "batch_size": 200,
+        "learning_rate": 5e-4,
+        "weight_decay": 0.0,
+        "schedule": "constant",
+        "patience": 20,
+    },
+    # Park et al. 2022, Section 3.2.2.
+    ("sightlines", "paper"): _AS_PUBLISHED
+    | {
+        "estimator": "gaussian",
+        "width": 50,
+        "dropout": 0.005,
+        "epochs": 118,
+        "batch_size": 1000,
+        "learning_rate": 1e-3,
+        "weight_decay": 1e-4,
+        "schedule": "plateau",
+        "interim_prior": "nominal",
+    },
+}
+_PAIRINGS: dict[tuple[str, Any], dict[str, Any]] = {
+    ("sightlines", "paper"): {"width": 50, "dropout": 0.005},
+}

@@ -1,0 +1,55 @@
+"""Images as the trainer and the models see them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sbilens.feeds import Feed
+from sbilens.images.degradation import Degradation, degrade
+from sbilens.images.symmetries import Symmetry
+from sbilens.seeds import derive_seed
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImageFeed(Feed):
+    """(N, bands, y, x) images in nanomaggies, which may stay on disk.
+
+    Attributes:
+        variances: (N, bands) background variances from noise maps, if there are any.
+        psf_variances: (N, bands) Gaussian variances of the PSFs in pixels², if they are known.
+        preparation: Per band, what is always done to an image, by a draw that it alone decides.
+        degradation: Per band, what is done afresh to each training example.
+        symmetries: The moves from which each training example takes one.
+    """
+
+    images: np.ndarray
+    variances: np.ndarray | None = None
+    psf_variances: np.ndarray | None = None
+    preparation: Sequence[Degradation] = ()
+    degradation: Sequence[Degradation] = ()
+    symmetries: Sequence[Symmetry] = (Symmetry(),)
+
+    def inputs(self, rows: np.ndarray) -> Tensor:
+        images = torch.from_numpy(np.asarray(self.images[rows], np.float32))
+        if not self.preparation:
+            return images
+        return torch.cat(
+            [
+                degrade(one, self.preparation, derive_seed(one.numpy().tobytes()))
+                for one in images.split(1)
+            ]
+        )
+
+    def examples(self, rows: np.ndarray, seed: int) -> tuple[Tensor, np.ndarray]:
+        if self.theta is None:
+            raise ValueError("these images have no labels to train on.")
+        images, theta = self.inputs(rows), self.theta[rows]
+        choices = np.random.default_rng(seed).integers(len(self.symmetries), size=len(rows))
+        for index, move in enumerate(self.symmetries[1:], start=1):
+            moved = np.flatnonzero(choices == index)
+            images[moved] = move.move_images(images[moved])
+            theta[moved] = theta[moved] @ move.matrix(self.parameters)
+        return degrade(images, self.degradation, seed), theta

@@ -1,0 +1,45 @@
+"""Measuring, from unlabelled catalogs, how shallow a target survey is."""
+
+import numpy as np
+from scipy.stats import wasserstein_distance
+
+from sbilens.sightlines.dataset import SightlineData
+from sbilens.simulators.sightlines.photometry import Catalogs, limiting_magnitudes, true_depth
+from sbilens.simulators.sightlines.settings import Survey
+
+MEASURED_ROWS = 300
+DEPTH_STEPS = np.arange(-1.0, 3.01, 0.1)  # magnitudes shallower than the source
+MAX_COLOUR = 4.0  # where non-detections are counted
+
+
+def match_survey(source: SightlineData, survey: Survey, target: Catalogs, seed: int) -> Survey:
+    """`survey`, with the target's depth cut and the errors that give its spread of colours.
+
+    Each band's depth is fitted to the colour against i. The depth of i itself shows in no colour
+    alone, so it moves by the median of the others' moves.
+    """
+    selection = survey.bands.index("i")
+    depth = min(survey.depth, round(float(target.magnitudes[:, selection].max()), 2))
+    limits = limiting_magnitudes(survey)
+    rows = np.linspace(0, len(source) - 1, MEASURED_ROWS).astype(int)
+
+    def shallower(steps: np.ndarray) -> Survey:
+        moved = {
+            band: round(limits[band] - float(step), 2)
+            for band, step in zip(limits, steps, strict=True)
+        }
+        return survey.model_copy(update={"depth": depth, "limiting_magnitudes": moved})
+
+    def colours(catalogs: Catalogs) -> np.ndarray:
+        return (catalogs.magnitudes - catalogs.magnitudes[:, [selection]]).clip(max=MAX_COLOUR).T
+
+    seen = colours(target)
+    trials = [shallower(np.full(len(limits), step)) for step in DEPTH_STEPS]
+    possible = [true_depth(trial) <= true_depth(source.settings.survey) for trial in trials]
+    distances = np.full((len(trials), len(limits)), np.inf)
+    for index in np.flatnonzero(possible):
+        made = colours(source.observe(rows, seed=seed, survey=trials[index]))
+        distances[index] = [wasserstein_distance(*pair) for pair in zip(made, seen, strict=True)]
+    steps = DEPTH_STEPS[distances.argmin(axis=0)]
+    steps[selection] = np.median(np.delete(steps, selection)) if len(steps) > 1 else 0.0
+    return shallower(steps)

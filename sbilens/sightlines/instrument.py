@@ -1,0 +1,107 @@
+"""The catalogs that a model takes, and reading simulated or real ones into that form."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from torch import Tensor
+
+from sbilens.embeddings.base import Embedding
+from sbilens.embeddings.deep_set import DeepSet
+from sbilens.embeddings.graphs import Graphs
+from sbilens.experiments.training import Settings, Training
+from sbilens.feeds import numbered
+from sbilens.observations.options import ReadOptions
+from sbilens.sightlines.dataset import SightlineData
+from sbilens.sightlines.feed import SightlineFeed
+from sbilens.simulators.sightlines.photometry import Catalogs
+from sbilens.simulators.sightlines.settings import SightlineSettings, Survey
+
+LABEL_SETTINGS = ("source_redshift", "lens_redshift", "label_name")
+
+
+class SightlineInstrument(Settings):
+    """`simulation` holds the survey that the model was trained for, and what its κ means."""
+
+    kind: Literal["sightlines"] = "sightlines"
+    simulation: SightlineSettings
+
+    @property
+    def survey(self) -> Survey:
+        return self.simulation.survey
+
+    def build_network(self, settings: Training) -> Embedding:
+        bands = self.survey.bands
+        if settings.network == "paper":
+            from sbilens.embeddings.bayesian_graph import BayesianGraphNetwork
+
+            return BayesianGraphNetwork(len(bands), width=settings.width, dropout=settings.dropout)
+        return DeepSet(
+            len(bands),
+            selection_band=bands.index("i"),
+            width=settings.width,
+            dropout=settings.dropout,
+        )
+
+    def feed(self, observations: Catalogs) -> SightlineFeed:
+        """Catalogs that are already cut to this instrument's survey."""
+        if observations.magnitudes.shape[1:] != (len(self.survey.bands),):
+            raise ValueError(
+                f"magnitudes: the model takes one column for each of {self.survey.bands}."
+            )
+        return SightlineFeed(
+            names=numbered(len(observations)), observe=lambda rows, _: observations.take(rows)
+        )
+
+    def read_simulated(self, path: Path, parameters: Sequence[str] = ()) -> SightlineFeed:
+        """The file's own photometric errors, under this instrument's cuts."""
+        data = SightlineData.read(path)
+        for name in LABEL_SETTINGS:
+            theirs, ours = getattr(data.settings, name), getattr(self.simulation, name)
+            if theirs != ours:
+                raise ValueError(
+                    f"{path}: has {name.removesuffix('_name')} {theirs}, and the model {ours}. "
+                    "Simulate both with the same."
+                )
+        limits = data.settings.survey.limiting_magnitudes
+        survey = self.survey.model_copy(update={"limiting_magnitudes": limits})
+        data.check_survey(survey)
+        return simulated_feed(data, survey)
+
+    def read_observed(self, paths: Sequence[Path], options: ReadOptions) -> SightlineFeed:
+        from sbilens.observations.catalogs import read_fields
+
+        fields = read_fields(paths, self.survey, options)
+        return replace(
+            self.feed(fields.catalogs),
+            names=tuple(fields.names),
+            flags=tuple(fields.flags),
+            # An incomplete field would give a falsely low κ, which is worse than none.
+            unusable=np.array([bool(flag) for flag in fields.flags]),
+            observed=True,
+        )
+
+    def statistics(self, graphs: Graphs) -> dict[str, Tensor]:
+        """Plain measures of each field, whose ranges in training bound what the model knows."""
+        return {"galaxy count": graphs.number_counts()[:-1, 0]}
+
+    def contents(self, graphs: Graphs) -> list[bytes]:
+        """What seeds each field's draws: its magnitudes, in no particular order or precision."""
+        magnitudes = graphs.magnitudes[:, self.survey.bands.index("i")].numpy().round(3)
+        return [
+            np.sort(own).tobytes()
+            for own in np.split(magnitudes, graphs.offsets[1:-1].tolist())[:-1]
+        ]
+
+
+def simulated_feed(data: SightlineData, survey: Survey) -> SightlineFeed:
+    return SightlineFeed(
+        names=numbered(len(data)),
+        theta=data.theta,
+        parameters=("kappa",),
+        groups=data.patch,
+        seed=data.seed,
+        observe=lambda rows, seed: data.observe(rows, seed=seed, survey=survey),
+    )

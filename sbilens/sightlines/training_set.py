@@ -1,0 +1,89 @@
+"""Source sightlines made ready for training, and matched to a target survey."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+
+from sbilens.experiments.experiment import SightlinePart
+from sbilens.experiments.training import Training
+from sbilens.models.inputs import simulated_kind
+from sbilens.observations.options import ReadOptions
+from sbilens.sightlines.condition_matching import MEASURED_ROWS, match_survey
+from sbilens.sightlines.dataset import SightlineData
+from sbilens.sightlines.feed import SightlineFeed
+from sbilens.sightlines.instrument import SightlineInstrument, simulated_feed
+from sbilens.simulators.sightlines.settings import SightlineSettings, Survey
+from sbilens.training.training_set import TrainingSet
+
+log = logging.getLogger(__name__)
+
+
+def sightline_training_set(
+    part: SightlinePart,
+    settings: Training,
+    source: Path,
+    target: Path | None,
+    options: ReadOptions,
+    seed: int,
+) -> TrainingSet:
+    data = SightlineData.read(source)
+    survey = _survey(part.simulation, data)
+    unlabelled = None
+    if target is not None and simulated_kind(target):
+        unlabelled = _simulated_target(target, survey)
+        if settings.match_conditions:
+            catalogs = unlabelled.catalogs(unlabelled.usable_rows()[:MEASURED_ROWS])
+            survey = match_survey(data, survey, catalogs, seed)
+    elif target is not None and settings.match_conditions:
+        from sbilens.observations.catalogs import survey_from_catalog
+
+        measured = survey_from_catalog(target, options)
+        survey = Survey(
+            **survey.model_dump() | measured | {"depth": min(survey.depth, measured["depth"])}
+        )
+    if target is not None and settings.match_conditions:
+        log.info("The source is observed as the target is: %s.", survey)
+    data.check_survey(survey)
+    instrument = SightlineInstrument(simulation=data.settings.model_copy(update={"survey": survey}))
+    if target is not None and unlabelled is None and settings.alignment != "none":
+        unlabelled = instrument.read_observed([target], options)
+    aim = data.settings.kappa
+    return TrainingSet(
+        instrument,
+        simulated_feed(data, survey),
+        np.array([[-np.inf, np.inf]]),
+        target=unlabelled,
+        natural_samples=data.natural_kappa.reshape(-1, 1),
+        nominal_prior=aim and (aim.mean, aim.std),
+    )
+
+
+def _survey(asked: SightlineSettings, data: SightlineData) -> Survey:
+    """The file's survey, changed wherever the experiment departs from the defaults."""
+    changes = asked.model_dump(exclude_defaults=True)
+    for name in changes.keys() - {"survey"}:
+        if getattr(asked, name) != getattr(data.settings, name):
+            raise ValueError(
+                f"{data.path}: was simulated with {name} = {getattr(data.settings, name)}, and the "
+                f"experiment asks for {getattr(asked, name)}. Simulate again with that setting."
+            )
+    fields = data.settings.survey.model_dump() | changes.get("survey", {})
+    limits = {
+        band: m
+        for band, m in (fields["limiting_magnitudes"] or {}).items()
+        if band in fields["bands"]
+    }
+    return Survey(**fields | {"limiting_magnitudes": limits or None})
+
+
+def _simulated_target(path: Path, survey: Survey) -> SightlineFeed:
+    """The target as its own survey sees it, in the source's bands and aperture."""
+    if simulated_kind(path) != "sightlines":
+        raise ValueError(f"{path}: holds images, and the source holds sightlines.")
+    data = SightlineData.read(path)
+    own = data.settings.survey
+    update = {"depth": min(own.depth, survey.depth), "limiting_magnitudes": own.limiting_magnitudes}
+    seen = survey.model_copy(update=update)
+    data.check_survey(seen)
+    return simulated_feed(data, seen).unlabelled()

@@ -1,0 +1,50 @@
+"""Where training runs: the device, its precision, and any peers under torchrun."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, distributed
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """`dtype` is that of the network's layers while training. Densities are always float32."""
+
+    device: torch.device
+    dtype: torch.dtype
+    rank: int = 0
+    processes: int = 1
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype != torch.float32)
+
+    def add_across_processes(self, tensors: Sequence[Tensor]) -> None:
+        if self.processes > 1:
+            flat = torch.cat([tensor.flatten() for tensor in tensors])
+            distributed.all_reduce(flat)
+            for tensor, part in zip(tensors, flat.split([t.numel() for t in tensors]), strict=True):
+                tensor.copy_(part.view(tensor.shape))
+
+
+@contextmanager
+def training_hardware(precision: str) -> Iterator[Hardware]:
+    """A GPU if there is one, and bfloat16 where the processor has it and the settings allow."""
+    if torch.cuda.is_available():
+        device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+        torch.cuda.set_device(device)
+        has_half = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        device = torch.device("cpu")
+        has_half = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    dtype = torch.bfloat16 if has_half and precision == "auto" else torch.float32
+    if not distributed.is_torchelastic_launched():
+        yield Hardware(device, dtype)
+        return
+    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    try:
+        yield Hardware(device, dtype, distributed.get_rank(), distributed.get_world_size())
+    finally:
+        distributed.destroy_process_group()

@@ -1,0 +1,80 @@
+"""Optimisers and their learning-rate schedules."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from sbilens.experiments.training import Training
+
+WARM_UP = 0.03  # of all steps
+PLATEAU_EPOCHS = 5
+
+
+class Muon(torch.optim.Optimizer):
+    """Momentum with each update made orthogonal (Jordan et al. 2024).
+
+    torch's own takes no convolutions, and computes in bfloat16 even on CPUs that must emulate it.
+    Updates are scaled to the size of Adam's, so that one learning rate serves both.
+    """
+
+    def __init__(
+        self, parameters: list[Tensor], *, weight_decay: float, dtype: torch.dtype
+    ) -> None:
+        super().__init__(parameters, {"lr": 0.0, "weight_decay": weight_decay})
+        self.dtype = dtype
+
+    @torch.no_grad()
+    def step(self, closure: Callable[[], Any] | None = None) -> None:  # type: ignore[override]
+        (group,) = self.param_groups
+        for weight in group["params"]:
+            if weight.grad is None:
+                continue
+            if not self.state[weight]:
+                self.state[weight]["momentum"] = torch.zeros_like(weight)
+            momentum = self.state[weight]["momentum"].lerp_(weight.grad, 0.05)
+            update = self._orthogonal(weight.grad.lerp(momentum, 0.95).flatten(1))
+            weight.mul_(1 - group["lr"] * group["weight_decay"])
+            weight.add_(
+                update.reshape(weight.shape), alpha=-0.2 * group["lr"] * max(update.shape) ** 0.5
+            )
+
+    def _orthogonal(self, matrix: Tensor) -> Tensor:
+        """Newton–Schulz steps, which push every singular value towards 1."""
+        if len(matrix) > matrix.shape[1]:
+            return self._orthogonal(matrix.T).T
+        matrix = (matrix / (matrix.norm() + 1e-12)).to(self.dtype)
+        for _ in range(5):
+            gram = matrix @ matrix.T
+            polynomial = gram.addmm(gram, gram, beta=-4.775, alpha=2.0315)
+            matrix = matrix.addmm(polynomial, matrix, beta=3.4445)
+        return matrix
+
+
+def build_optimisers(
+    network: nn.Module, estimator: nn.Module, settings: Training, dtype: torch.dtype
+) -> list[torch.optim.Optimizer]:
+    everything: list[Tensor] = [*network.parameters(), *estimator.parameters()]
+    if settings.optimiser == "adam":
+        return [torch.optim.Adam(everything, weight_decay=settings.weight_decay, fused=True)]
+    matrices: list[Tensor] = [weight for weight in network.parameters() if weight.ndim > 1]
+    taken = set(matrices)
+    others = [weight for weight in everything if weight not in taken]
+    return [
+        Muon(matrices, weight_decay=settings.weight_decay, dtype=dtype),
+        torch.optim.Adam(others, betas=(0.9, 0.99), fused=True),
+    ]
+
+
+def learning_rate(settings: Training, progress: float, validation_losses: Sequence[float]) -> float:
+    """The rate when a fraction `progress` of the steps is done, given each past epoch's loss."""
+    if settings.schedule == "decay":
+        return settings.learning_rate * min(progress / WARM_UP, 1.0, 1.5 * (1 - progress))
+    rate, best, stale = settings.learning_rate, float("inf"), 0
+    if settings.schedule == "plateau":
+        for loss in validation_losses:
+            best, stale = (loss, 0) if loss < best else (best, stale + 1)
+            if stale == PLATEAU_EPOCHS:
+                rate, stale = rate / 2, 0
+    return rate

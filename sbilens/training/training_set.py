@@ -1,0 +1,48 @@
+"""Everything that a model is trained on."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from sbilens.feeds import Feed
+
+if TYPE_CHECKING:
+    from sbilens.models.inputs import Instrument
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """A labelled source, and perhaps an unlabelled target.
+
+    Attributes:
+        bounds: (D, 2) the prior's support, infinite where it is open.
+        natural_samples: (M, 1) the label before any subsampling.
+        nominal_prior: The mean and deviation of the Gaussian that subsampling aimed at.
+    """
+
+    instrument: "Instrument"
+    source: Feed
+    bounds: np.ndarray
+    target: Feed | None = None
+    natural_samples: np.ndarray | None = None
+    nominal_prior: tuple[float, float] | None = None
+
+    @property
+    def theta(self) -> np.ndarray:
+        if self.source.theta is None:
+            raise ValueError("source: has no labels.")
+        return self.source.theta
+
+    def __post_init__(self) -> None:
+        for name, labels, (low, high) in zip(
+            self.source.parameters, self.theta.T, self.bounds, strict=True
+        ):
+            slack = 1e-6 * np.abs(labels)  # labels are stored in single precision
+            if outside := int(np.sum(~((labels + slack >= low) & (labels - slack <= high)))):
+                raise ValueError(
+                    f"source: {outside} labels of {name} are not numbers within its prior, "
+                    f"{low:g} to {high:g}. Correct them, or simulate the set again."
+                )
+            if labels.min() == labels.max():
+                raise ValueError(f"source: {name} never varies. Leave it out of `parameters`.")
