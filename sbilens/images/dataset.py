@@ -56,7 +56,7 @@ class ImageData:
                 fields, supports = _read_file(path, file)
                 parameters = parameter_names(file) if parameters is None else parameters
                 if "theta" not in file and parameters == parameter_names(file):
-                    parameters = ()
+                    parameters = ()  # unlabelled
         drawn = fields.pop("drawn")
         targets = choose_targets(parameters, drawn, fields["fixed"], fields["bands"], origin=path)
         return cls(
@@ -88,11 +88,12 @@ class ImageData:
         images = np.empty((len(chosen), *self.images.shape[1:]), dtype=np.float32)
         for index in np.unique(self.configuration[chosen]):
             mine = self.configuration[chosen] == index
-            values = self._values(chosen[mine])
+            values = self.values(chosen[mine])
             images[mine] = observe(scenes[index], camera, values, rng=rng, kernels=kernels)
         return images
 
-    def _values(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+    def values(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """Every parameter of these rows, fixed or drawn, as (rows, 1) or (rows, bands)."""
         values = {name: np.zeros((len(rows), 1)) + value for name, value in self.fixed.items()}
         return values | {name: v[rows].reshape(len(rows), -1) for name, v in self.drawn.items()}
 

@@ -14,7 +14,7 @@ from .backgrounds import INDEX
 from .conditions import count_rate, observing_conditions
 from .config import ImageConfig
 
-PIXELS_PER_BLOCK = 2**21
+PIXELS_PER_BLOCK = 2**22
 FALLBACK_ROWS = 8
 
 
@@ -85,6 +85,6 @@ def simulate_block(
             drawn[name][mine] = values[name]
         for name, value in observing_conditions(values, camera).items():
             conditions.setdefault(name, np.empty(shape))[mine] = value
-    if not np.isfinite(images).all():
+    if not np.isfinite(images.max()):
         raise ValueError(f"{config.name}: some pixels overflow; narrow its most extreme ranges")
     return ImageBlock(images, owners, drawn, conditions)

@@ -89,9 +89,9 @@ def _deflect_isothermal(
     """Kormann, Schneider & Bartelmann 1994, with θ_E the product-averaged radius."""
     q, eccentricity, cos, sin = c[4:]
     major, minor = _to_frame(c, x, y)
-    scale = (major * q).square_().addcmul_(minor, minor).add_(TINY).rsqrt_().mul_(eccentricity)
-    minor.mul_(scale).clamp_(-1 + 1e-7, 1 - 1e-7)
-    _subtract(major.mul_(scale).atan_(), minor.atanh_(), cos, sin, beta_x, beta_y)
+    scale = (major * q).square_().addcmul_(minor, minor).add_(TINY).sqrt_().div_(eccentricity)
+    minor.div_(scale).clamp_(-1 + 1e-7, 1 - 1e-7)
+    _subtract(major.atan2_(scale), minor.atanh_(), cos, sin, beta_x, beta_y)
 
 
 def _power_law(p: Columns) -> tuple[Deflection, list]:

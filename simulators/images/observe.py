@@ -30,7 +30,7 @@ def observe(
 
             images += torch.from_numpy(draw_with_deeplenstronomy(rest, camera, values))
         if rng is not None and camera.noise:
-            _add_noise(images, observing_conditions(values, camera), rng)
+            add_noise(images, observing_conditions(values, camera), rng)
             for source in scene.noise_sources:
                 counts = rng.poisson(values[source][..., None, None], images.shape)
                 unit = count_rate(values, in_adu=camera.in_adu)[..., None, None]
@@ -38,7 +38,8 @@ def observe(
     return images.numpy()
 
 
-def _add_noise(images: Tensor, conditions: Values, rng: np.random.Generator) -> None:
+def add_noise(images: Tensor, conditions: Values, rng: np.random.Generator) -> None:
+    """Add Gaussian noise in place, at the levels that `observing_conditions` gives."""
     generator = torch.Generator().manual_seed(int(rng.integers(2**32)))
     floor, slope = (
         torch.tensor(value, dtype=torch.float32)[..., None, None]

@@ -13,7 +13,8 @@ from .mass import Lens
 from .pixels import pixel_fluxes
 from .scene import Camera, Profile, Scene, Values, in_band, nanomaggies
 
-PIXELS_PER_BATCH = 400_000  # small enough to stay in cache, large enough to hide Python
+PIXELS_PER_BATCH = 100_000  # small enough to stay in cache, large enough to hide Python
+PIXELS_PER_ADAPTIVE_BATCH = 400_000  # the deeper levels have few cells in each image
 FINE_FACTOR = 3  # sub-pixels per side when blurring comes before binning
 INVISIBLE = 1e-15  # nanomaggies: configs switch a light off with a magnitude of 99 or so
 MIN_MOFFAT_RADIUS = 16  # pixels
@@ -62,7 +63,8 @@ def render(
     ]
     convolve = _convolver(fine, values, kernels, device)
     images = torch.empty(rows, bands, camera.num_pix, camera.num_pix, device=device)
-    step = max(1, PIXELS_PER_BATCH // fine.num_pix**2)
+    pixels = PIXELS_PER_BATCH if camera.supersampling else PIXELS_PER_ADAPTIVE_BATCH
+    step = max(1, pixels // fine.num_pix**2)
     for start in range(0, rows, step):
         batch = slice(start, min(start + step, rows))
         sharp = images.new_zeros(batch.stop - start, bands, fine.num_pix, fine.num_pix)

@@ -1,0 +1,278 @@
+"""Image simulation against deeplenstronomy and caustics, on one core, noise and writing included.
+
+    python scripts/benchmarks/rendering.py peers    # the seed study's 40-pixel images
+    python scripts/benchmarks/rendering.py sizes    # 32, 64 and 128 pixels, and three bands
+    python scripts/benchmarks/rendering.py study    # 400,000 images on two workers, and memory
+
+`--scale 0.1` makes a tenth of the images. Rates are per second of CPU time, except in `study`.
+"""
+
+import argparse
+import contextlib
+import io
+import logging
+import resource
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from importlib.resources import files
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+import yaml
+
+from sbilens.images.dataset import ImageData
+from sbilens.images.simulate import simulate_images
+from sbilens.simulators.documents import read_yaml
+from sbilens.simulators.images.config import ImageConfig, load_config
+
+CONFIGS = Path(str(files("sbilens.experiments"))) / "configs"
+MEDIAN_LIMIT, WORST_LIMIT = 0.5, 3.0  # the largest pixel error, in percent of the peak
+CAUSTICS_PSF_RADIUS = 6  # pixels: only 3σ in median seeing, since caustics pads its grid by this
+MASS, SHEAR = "PLANE_1-OBJECT_1-MASS_PROFILE_1", "PLANE_1-OBJECT_1-SHEAR_PROFILE_1"
+LENS, SOURCE = "PLANE_1-OBJECT_1-LIGHT_PROFILE_1", "PLANE_2-OBJECT_1-LIGHT_PROFILE_1"
+
+
+def document(*, bands: str = "g", vary_lens_light: bool = False, **image: Any) -> dict[str, Any]:
+    content = read_yaml(CONFIGS / "des_target.yaml")
+    content["IMAGE"]["PARAMETERS"] |= image
+    content["SURVEY"]["PARAMETERS"]["BANDS"] = bands
+    if vary_lens_light:  # a shape that never changes is drawn only once, which flatters us
+        lens, source = (galaxy["LIGHT_PROFILE_1"] for galaxy in content["SPECIES"].values())
+        lens["PARAMETERS"]["R_sersic"] = source["PARAMETERS"]["R_sersic"]
+    return content
+
+
+def rate(make: Callable[[int], object], n: float) -> float:
+    """The best of two runs, so that neither side pays for imports."""
+    seconds = []
+    for _ in range(2):
+        start = time.process_time()
+        make(max(int(n), 2))
+        seconds.append(time.process_time() - start)
+    return max(int(n), 2) / min(seconds)
+
+
+def our_rate(content: dict[str, Any], n: float) -> float:
+    return rate(lambda n: simulate_images(load_config(content), "ours.h5", n=n), n)
+
+
+def deeplenstronomy_rate(content: dict[str, Any], n: float) -> float:
+    from deeplenstronomy.deeplenstronomy import make_dataset
+
+    # Its checker wants a mass on every galaxy, and PARAMETERS on every distribution.
+    idle = {"NAME": "SIS", "PARAMETERS": {"theta_E": 1.0}}
+    content["SPECIES"]["GALAXY_2"]["MASS_PROFILE_1"] = idle
+    for value in content["SURVEY"]["PARAMETERS"].values():
+        if isinstance(value, dict):
+            value["DISTRIBUTION"]["PARAMETERS"] = "None"
+
+    def make(n: int) -> None:
+        content["DATASET"]["PARAMETERS"] |= {"SIZE": n, "OUTDIR": "theirs"}
+        Path("theirs.yaml").write_text(yaml.safe_dump(content, sort_keys=False))
+        with contextlib.redirect_stdout(io.StringIO()):
+            make_dataset("theirs.yaml", save_to_disk=True, store_in_memory=False)
+
+    return rate(make, n)
+
+
+def caustics_parameters(config: ImageConfig, values: dict) -> list[Any]:
+    """Tensors (parameters, rows, 1) for the SIE, the shear, the source and the lens light."""
+    import torch
+    from scipy.special import gamma
+
+    def shape(prefix: str) -> list[np.ndarray]:
+        x, y, e1, e2 = (values[f"{prefix}-{key}"] for key in ("center_x", "center_y", "e1", "e2"))
+        q = (1 - np.hypot(e1, e2)) / (1 + np.hypot(e1, e2))
+        return [x, y, q, np.arctan2(e2, e1) / 2 % np.pi]
+
+    def sersic(prefix: str) -> list[np.ndarray]:
+        radius, n, mag = (values[f"{prefix}-{k}"] for k in ("R_sersic", "n_sersic", "magnitude"))
+        k, pixels = 1.9992 * n - 0.3271, radius / config.pixel_scale
+        area = 2 * np.pi * n * np.exp(k) * k ** (-2 * n) * gamma(2 * n) * pixels**2
+        major = radius / np.sqrt(shape(prefix)[2])
+        return [*shape(prefix), n, major, 10 ** (-0.4 * (mag - 22.5)) / area]
+
+    shear = [values[f"{SHEAR}-{key}"] for key in ("ra_0", "dec_0", "gamma1", "gamma2")]
+    groups = [[*shape(MASS), values[f"{MASS}-theta_E"]], shear, sersic(SOURCE), sersic(LENS)]
+    return [torch.tensor(np.array(group)).float() for group in groups]
+
+
+def caustics_simulator(config: ImageConfig, values: dict, order: int, step: int) -> Any:
+    """caustics as it is meant to be used: LensSource under vmap, with each image's own PSF."""
+    import caustics
+    import torch
+
+    cosmology = caustics.FlatLambdaCDM()
+    parts = (caustics.SIE(cosmology), caustics.ExternalShear(cosmology))
+    lens = caustics.SinglePlane(cosmology, parts, z_l=0.5, z_s=2.0)
+    lights = [caustics.Sersic(use_lenstronomy_k=True) for _ in range(2)]
+    radius = CAUSTICS_PSF_RADIUS * order
+    simulator = caustics.LensSource(
+        lens, lights[0], config.pixel_scale, config.num_pix, lens_light=lights[1],
+        upsample_factor=order, psf=None, psf_shape=(2 * radius + 1,) * 2,
+    )  # fmt: skip
+    parameters = torch.cat(caustics_parameters(config, values))[..., 0].T
+    sigma = torch.tensor(values["seeing"] / 2.3548 / config.pixel_scale * order).float()
+    profile = torch.exp(-0.5 * (torch.arange(-radius, radius + 1) / sigma[..., None]) ** 2)
+    images = torch.empty(len(sigma), len(config.bands), config.num_pix, config.num_pix)
+    for start, band in product(range(0, len(sigma), step), range(len(config.bands))):
+        rows = slice(start, start + step)
+        kernels = profile[rows, band, :, None] * profile[rows, band, None, :]
+        inputs = torch.cat([kernels.flatten(1), parameters[rows]], dim=1)
+        images[rows, band] = torch.vmap(simulator)(inputs)
+    return images
+
+
+def caustics_functions(config: ImageConfig, values: dict, order: int, step: int) -> Any:
+    """The most we could get from caustics: its bare functions, then our own blur."""
+    import torch
+    from caustics import func
+
+    from sbilens.simulators.images import psf
+
+    size, scale = config.num_pix, config.pixel_scale
+    axis = (torch.arange(size * order) - (size * order - 1) / 2) * scale / order
+    x, y = (grid.flatten() for grid in torch.meshgrid(axis, axis, indexing="xy"))
+    tensors = caustics_parameters(config, values)
+    blur = torch.tensor(psf.gaussian_weights(values["seeing"] / scale, size)).float()
+    images = torch.empty(len(blur), len(config.bands), size, size)
+    for start in range(0, len(blur), step):
+        mass, shear, source, lens = (tensor[:, start : start + step] for tensor in tensors)
+        ax, ay = func.reduced_deflection_angle_sie(*mass, x, y)
+        sx, sy = func.reduced_deflection_angle_external_shear(*shear, x, y)
+        fine = func.brightness_sersic(
+            *source, x - ax - sx, y - ay - sy, 1.9992 * source[4] - 0.3271
+        )
+        fine += func.brightness_sersic(*lens, x, y, 1.9992 * lens[4] - 0.3271)
+        sharp = fine.view(-1, 1, size * order, size * order)
+        sharp = torch.nn.functional.avg_pool2d(sharp, order) if order > 1 else sharp
+        images[start : start + step] = psf.blur_separable(sharp, blur[start : start + step])
+    return images
+
+
+def caustics_rates(config: ImageConfig, order: int, n: float) -> dict[str, float]:
+    """Each way of using it, at the best of three batch sizes, with our fast noise."""
+    from sbilens.simulators.images.conditions import observing_conditions
+    from sbilens.simulators.images.observe import add_noise
+
+    def make(draw: Callable, pixels: int, n: int) -> None:
+        rng = np.random.default_rng(0)
+        values = config.configurations[0].prior.draw(np.arange(n), rng)
+        images = draw(config, values, order, max(1, pixels // (config.num_pix * order) ** 2))
+        add_noise(images, observing_conditions(values, config.camera), rng)
+        with h5py.File("caustics.h5", "w") as file:
+            file["images"] = images.numpy()
+
+    ways = {"caustics": caustics_simulator, "its functions with our blur": caustics_functions}
+    return {
+        f"{name}, upsampled {order}": max(rate(partial(make, draw, 2**p), n) for p in (16, 18, 20))
+        for name, draw in ways.items()
+    }
+
+
+def lenstronomy_images(config: ImageConfig, values: dict) -> np.ndarray:
+    """The reference: 15 × 15 samples a pixel, binned and then blurred, as lenstronomy does."""
+    from lenstronomy.SimulationAPI.sim_api import SimAPI
+
+    scene, images = config.configurations[0].scene, []
+    parts = (scene.masses, scene.lens_lights, scene.source_lights)
+    keys = ("lens_model_list", "lens_light_model_list", "source_light_model_list")
+    model = {key: [p.name for p in part] for key, part in zip(keys, parts, strict=True)}
+    for row, seeing in enumerate(values["seeing"][:, 0]):
+        mass, lens, source = (
+            [{key: column[row] for key, column in p.columns(values).items()} for p in part]
+            for part in parts
+        )
+        band = {"exposure_time": 1, "magnitude_zero_point": 22.5, "background_noise": 1}
+        band |= {"pixel_scale": config.pixel_scale, "seeing": seeing}
+        simulator = SimAPI(config.num_pix, band, model)
+        lens, source, _ = simulator.magnitude2amplitude(lens, source)
+        drawer = simulator.image_model_class({"supersampling_factor": 15})
+        images.append(drawer.image(mass, source, lens))
+    return np.array(images)
+
+
+def cheapest_accurate_caustics(config: ImageConfig, n: float) -> int:
+    """The least upsampling within the limits. Its `quad_level` is no better on these cusps."""
+    data = ImageData.read(simulate_images(config, "lenses.h5", n=max(int(n), 10)))
+    values = data.values(np.arange(len(data)))
+    truth = lenstronomy_images(config, values)
+
+    def is_accurate(name: str, images: Any) -> bool:
+        errors = 100 * np.abs(np.asarray(images)[:, 0] - truth).max((1, 2)) / truth.max((1, 2))
+        print(f"  {name}: error {np.median(errors):.2f}% median, {errors.max():.2f}% worst")
+        return np.median(errors) <= MEDIAN_LIMIT and errors.max() <= WORST_LIMIT
+
+    is_accurate("sbilens", data.rerender(slice(None)))
+    for order in range(2, 16):
+        if is_accurate(
+            f"caustics, upsampled {order}", caustics_functions(config, values, order, 4)
+        ):
+            return order
+    raise SystemExit("caustics never reached the accuracy")
+
+
+def compare(title: str, ours: float, theirs: dict[str, float]) -> None:
+    print(f"{title}: {ours:,.0f}/s")
+    for name, other in theirs.items():
+        print(f"  {ours / other:.1f} times {name} ({other:,.0f}/s)")
+
+
+def contest(title: str, order: int | None, scale: float, **settings: Any) -> None:
+    content = document(**settings)
+    config = load_config(content)
+    n = 3e7 * scale / config.num_pix**2
+    ours, theirs = our_rate(content, n), {}
+    theirs["deeplenstronomy"] = deeplenstronomy_rate(content, 300 * scale)
+    compare(title, ours, theirs | (caustics_rates(config, order, n / 100) if order else {}))
+    coarse = our_rate(document(**settings, supersampling_factor=1), n)
+    compare(f"{title}, supersampling off", coarse, caustics_rates(config, 1, n / 4))
+
+
+def peers(scale: float) -> None:
+    print("Accuracy against lenstronomy at supersampling 15")
+    order = cheapest_accurate_caustics(load_config(document()), 200 * scale)
+    contest("The seed study's prior", order, scale)
+    contest("Lens light that varies in shape", order, scale, vary_lens_light=True)
+
+
+def sizes(scale: float) -> None:
+    for size, bands in ((32, "g"), (64, "g"), (128, "g"), (40, "g,r,i")):
+        contest(f"{size} pixels, bands {bands}", None, scale, numPix=size, bands=bands)
+
+
+def study(scale: float) -> None:
+    """Peak memory is the main process's plus twice the largest worker's."""
+    from loky import get_reusable_executor
+
+    for n in (int(20_000 * scale), int(200_000 * scale)):
+        start = time.perf_counter()
+        for role in ("source", "target"):
+            config = load_config(CONFIGS / f"des_{role}.yaml")
+            simulate_images(config, f"{role}.h5", n=n, workers=2, role=role)
+        seconds = time.perf_counter() - start
+        get_reusable_executor(reuse=True).shutdown()  # type: ignore[arg-type]
+        main, worker = (
+            resource.getrusage(who).ru_maxrss / 2**20
+            for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
+        )
+        print(f"{2 * n:,} images: {seconds:.1f} s, {main + 2 * worker:.2f} GiB")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("part", choices=["peers", "sizes", "study"])
+    parser.add_argument("--scale", type=float, default=1.0)
+    arguments = parser.parse_args()
+    logging.disable(logging.WARNING)
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        if arguments.part != "study":
+            import torch
+
+            torch.set_num_threads(1)
+        {"peers": peers, "sizes": sizes, "study": study}[arguments.part](arguments.scale)
