@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 from scipy import special
@@ -158,7 +159,7 @@ def correlation_checks(
     level = FALSE_ALARMS["correlation"] / (2 * len(products))
     margin = _margin(error, level)
     checks = []
-    for index, (i, j) in enumerate(zip(*np.triu_indices(len(names), 1), strict=True)):
+    for index, (i, j) in enumerate(combinations(range(len(names)), 2)):
         pair = f"{names[i]} and {names[j]}"
         actual, claimed = joint.error_correlation[i, j], joint.draw_correlation[i, j]
         size, spread = actual - claimed, error * (1 - actual**2)

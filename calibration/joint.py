@@ -13,7 +13,7 @@ class JointRanks:
 
     Attributes:
         ellipsoid: (N,) ranks of the Mahalanobis distance from the posterior's centre.
-        products: (N, pairs) ranks of θᵢθⱼ about that centre, in the order of `np.triu_indices`.
+        products: (N, pairs) ranks of θᵢθⱼ about that centre, in the order of `combinations`.
         alignments: The same for |θᵢθⱼ| / (θᵢ² + θⱼ²), which sees a correlation even if its sign
             changes from one observation to the next.
         error_correlation: (D, D) correlation of the actual errors.

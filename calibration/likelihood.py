@@ -82,7 +82,8 @@ def binned_recovery(
     scores: LikelihoodScores, truth: np.ndarray, *, bins: int = 17
 ) -> list[dict[str, float]]:
     """Eq. 25 to 30 in even bins of the truth, as in the paper's Figures 4 and 5 and Table 3."""
-    edges = np.linspace(*np.quantile(truth, [0.01, 0.99]), min(bins, len(truth) // 20 + 1) + 1)
+    first, last = np.quantile(truth, [0.01, 0.99])
+    edges = np.linspace(first, last, min(bins, len(truth) // 20 + 1) + 1)
     table = []
     for low, high in pairwise(edges):
         rows = (low <= truth) & (truth < high) & (scores.sigma > 0)

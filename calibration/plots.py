@@ -1,6 +1,7 @@
 """The figures of a calibration report. Each takes runs by name, and shows them side by side."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ Runs = Mapping[str, Judgement]
 MOST_POINTS = 300
 CORNER_PARAMETERS = 6
 JOINT_STYLES = {"TARP": "--", "ellipsoids": ":"}
+_FILL: dict[str, Any] = {"color": BAND, "linewidth": 0}
 
 
 def rank_histograms(runs: Runs) -> Figure:
@@ -125,7 +127,7 @@ def binned_calibration(runs: Runs) -> Figure:
                 size[error > 1] = np.nan  # such a bin's truths are all beyond their draws
                 if kind == "width":
                     size, error = np.exp(-size), np.exp(-size) * error
-                style = _line(names.index(name)) | {"linewidth": 0.8}
+                style = _line(names.index(name), 0.8)
                 _bars(axes, x, size, error, **style)
                 axes.plot(x, size, "o-", markersize=2.5, **style)
             centres = np.arange(len(keys)) * (BINS + 1) + (BINS - 1) / 2
@@ -149,7 +151,7 @@ def corner(
     padding = np.where(padding > 0, padding, np.maximum(np.abs(truth), 1))
     edges = np.linspace(reach.min(axis=0) - padding, reach.max(axis=0) + padding, 41).T
     centres = (edges[:, 1:] + edges[:, :-1]) / 2
-    for row, column in zip(*np.tril_indices(count), strict=True):
+    for column, row in combinations_with_replacement(range(count), 2):
         last = row == count - 1
         axes = panels.add(row * count + column, x=names[column], y=names[row])
         for number, run in draws.items():
@@ -160,7 +162,7 @@ def corner(
                 mass = _smoothed(run[:, [row, column]], edges[[row, column]])
                 ordered = np.sort(mass, axis=None)
                 levels = ordered[np.searchsorted(ordered.cumsum() / ordered.sum(), [0.05, 0.32])]
-                style = {"colors": colour(number), "linewidths": [0.7, 1.2]}
+                style: dict[str, Any] = {"colors": colour(number), "linewidths": [0.7, 1.2]}
                 axes.contour(centres[column], centres[row], mass, np.unique(levels), **style)
         if row == column:
             axes.plot([truth[row]] * 2, [0, 1.1], color="black", linewidth=0.8)
@@ -170,15 +172,12 @@ def corner(
             xlim=edges[column, [0, -1]], ylim=(0, 1.1) if row == column else edges[row, [0, -1]]
         )
         for axis, shown in ((axes.xaxis, last), (axes.yaxis, column == 0 and row > 0)):
-            axis.set_visible(bool(shown))
+            axis.set_visible(shown)
     return panels.finish([Line2D([], [], **_line(number)) for number in draws])
 
 
-_FILL: dict = {"color": BAND, "linewidth": 0}
-
-
-def _line(number: int) -> dict:
-    return {"color": colour(number), "linewidth": 1.2}
+def _line(number: int, width: float = 1.2) -> dict[str, Any]:
+    return {"color": colour(number), "linewidth": width}
 
 
 def _handles(count: int) -> list[Line2D]:

@@ -53,8 +53,8 @@ def calibration_sections(runs: Runs, *, prefix: str = "") -> list[Section]:
             first.judgement.names,
         )
         caption = (
-            f"The posterior of the first observation ({first.example_name}). Contours hold 68% and "
-            "95% of the draws, and the truth is black."
+            f"The posterior of the first observation ({first.example_name}), with the truth in "
+            "black. Any contours hold 68% and 95% of the draws."
         )
         accuracy.append(Plot(f"corner_{number + 1}" if number else "corner", figure, caption))
     parts = {
