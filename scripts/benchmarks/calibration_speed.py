@@ -41,7 +41,7 @@ def compare_speed(folder: Path, *, count: int, draws: int, training: int) -> Non
 
     data = ImageData.read(folder / "test.h5")
     theta, images, prior = (
-        torch.as_tensor(array, dtype=torch.float32)
+        torch.tensor(array, dtype=torch.float32)
         for array in (data.theta, data.images, posteriors.prior_samples)
     )
     prior = prior[torch.randint(len(prior), (count,))]
