@@ -109,7 +109,7 @@ def _open_cone(settings: SightlineSettings, seed: int, role: Role) -> Iterator[L
     else:
         from sbilens.simulators.sightlines.external import open_external_cone
 
-        with open_external_cone(settings, seed=seed, role=role) as cone:
+        with open_external_cone(settings, settings.light_cone, seed=seed, role=role) as cone:
             yield cone
 
 

@@ -126,6 +126,7 @@ def cut_catalogs(
     pairs = KDTree(np.column_stack([x, y])).sparse_distance_matrix(
         tree, settings.survey.aperture, output_type="ndarray"
     )
+    pairs = pairs[pairs["v"] > 0]  # leave out the source on which a sightline ends
     # The order must not tell redshifts or halos apart, since an observer's would not.
     order = np.argsort(1000.0 * pairs["i"] + galaxies.magnitudes[pairs["j"], BANDS.index("i")])
     sightline, members = pairs["i"][order], pairs["j"][order]

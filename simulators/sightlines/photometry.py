@@ -158,7 +158,7 @@ def observe(
 
 
 @numba.njit(cache=True, inline="always")
-def _scramble(counter: np.uint64) -> np.uint64:
+def scramble(counter: np.uint64) -> np.uint64:
     """The SplitMix64 output for this counter: random bits without a generator's state."""
     bits = counter * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -183,7 +183,7 @@ def _observe(
     out_offsets, kept, magnitudes = out
     count = 0
     for k, row in enumerate(rows):
-        stream = _scramble(seed + np.uint64(row))
+        stream = scramble(seed + np.uint64(row))
         for galaxy in range(offsets[row], offsets[row + 1]):
             if not inner_squared <= x[galaxy] ** 2 + y[galaxy] ** 2 <= outer_squared:
                 continue
@@ -192,7 +192,7 @@ def _observe(
                 true = true_magnitudes[galaxy, bands[band, 0]]
                 faint = np.exp(_LN_FLUX_PER_MAG * (true - terms[band, 1]))
                 sigma = np.sqrt(terms[band, 2] + faint * (terms[band, 3] + faint * terms[band, 4]))
-                bits = _scramble(counter + np.uint64(bands[band, 1]))
+                bits = scramble(counter + np.uint64(bands[band, 1]))
                 normal = normals[bits >> np.uint64(64 - _NORMAL_BITS)]
                 flux = max(np.float32(1) + _LN_FLUX_PER_MAG * sigma * normal, np.float32(1e-20))
                 observed = true - np.log(flux) / _LN_FLUX_PER_MAG

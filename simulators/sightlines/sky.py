@@ -115,6 +115,10 @@ class BuiltInPatch:
         )
         return galaxies._replace(x=_wrap(galaxies.x), y=_wrap(galaxies.y))
 
+    def all_galaxies(self) -> Galaxies:
+        centres = CELL * np.indices((GRID, GRID)).reshape(2, -1) + self._shift[:, None] + CELL / 2
+        return self.galaxies(*centres)
+
     def coordinates(self, x: np.ndarray, y: np.ndarray) -> dict[str, np.ndarray]:
         return {"patch_x": x, "patch_y": y}
 

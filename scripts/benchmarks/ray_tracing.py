@@ -1,0 +1,51 @@
+"""Calibrated sightlines per CPU second on 500-halo cones, against lenstronomy.
+
+Both sides go from masses, redshifts and concentrations to κ, γ and the mean of Eq. 42.
+"""
+
+import argparse
+import time
+
+import numpy as np
+
+from sbilens.simulators.sightlines import checks
+from sbilens.simulators.sightlines.background import tabulate_background
+from sbilens.simulators.sightlines.raytrace import nfw_lenses
+from sbilens.simulators.sightlines.settings import Cosmology
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--cones", type=int, default=20_000)
+parser.add_argument("--peer-cones", type=int, default=10)
+parser.add_argument("--placements", type=int, default=20, help="lenstronomy's draws for Eq. 42")
+args = parser.parse_args()
+
+rng, background = np.random.default_rng(0), tabulate_background(Cosmology())
+cones = [checks.random_cone(rng) for _ in range(args.cones)]
+# Neither side pays for compilation.
+checks.trace_cone(nfw_lenses(*cones[0], background), background)
+checks.lenstronomy_lensing(*checks.lenstronomy_model(cones[0], background.cosmology))
+
+start = time.process_time()
+traced = [checks.trace_cone(nfw_lenses(*cone, background), background) for cone in cones]
+ours = (time.process_time() - start) / len(cones)
+
+rendering = calibration = miss = 0.0
+for cone, (rendered, _) in zip(cones[: args.peer_cones], traced, strict=False):
+    start = time.process_time()
+    model, kwargs = checks.lenstronomy_model(cone, background.cosmology)
+    miss = max(miss, np.abs(checks.lenstronomy_lensing(model, kwargs) - rendered[[0, 3, 4]]).max())
+    middle = time.process_time()
+    for _ in range(args.placements):
+        moved = checks.random_cone(rng)
+        for halo, x, y in zip(kwargs, moved.x, moved.y, strict=True):
+            halo.update(center_x=x, center_y=y)
+        checks.lenstronomy_lensing(model, kwargs)
+    rendering += (middle - start) / args.peer_cones
+    calibration += (time.process_time() - middle) / args.peer_cones
+
+print(f"sbilens, calibrated: {1 / ours:,.0f} sightlines/s; largest difference {miss:.1e}")
+for name, seconds in (
+    ("uncalibrated", rendering),
+    (f"{args.placements} placements", rendering + calibration),
+):
+    print(f"lenstronomy, {name}: {1 / seconds:.2f} sightlines/s; ratio {seconds / ours:,.0f}")
