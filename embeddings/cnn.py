@@ -80,4 +80,7 @@ class ResidualCNN(Embedding):
         # asinh, spelt with the vectorised operations: torch's own is several times slower on a CPU.
         pixels = (scaled.abs() + (scaled.square() + 1).sqrt()).log().copysign(scaled)
         maps = self.convolutions(pixels.contiguous(memory_format=torch.channels_last))
-        return self.summary(self.flat(maps.permute(0, 2, 3, 1).flatten(1))), inputs.new_zeros(())
+        flat = self.flat(maps.permute(0, 2, 3, 1).flatten(1))
+        # Half precision is coarser than the posteriors of bright lenses.
+        with torch.autocast(flat.device.type, enabled=False):
+            return self.summary(flat.float()), inputs.new_zeros(())

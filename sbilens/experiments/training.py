@@ -44,10 +44,13 @@ class Training(Settings):
                 f"recipe: {self.recipe} matches galaxy counts, so it is for sightlines."
             )
         given = self.model_dump(exclude_unset=True)
-        implied = _PAIRINGS.get((kind, given.get("network")), {})
+        implied = _PAIRINGS.get((kind, given.get("network", "default")), {})
         if given.get("estimator") == "gaussian":
             implied = implied | {"dropout": 0.005}
-        return Training(**_RECIPES.get((kind, self.recipe), {}) | implied | given)
+        if given.get("optimiser") == "adam":
+            # Adam's decay is a term of the loss, and Muon's default would swamp the rest.
+            implied = implied | {"weight_decay": 0.0}
+        return Training(**implied | _RECIPES.get((kind, self.recipe), {}) | given)
 
 
 _AS_PUBLISHED: dict[str, Any] = {
@@ -58,7 +61,7 @@ _AS_PUBLISHED: dict[str, Any] = {
     "recalibrate": False,
 }
 _RECIPES: dict[tuple[str, str], dict[str, Any]] = {
-    ("sightlines", "default"): {"width": 64, "epochs": 12},
+    ("sightlines", "default"): {"epochs": 12},
     # Tamargo-Arizmendi 2023 adds 0.02 MMD² to a loss summed over the batch; ours is a mean.
     # The optimiser's settings, which it leaves out, are sbi's defaults.
     ("images", "paper"): _AS_PUBLISHED
@@ -87,5 +90,6 @@ _RECIPES: dict[tuple[str, str], dict[str, Any]] = {
     },
 }
 _PAIRINGS: dict[tuple[str, Any], dict[str, Any]] = {
+    ("sightlines", "default"): {"width": 64},
     ("sightlines", "paper"): {"width": 50, "dropout": 0.005},
 }

@@ -8,13 +8,12 @@ import torch
 from torch import Tensor
 
 from sbilens.calibration.recalibration import Recalibration
-from sbilens.commands.calibrate import assess
+from sbilens.calibration.verdict import judge
 from sbilens.embeddings.alignment import shift_p_value
 from sbilens.feeds import Feed, batches
 from sbilens.models import outliers
 from sbilens.models.model import ROWS_PER_PASS
 from sbilens.models.neural import NeuralModel
-from sbilens.posteriors import Posteriors
 from sbilens.seeds import derive_seed
 from sbilens.training.training_set import TrainingSet
 
@@ -53,13 +52,12 @@ def finish(model: NeuralModel, data: TrainingSet, rows: np.ndarray, held_out: np
             draws.numpy(), truth.numpy()
         )
     samples = _in_parts(model.estimator.from_noise, noise[:judged], embeddings[:judged])
-    checked = Posteriors(
+    card.calibration_verdict = judge(
         samples.numpy(),
-        card.parameters,
-        truth=theta[:judged].numpy(),
+        theta[:judged].numpy(),
         prior_samples=data.theta[rows[:20_000]],
-    )
-    card.calibration_verdict = assess(checked).verdict
+        rng=np.random.default_rng(card.seed),
+    ).verdict
 
     if card.training.interim_prior == "measured":
         passes = MARGINAL_PASSES[card.instrument.kind] // members

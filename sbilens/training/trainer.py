@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 MIN_ROWS = 50
 MAX_VALIDATION_ROWS = 8000
 GRADIENT_CLIP = 5.0
+SETTLING_START = 0.75  # of all steps
 
 
 def split_rows(feed: Feed, fraction: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -89,9 +90,9 @@ class Trainer:
                 order = np.random.default_rng(derive_seed(self.seed, "order", epoch)).permutation(
                     rows
                 )
-                self.net.train()
                 for step, batch in enumerate(np.array_split(order, steps), start=epoch * steps):
                     progress = (step + 0.5) / (steps * self.settings.epochs)
+                    self._set_mode(progress)
                     total += self._step(batch, step, learning_rate(self.settings, progress, losses))
                     advance(f"epoch {epoch + 1}" + (f", loss {losses[-1]:.3f}" if losses else ""))
                 loss = self._finite(self.validation_loss(validation_rows))
@@ -110,6 +111,12 @@ class Trainer:
     def _finished(self, losses: list[float]) -> bool:
         stale = len(losses) - 1 - int(np.argmin(losses)) if losses else 0
         return len(losses) >= self.settings.epochs or stale >= self.settings.patience
+
+    def _set_mode(self, progress: float) -> None:
+        """Batch statistics add noise that a density would learn as width, so training ends without."""
+        settled = self.settings.schedule == "decay" and progress > SETTLING_START
+        for module in self.net.modules():
+            module.training = not (settled and isinstance(module, nn.BatchNorm2d))
 
     def _step(self, batch: np.ndarray, step: int, rate: float) -> float:
         hardware = self.hardware

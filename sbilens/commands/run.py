@@ -1,0 +1,79 @@
+"""`sbilens run`: an experiment from simulation to report."""
+
+import json
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from sbilens import files
+from sbilens.calibration.verdict import worst
+from sbilens.experiments.experiment import Experiment, SightlinePart
+from sbilens.experiments.loading import load_experiment
+from sbilens.models.folder import check_model_folder
+from sbilens.reports.page import Section, Verdict, check_report_folder, write_report
+from sbilens.shards import Workers, available_cores
+from sbilens.studies.images import image_study
+from sbilens.studies.sightlines import sightline_study
+from sbilens.studies.stages import Stages
+from sbilens.studies.study import Study
+
+log = logging.getLogger(__name__)
+
+
+def run(
+    experiment: Experiment | Path | str,
+    output: Path | str,
+    *,
+    overrides: Sequence[str] = (),
+    workers: Workers | None = None,
+) -> dict[str, Any]:
+    """Leave `model`, `report.html` and `metrics.json` in the folder `output`; return the metrics.
+
+    With both kinds of observation the models are `model/images` and `model/sightlines`. Data sets,
+    models and posteriors that were already made with the same settings are kept.
+    """
+    settings, output = load_experiment(experiment, overrides), Path(output)
+    check_report_folder(output)
+    stages = Stages(output)
+    studies = [
+        Study(
+            part,
+            settings.seed,
+            stages,
+            output / "model" / part.kind if len(settings.parts) > 1 else output / "model",
+            available_cores() if workers is None else workers,
+        )
+        for part in settings.parts
+    ]
+    for study in studies:
+        check_model_folder(study.model_folder)
+    sections, metrics = [], {}
+    with files.locked_folder(output):
+        for study in studies:
+            part = study.part
+            own, metrics[part.kind] = (
+                sightline_study(study, part)
+                if isinstance(part, SightlinePart)
+                else image_study(study)
+            )
+            sections += own
+        summary = Section(
+            "Summary",
+            [
+                Verdict(own["verdict"], f"Calibration of the {own['main']} model for {kind}.")
+                for kind, own in metrics.items()
+            ],
+        )
+        verdict = worst(own["verdict"] for own in metrics.values())
+        metrics = {
+            "verdict": verdict,
+            **metrics,
+            "experiment": settings.model_dump(mode="json", exclude_unset=True),
+        }
+        title = (
+            "sbilens" if isinstance(experiment, Experiment) else f"sbilens: {Path(experiment).stem}"
+        )
+        page = write_report(output, title, [summary, *sections], metrics)
+    log.info("Wrote %s. Calibration: %s.", page, verdict)
+    return json.loads(files.to_json(metrics))

@@ -1,0 +1,1 @@
+"""What `sbilens run` does for each kind of observation."""

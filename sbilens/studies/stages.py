@@ -1,0 +1,54 @@
+"""The stages of a run: each makes some paths, and is skipped if they are already what it would make."""
+
+import json
+import logging
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import sbilens
+from sbilens import files
+from sbilens.seeds import derive_seed
+
+log = logging.getLogger(__name__)
+
+LEDGER = "stages.json"
+
+
+class Stages:
+    """The ledger ties each stage's settings and inputs to the files that it left.
+
+    Files that have changed since, by anyone's hand, no longer match it and are made again.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self._path = folder, folder / LEDGER
+        self._ledger: dict[str, Any] = {"generator": "sbilens", "stages": {}}
+        if self._path.exists():
+            if not self._path.read_bytes().startswith(b'{\n "generator": "sbilens"'):
+                raise files.foreign_output(self._path, "a list of stages")
+            self._ledger = json.loads(self._path.read_bytes())
+
+    def do(
+        self,
+        name: str,
+        make: Callable[[], object],
+        *,
+        outputs: Sequence[Path],
+        inputs: Sequence[Path],
+        settings: Any,
+    ) -> None:
+        def fingerprint() -> str:
+            stamps = [files.stamp(path) for path in (*inputs, *outputs)]
+            return f"{derive_seed(sbilens.__version__, files.to_json(settings), stamps):x}"
+
+        if self._ledger["stages"].get(name, {}).get("fingerprint") == fingerprint():
+            log.info("%s: already done.", name)
+            return
+        log.info("%s …", name)
+        start = time.perf_counter()
+        make()
+        seconds = round(time.perf_counter() - start, 1)
+        self._ledger["stages"][name] = {"fingerprint": fingerprint(), "seconds": seconds}
+        files.write_text(self._path, files.to_json(self._ledger, indent=1) + "\n")

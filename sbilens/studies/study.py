@@ -1,0 +1,118 @@
+"""The stages that a study of either kind goes through: data sets, models and their posteriors."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from sbilens.commands.calibrate import Assessment, assess
+from sbilens.commands.infer import infer
+from sbilens.commands.simulate import simulate_part
+from sbilens.commands.train import train_part
+from sbilens.experiments.experiment import Baseline, Domain, ImagePart, Part
+from sbilens.experiments.training import Training
+from sbilens.posteriors import Posteriors
+from sbilens.shards import Workers
+from sbilens.studies.stages import Stages
+
+
+@dataclass
+class Study:
+    """One part of an experiment. `models` maps names to folders, the main model's first."""
+
+    part: Part
+    seed: int
+    stages: Stages
+    model_folder: Path
+    workers: Workers
+    models: dict[str, Path] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.domains: list[Domain] = (
+            ["source"] if self.part.target is None else ["source", "target"]
+        )
+        self.main = self.part.training.recipe + (" adapted" if self.part.target is not None else "")
+        if self.main in self.part.baselines:
+            raise ValueError(f"baselines: {self.main!r} is the main model's name. Choose another.")
+        # Mistakes in any config or recipe are found before the first stage starts.
+        self._configs = {domain: self._described(domain) for domain in self.domains}
+        for baseline in (Baseline(), *self.part.baselines.values()):
+            baseline.settings(self.part.training).resolved(self.part.kind)
+
+    def _described(self, domain: Domain) -> Any:
+        if isinstance(self.part, ImagePart):
+            return [self.part.config(domain).resolved, self.part.parameters]
+        return self.part.config(domain).model_dump(mode="json")
+
+    def path(self, group: str, name: str) -> Path:
+        return self.stages.folder / group / self.part.kind / name
+
+    def external_files(self) -> list[Path]:
+        """Light cones on disk, on which the data sets depend."""
+        if isinstance(self.part, ImagePart) or self.part.simulation.light_cone is None:
+            return []
+        patterns = self.part.simulation.light_cone.files
+        return [
+            path for pattern in patterns for path in sorted(Path("/").glob(pattern.lstrip("/")))
+        ]
+
+    def data(self, domain: Domain, *, test: bool = False) -> Path:
+        name = f"{domain}_test" if test else domain
+        path = self.path("data", f"{name}.h5")
+        self.stages.do(
+            f"Simulating {self.part.kind}, {name.replace('_', ' ')}",
+            lambda: simulate_part(
+                self.part, path, seed=self.seed, workers=self.workers, domain=domain, test=test
+            ),
+            outputs=[path],
+            inputs=self.external_files(),
+            settings=[self._configs[domain], self.part.rows(domain, test), self.seed],
+        )
+        return path
+
+    def train_all(self) -> None:
+        """Baselines that differ from the main model only by having a target are left out without one."""
+        sets = {domain: self.data(domain) for domain in self.domains}
+        for name, baseline in {self.main: Baseline(), **self.part.baselines}.items():
+            settings = baseline.settings(self.part.training)
+            if "target" not in sets and (
+                baseline.data == "target" or (name != self.main and settings == self.part.training)
+            ):
+                continue
+            self.models[name] = (
+                self.model_folder if name == self.main else self.path("baselines", name)
+            )
+            source = sets["target" if baseline.data == "target" else "source"]
+            target = sets.get("target") if baseline.data == "both" else None
+            if baseline.data != "both":
+                settings = Training(
+                    **settings.model_dump(exclude_unset=True) | {"alignment": "none"}
+                )
+            self._train(name, settings, source, target)
+
+    def _train(self, name: str, settings: Training, source: Path, target: Path | None) -> None:
+        part = self.part
+        if not isinstance(part, ImagePart):
+            # Each file was simulated for its own survey, which is the one to train for.
+            part = type(part)()
+        self.stages.do(
+            f"Training on {self.part.kind}, {name}",
+            lambda: train_part(part, settings, source, target, self.models[name], self.seed),
+            outputs=[self.models[name]],
+            inputs=[source, target] if target else [source],
+            settings=[settings.resolved(part.kind).model_dump(), self.seed],
+        )
+
+    def assess_all(self, test: Path) -> dict[str, Assessment]:
+        """Every model's calibration on one test set."""
+        return {name: assess(self._posteriors(name, test), seed=self.seed) for name in self.models}
+
+    def _posteriors(self, name: str, test: Path) -> Posteriors:
+        path = self.path("posteriors", f"{name}, {test.stem}.h5")
+        self.stages.do(
+            f"Inferring {self.part.kind}, {name} on {test.stem.replace('_', ' ')}",
+            lambda: infer(self.models[name], test, path, seed=self.seed),
+            outputs=[path],
+            inputs=[self.models[name], test],
+            settings=self.seed,
+        )
+        return Posteriors.read(path)
