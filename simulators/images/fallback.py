@@ -21,6 +21,9 @@ SUPERSAMPLING = 8  # even, so that no sample lands on the cusp of a centred gala
 POINT_SUPERSAMPLING = 5
 SEARCH_STEP = 0.02  # arcsec between the rays that look for a point's images
 MAX_SEARCH_RAYS = 400  # per side
+SOLVER_PRECISION = 1e-7  # arcsec in the source plane
+PAIR_MAGNIFICATION = 10
+MAX_MAGNIFICATION = 1e6
 PLANES = ("output_lens_plane", "output_source_plane", "output_point_source_plane")
 
 Part = tuple[str, dict[str, Any]]
@@ -115,13 +118,25 @@ def _images(
     names, arguments = (list(part) for part in zip(*masses, strict=True))
     cosmology = FlatLambdaCDM(**scene.cosmology)
     model = LensModel(names, z_lens=redshifts[0], z_source=redshifts[1], cosmo=cosmology)
+
+    def search(window: float, step: float, x0: float, y0: float) -> list[Point]:
+        found = LensEquationSolver(model).image_position_from_source(
+            x, y, arguments, min_distance=step, search_window=window, x_center=x0, y_center=y0,
+            arrival_time_sort=False, precision_limit=SOLVER_PRECISION,
+        )  # fmt: skip
+        return list(zip(*found, np.abs(model.magnification(*found, arguments)), strict=True))
+
     window = 1.25 * camera.num_pix * camera.pixel_scale
     step = max(SEARCH_STEP, window / MAX_SEARCH_RAYS)
-    found = LensEquationSolver(model).image_position_from_source(
-        x, y, arguments, min_distance=step, search_window=window, arrival_time_sort=False
-    )
-    magnification = np.abs(model.magnification(*found, arguments))
-    return [point for point in zip(*found, magnification, strict=True) if point[2] > 0]
+    images = search(window, step, 0, 0)
+    if not all(mu < MAX_MAGNIFICATION for *_, mu in images):
+        raise ValueError("a point lies exactly behind a round lens, so its flux is infinite")
+    # A bright image may be one of a merging pair, too close together for the first search.
+    for x0, y0, _ in [image for image in images if image[2] > PAIR_MAGNIFICATION]:
+        for image in search(8 * step, step / 20, x0, y0):
+            if all(np.hypot(image[0] - x1, image[1] - y1) > step / 20 for x1, y1, _ in images):
+                images.append(image)
+    return [image for image in images if image[2] > 0]
 
 
 def _instrument(camera: Camera, seeing: float, extended: bool) -> dict[str, Any]:

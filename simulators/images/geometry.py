@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from .builder import PriorBuilder
 from .fields import Block
+from .profiles import profile_parameters
 from .rules import Reference
 from .scene import Profile, Scene
 from .species import FOREGROUND, SpeciesReader
@@ -157,7 +158,8 @@ def _host(
         return None
     for other, name in builder.places.items():
         if name == host and other.startswith(plane + "-"):
-            light = species[host].block("LIGHT_PROFILE_1").block("PARAMETERS")
-            light.get("center_x"), light.get("center_y")
+            light = species[host].block("LIGHT_PROFILE_1")
+            if "center_x" not in profile_parameters(light, is_light=True):
+                raise point.error("HOST", f"{light.path} has no centre; choose another profile")
             return other
     raise point.error("HOST", f"{host} is not in {where}.{plane}; put it in the same plane")

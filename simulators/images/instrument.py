@@ -9,6 +9,7 @@ import numpy as np
 from .builder import PriorBuilder
 from .fields import Block
 from .inputs import Inputs
+from .prior import SMALLEST
 from .rules import Constant, Derived, Index, Lookup, Reference
 from .scene import Camera
 
@@ -17,6 +18,7 @@ MAX_FINE_PIXELS = 4096
 MAX_BANDS = 32
 MAX_PSF_BYTES = 16 * 2**20
 MAX_PSF_SIDE = 255
+MAX_SEEING_PIXELS = 200
 
 PSF_KEYS = {
     "GAUSSIAN": ("seeing",),
@@ -123,6 +125,8 @@ def read_conditions(
         seeing = Derived(np.multiply, (Lookup("psf_index", fwhm), Reference("psf_stretch")))
         builder.set("seeing", seeing, origin)
         optional.append("psf_stretch")
+    elif "seeing" in required:
+        builder.prior.domains["seeing"] = (SMALLEST, MAX_SEEING_PIXELS * camera.pixel_scale)
     for key in dict.fromkeys([*required, *(key for key in optional if key in settings)]):
         builder.read("", *settings.at(key))
 

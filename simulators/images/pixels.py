@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import product
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -73,7 +74,7 @@ def _by_image(coefficients: Tensor) -> Tensor:
 
 def _grid(light: Sersic, size: int, scale: float) -> tuple[Tensor, Tensor]:
     """Pixel centres, (rows, size²)."""
-    axis = ((torch.arange(size, dtype=torch.float64) - (size - 1) / 2) * scale).to(light.width)
+    axis = light.width.new_tensor((np.arange(size) - (size - 1) / 2) * scale)
     rows = len(light.width)
     return axis.repeat(size).expand(rows, -1), axis.repeat_interleave(size).expand(rows, -1)
 

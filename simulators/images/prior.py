@@ -10,7 +10,8 @@ from .cosmology import MAX_REDSHIFT
 from .rules import Draws, Rule, Supports
 from .scene import Values
 
-_ABOVE_ZERO = (1e-12, np.inf)
+SMALLEST = 1e-12
+_ABOVE_ZERO = (SMALLEST, np.inf)
 _ZERO_OR_MORE = (0.0, np.inf)
 DOMAINS = {
     "theta_E": _ZERO_OR_MORE,
@@ -22,7 +23,6 @@ DOMAINS = {
     "magnitude": (-30.0, np.inf),
     "REDSHIFT": (0.0, MAX_REDSHIFT),
     "mean": (0.0, 1e15),
-    "seeing": (1e-12, 100.0),
     "moffat_beta": (1.0, 1000.0),
     "psf_stretch": (0.25, 4.0),
     "exposure_time": _ABOVE_ZERO,
@@ -114,5 +114,5 @@ class Prior:
 
 
 def _span(least: float, most: float) -> str:
-    start = "above 0" if least == _ABOVE_ZERO[0] else f"at least {least:g}"
+    start = "above 0" if least == SMALLEST else f"at least {least:g}"
     return start if most == np.inf else f"{start} and at most {most:g}"

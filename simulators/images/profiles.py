@@ -40,10 +40,11 @@ def _lenstronomy_parameters(name: str, is_light: bool) -> dict[str, Any]:
             function = model.func_list[0].derivatives
     except Exception as error:  # each profile fails in its own way when it lacks something
         raise ValueError(f"lenstronomy cannot set up {name} ({error}); choose another") from None
-    return {
-        "magnitude" if key == "amp" and is_light else key: (
-            None if parameter.default is parameter.empty or key == "amp" else OPTIONAL
-        )
-        for key, parameter in list(inspect.signature(function).parameters.items())[2:]
-        if parameter.kind is parameter.POSITIONAL_OR_KEYWORD
-    }
+    parameters: dict[str, Any] = {}
+    for key, parameter in list(inspect.signature(function).parameters.items())[2:]:  # after x, y
+        if is_light and key == "amp":
+            parameters["magnitude"] = None
+        elif parameter.kind is parameter.POSITIONAL_OR_KEYWORD:
+            optional = 0.0 if key in ("center_x", "center_y") else OPTIONAL
+            parameters[key] = None if parameter.default is parameter.empty else optional
+    return parameters

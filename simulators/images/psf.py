@@ -11,6 +11,7 @@ from torch import Tensor
 
 FWHM_PER_SIGMA = 2 * np.sqrt(2 * np.log(2))
 TRUNCATION = 5  # standard deviations, as in lenstronomy
+TILE = 24  # pixels
 
 
 def gaussian_weights(fwhm: np.ndarray, size: int) -> np.ndarray:
@@ -33,13 +34,23 @@ def blur_separable(images: Tensor, weights: Tensor) -> Tensor:
     matrix = weights.unfold(-1, size, 1).flip(-2).contiguous()
     beyond = weights[..., :size].cumsum(-1)
     matrix[..., 0], matrix[..., -1] = beyond.flip(-1), beyond
-    return matrix @ images @ matrix.transpose(-1, -2)
+    reach = int(weights.flatten(0, -2).amax(0).count_nonzero()) // 2
+    if size < 2 * (TILE + reach):
+        return matrix @ images @ matrix.mT
+    # In a large image most of the matrix is zero, so only its diagonal band is multiplied.
+    for _ in range(2):
+        tiles = []
+        for start in range(0, size, TILE):
+            near = slice(max(start - reach, 0), start + TILE + reach)
+            tiles.append(matrix[..., start : start + TILE, near] @ images[..., near, :])
+        images = torch.cat(tiles, dim=-2).mT
+    return images
 
 
 def moffat_kernels(fwhm: Tensor, beta: Tensor, radius: int) -> Tensor:
     """(1 + r²/α²)^−β out to `radius` pixels, for FWHMs in pixels."""
     alpha_squared = fwhm**2 / (4 * (2 ** (1 / beta) - 1))
-    offsets = torch.arange(-radius, radius + 1).to(fwhm) ** 2
+    offsets = torch.arange(-radius, radius + 1, device=fwhm.device) ** 2
     ratio = (offsets[:, None] + offsets) / alpha_squared[..., None, None]
     return _normalised(ratio.log1p_().mul_(-beta[..., None, None]).exp_())
 
@@ -48,13 +59,14 @@ def stretched_kernels(kernels: Tensor, stretch: Tensor) -> Tensor:
     """Square kernels (rows, bands, k, k) widened about their middle by `stretch` (rows, bands)."""
     side = kernels.shape[-1]
     radius = int(np.ceil(stretch.max().item() * (side + 3) / 2))  # the cubic reaches two pixels
-    offsets = torch.arange(-radius, radius + 1).to(kernels) / stretch[..., None]
-    distance = (offsets[..., None] - (torch.arange(side).to(kernels) - (side - 1) / 2)).abs()
+    offsets = torch.arange(-radius, radius + 1, device=kernels.device) / stretch[..., None]
+    samples = torch.arange(side, device=kernels.device) - (side - 1) / 2
+    distance = (offsets[..., None] - samples).abs()
     # Keys' cubic, which returns the kernel itself when nothing is stretched.
     near = (1.5 * distance - 2.5) * distance**2 + 1
     far = ((-0.5 * distance + 2.5) * distance - 4) * distance + 2
     matrix = torch.where(distance <= 1, near, far * (distance < 2))
-    return _normalised(matrix @ kernels @ matrix.transpose(-1, -2))
+    return _normalised(matrix @ kernels @ matrix.mT)
 
 
 def blur(images: Tensor, kernels: Tensor) -> Tensor:

@@ -64,7 +64,8 @@ def render(
     convolve = _convolver(fine, values, kernels, device)
     images = torch.empty(rows, bands, camera.num_pix, camera.num_pix, device=device)
     pixels = PIXELS_PER_BATCH if camera.supersampling else PIXELS_PER_ADAPTIVE_BATCH
-    step = max(1, pixels // fine.num_pix**2)
+    kernel_side = 0 if kernels is None else int(kernels.shape[-1] * values["psf_stretch"].max())
+    step = max(1, pixels // max(fine.num_pix, kernel_side) ** 2)
     for start in range(0, rows, step):
         batch = slice(start, min(start + step, rows))
         sharp = images.new_zeros(batch.stop - start, bands, fine.num_pix, fine.num_pix)
