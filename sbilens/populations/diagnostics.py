@@ -20,7 +20,7 @@ def numerical_errors(likelihood: Likelihood, pairs: Sequence[np.ndarray]) -> dic
     error ε in the difference of their ln L moves the peak by ε / 2 standard deviations. The log of
     a noisy sum is also too low by half its variance, and that bias is counted too.
     """
-    covariances = likelihood.draw_covariances(np.concatenate(pairs))
+    covariances, modes = likelihood.errors(np.concatenate(pairs))
 
     def variance(signs: np.ndarray) -> np.ndarray:
         # The log of a very noisy term varies less than the term does.
@@ -30,7 +30,7 @@ def numerical_errors(likelihood: Likelihood, pairs: Sequence[np.ndarray]) -> dic
     totals = variance(each)
     bias = (totals[1::2] - totals[::2]) / 2
     from_draws = (variance(each[1::2] - each[::2]) + bias**2) / 4
-    from_prior = np.array([likelihood.prior_variance(pair) for pair in pairs]) / 4
+    from_prior = np.sum((modes[1::2] - modes[::2]) ** 2, axis=1) / 4
     return {
         "log_likelihood_variance": float(totals.mean()),
         "distinct_draws": likelihood.draws and float(np.median(likelihood.draws.distinct)),
@@ -102,6 +102,11 @@ def warnings(metrics: Mapping[str, Any], grid: Hyperposterior) -> list[str]:
         (
             rows["without_estimate"] > 0,
             f"Observations left out for having no estimate: {rows['without_estimate']}.",
+        ),
+        (
+            rows["beyond_reach"] > 0,
+            "Observations so far from the rest that the fit ignores them: "
+            f"{rows['beyond_reach']}. The family does not describe them.",
         ),
         (
             rows["flagged_dropped"] > 0,

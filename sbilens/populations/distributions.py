@@ -140,7 +140,7 @@ def _knots(values: np.ndarray) -> np.ndarray:
 def _fit_counts(
     counts: np.ndarray, log_widths: np.ndarray, design: np.ndarray, roughness: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Penalised Poisson regression, at the stiffness of highest (Laplace) evidence.
+    """Penalised Poisson regression, one step looser than its (Laplace) evidence prefers.
 
     Returns the expected counts and the precision matrix of the spline's coefficients.
     """
@@ -163,4 +163,6 @@ def _fit_counts(
             + (len(roughness) * np.log(stiffness) - np.linalg.slogdet(precision)[1]) / 2
         )
         fits.append((evidence, expected, precision))
-    return max(fits, key=lambda fit: fit[0])[1:]
+    # The best fit rounds off sharp shoulders. A looser one trades that bias for counted noise.
+    best = int(np.argmax([evidence for evidence, _, _ in fits]))
+    return fits[min(best + 1, len(fits) - 1)][1:]

@@ -42,18 +42,16 @@ class SmoothedDraws:
     distinct: np.ndarray
     hessians: np.ndarray
 
-    def covariances(self, weights: np.ndarray) -> np.ndarray:
-        """The Monte Carlo covariances (N, H, H) of ln(masses · weights), for weights (H, K)."""
-        found = []
-        for rows in blocks(len(self.masses), _FEATURES * self.masses.shape[1]):
-            masses, hessians = self.masses[rows].astype(float), self.hessians[rows]
-            relative = weights / (masses @ weights.T)[:, :, None]
-            _, raw = covariance(masses, relative, relative)
-            _, response = covariance(masses, _features(_standard_scores(masses)), relative)
-            spline = np.isfinite(hessians[:, 0, 0])
-            raw[spline] = response[spline].mT @ np.linalg.solve(hessians[spline], response[spline])
-            found.append(raw / self.distinct[rows, None, None])
-        return np.concatenate(found)
+    def smoothed(self, functions: np.ndarray, rows: slice) -> np.ndarray:
+        """The part of centred functions (rows, H, K) that each row's spline can follow."""
+        masses, hessians = self.masses[rows].astype(float), self.hessians[rows]
+        spline = np.isfinite(hessians[:, 0, 0])
+        features = _features(_standard_scores(masses[spline]))
+        means, response = covariance(masses[spline], features, functions[spline])
+        coefficients = np.linalg.solve(hessians[spline], response)
+        smoothed = functions.copy()
+        smoothed[spline] = coefficients.mT @ (features - means[:, :, None])
+        return smoothed
 
 
 def smooth_draws(draws: np.ndarray, edges: np.ndarray, log_prior: np.ndarray) -> SmoothedDraws:
@@ -61,34 +59,33 @@ def smooth_draws(draws: np.ndarray, edges: np.ndarray, log_prior: np.ndarray) ->
     masses = np.empty((len(draws), len(log_prior)), dtype=np.float32)
     distinct, hessians = np.empty(len(draws)), np.empty((len(draws), _FEATURES, _FEATURES))
     for rows in blocks(len(draws), max(draws.shape[1], _FEATURES * len(edges))):
-        distinct[rows] = _count_distinct(draws[rows])
-        histograms = _histograms(draws[rows], edges)
+        ordered = np.empty(draws[rows].shape, dtype=np.float32)  # which sorts twice as fast
+        np.subtract(draws[rows], edges[0], out=ordered)
+        ordered.sort(axis=1)
+        distinct[rows] = _count_distinct(ordered)
+        histograms = _histograms(ordered, (edges - edges[0]).astype(np.float32))
         masses[rows], hessians[rows] = _smooth(histograms, distinct[rows], log_prior)
     return SmoothedDraws(masses, distinct, hessians)
 
 
-def _count_distinct(draws: np.ndarray) -> np.ndarray:
-    """S² / Σ multiplicity²: repeating a draw, as count matching does, adds nothing."""
-    count, size = draws.shape
-    ordered = np.sort(draws, axis=1)
-    first = np.ones(draws.shape, dtype=bool)
-    first[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
-    starts = np.flatnonzero(first)
-    repeats = np.diff(starts, append=draws.size)
-    return size**2 / np.add.reduceat(repeats**2, np.searchsorted(starts, np.arange(count) * size))
+def _count_distinct(ordered: np.ndarray) -> np.ndarray:
+    """S² / Σ multiplicity², of sorted rows: a repeated draw, as in count matching, adds nothing."""
+    count, size = ordered.shape
+    repeated = np.zeros(ordered.shape, dtype=bool)
+    np.equal(ordered[:, 1:], ordered[:, :-1], out=repeated[:, 1:])
+    places = np.flatnonzero(repeated)
+    starts = np.flatnonzero(np.diff(places, prepend=-1) > 1)
+    repeats = np.diff(starts, append=len(places))
+    return size**2 / (size + np.bincount(places[starts] // size, repeats * (repeats + 1), count))
 
 
-def _histograms(draws: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    size = len(edges) - 1
-    position = (draws - edges[0]) * (size / (edges[-1] - edges[0])) + 1
-    cells = np.clip(position, 0, size + 1, out=position).astype(np.intp)
-    cells += np.arange(len(draws))[:, None] * (size + 2)
-    counts = np.bincount(cells.ravel(), minlength=len(draws) * (size + 2)).reshape(len(draws), -1)
-    inside = counts[:, 1:-1]
+def _histograms(ordered: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    below = np.array([row.searchsorted(edges) for row in ordered])
+    counts = np.diff(below)
     # A posterior wholly beyond an edge still says on which side it lies.
-    beyond = ~inside.any(axis=1)
-    inside[beyond, 0], inside[beyond, -1] = counts[beyond, 0], counts[beyond, -1]
-    return inside / inside.sum(axis=1, keepdims=True)
+    beyond = ~counts.any(axis=1)
+    counts[beyond, 0], counts[beyond, -1] = below[beyond, 0], ordered.shape[1] - below[beyond, -1]
+    return _normalised(counts)
 
 
 def _standard_scores(masses: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from sbilens.populations.distributions import centres, moments, quantiles
 LEVELS = {"p2_5": 0.025, "p16": 0.16, "median": 0.5, "p84": 0.84, "p95": 0.95, "p97_5": 0.975}
 
 _DEPTH = 12.0  # the grid holds all that is within this of the peak, in ln density
-_SEARCH_CELLS = {"mu": 13, "sigma": 13, "xi": 7}
+_SEARCH_CELLS = {"mu": 13, "sigma": 13, "xi": 9}
 _FINAL_CELLS = {"mu": 33, "sigma": 33, "xi": 13}
 _MAX_ZOOMS = 40
 
@@ -46,13 +46,16 @@ class Hyperposterior:
         return {**dict(zip(LEVELS, values, strict=True)), "mean": float(mean), "std": float(std)}
 
     def one_sigma_pair(self, name: str) -> np.ndarray:
-        """The two points (2, axes) one standard deviation either way, along any degeneracy."""
-        points, weights = self.points, self.probability.ravel()
-        axis = list(self.edges).index(name)
-        covariance = np.cov(points.T, aweights=weights, bias=True)[axis]
-        offset = covariance / np.sqrt(covariance[axis])
-        pair = weights @ points + np.outer([-1, 1], offset)
-        return np.clip(pair, points.min(axis=0), points.max(axis=0))
+        """The points (2, axes) at one axis's 16th and 84th percentiles, along any degeneracy."""
+        pair = []
+        for value in quantiles(self.edges[name], self.marginal(name), [0.16, 0.84]):
+            cell = np.searchsorted(self.edges[name], value) - 1
+            part = self.probability.take([cell], axis=list(self.edges).index(name))
+            given = Hyperposterior(
+                {**self.edges, name: np.array([value, value])}, part / part.sum()
+            )
+            pair.append([given.summary(axis)["median"] for axis in self.edges])
+        return np.array(pair)
 
     def spread_points(self, count: int) -> np.ndarray:
         """Equally probable points (count, axes), by systematic resampling."""
@@ -102,8 +105,8 @@ class _View:
     def edges(self, cells: int) -> np.ndarray:
         """Even near the centre and logarithmic far away, for the long tails of small samples."""
         centre, scale = np.clip(self.centre, self.low, self.high), 2 * self.width
-        ends = np.arcsinh((np.array([self.low, self.high]) - centre) / scale)
-        edges = centre + scale * np.sinh(np.linspace(*ends, cells + 1))
+        low, high = np.arcsinh((np.array([self.low, self.high]) - centre) / scale)
+        edges = centre + scale * np.sinh(np.linspace(low, high, cells + 1))
         edges[[0, -1]] = self.low, self.high
         return edges
 
@@ -119,9 +122,14 @@ def _next_view(
         low, runs_off = max(limits[0], low - np.ptp(edges) / 2), True
     if profile[-1] > -0.7 * _DEPTH and high < limits[1]:
         high, runs_off = min(limits[1], high + np.ptp(edges) / 2), True
-    lower, centre, upper = quantiles(edges, masses, [0.16, 0.5, 0.84])
-    resolved = masses.max() < 6 / len(masses) and masses.max() < 0.5
-    return _View(low, high, centre, (upper - lower) / 2), bool(resolved and not runs_off)
+    lower, upper = quantiles(edges, masses, [0.16, 0.84])
+    density = masses / np.diff(edges)
+    resolved = masses.max() < min(10 / len(masses), 0.6)
+    # A small sample's peak is much sharper than its quantiles suggest.
+    width = min((upper - lower) / 2, 0.4 / density.max())
+    return _View(low, high, centres(edges)[density.argmax()], width), bool(
+        resolved and not runs_off
+    )
 
 
 def _points(edges: Mapping[str, np.ndarray]) -> np.ndarray:

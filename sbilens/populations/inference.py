@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sbilens.populations import diagnostics
-from sbilens.populations.distributions import Distribution, moments
+from sbilens.populations.distributions import Distribution
 from sbilens.populations.draws import blocks
 from sbilens.populations.families import FAMILIES, bounded_masses, unbounded_masses
 from sbilens.populations.hyperposterior import Hyperposterior, Range, fit_grid
@@ -59,7 +59,7 @@ def infer_population(
         family: `gaussian` or `gev`. In both, μ and σ are the mean and standard deviation.
         mu_range: Limits of the flat hyperprior on μ; by default the interim prior's support.
         sigma_range: Limits on σ; by default 0 and a third of that support.
-        sigma_prior: `uniform`, or `log_uniform` as in the paper.
+        sigma_prior: `uniform` or `log_uniform`.
         xi_range: Limits of the flat hyperprior on the GEV's shape, in scipy's sign.
         drop_flagged: Leave out flagged rows that have an estimate. This selects on the data, so
             it suits only objects known not to belong to the population.
@@ -77,12 +77,18 @@ def infer_population(
             f"`samples` has under {MIN_DISTINCT_DRAWS} distinct draws per observation. "
             "Give (observations, draws, parameters), with several hundred draws or more."
         )
+    if likelihood.bulk[1] < likelihood.step:
+        raise ValueError(
+            f"the posteriors lie within about {likelihood.bulk[1]:.2g} of each other, which cells "
+            f"of {likelihood.step:.2g} cannot resolve. Remove any far outliers, or leave out "
+            "`grid` and the densities to use the draws."
+        )
     limits = _limits(likelihood, family, sigma_prior, ranges)
 
     grid = _fit(likelihood, limits, sigma_prior, widening=1.0)
     pairs = [_masses(likelihood, grid.one_sigma_pair(name)) for name in ("mu", "sigma")]
     errors = diagnostics.numerical_errors(likelihood, pairs)
-    if errors["widening"] > 1:
+    if errors["widening"] > 1.01:
         grid = _fit(likelihood, limits, sigma_prior, errors["widening"])
     average = _masses(likelihood, grid.spread_points(256)).mean(axis=0)
     if not average.any():
@@ -106,6 +112,7 @@ def infer_population(
         "observations": {
             "used": int(used.sum()),
             "without_estimate": int((~estimated).sum()),
+            "beyond_reach": likelihood.count_beyond_reach(average),
             "flagged_kept": int((flagged & used).sum()),
             "flagged_dropped": int((flagged & ~used).sum()),
             "flagged_pull": diagnostics.pull(likelihood, pairs, flagged[used]),
@@ -194,8 +201,6 @@ def _fit(
         log_prior = -np.log(points[:, 1]) if sigma_prior == "log_uniform" else 0
         return np.concatenate(values) / widening**2 + log_prior
 
-    stacked = likelihood.masses.mean(axis=0, dtype=float)
-    mean, spread = map(float, moments(likelihood.window_edges, stacked))
-    spread = max(spread, likelihood.step)
-    guesses = {"mu": (mean, spread / 4), "sigma": (spread / 2, spread / 4), "xi": (0.0, 1.0)}
+    centre, spread = likelihood.bulk
+    guesses = {"mu": (centre, spread / 4), "sigma": (spread / 2, spread / 4), "xi": (0.0, 1.0)}
     return fit_grid(log_density, limits, guesses)

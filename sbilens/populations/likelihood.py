@@ -8,9 +8,11 @@ from sbilens.populations.distributions import (
     Distribution,
     centres,
     estimate_distribution,
+    quantiles,
     rebin,
 )
 from sbilens.populations.draws import SmoothedDraws, blocks, smooth_draws
+from sbilens.populations.tilting import covariance
 from sbilens.posteriors import Posteriors
 
 _LEAST_WEIGHT = 1e-100
@@ -76,21 +78,40 @@ class Likelihood:
             axis=0,
         )
 
-    def prior_variance(self, pair: np.ndarray) -> float:
-        """The variance of the difference in ln L between two populations (2, K) that comes from
-        estimating the prior from samples."""
-        if self.prior.errors is None:
-            return 0.0
-        members = (1 / self.terms(pair)).T @ self.masses * self.weights(pair)
-        errors = rebin(self.prior.edges, self.prior.errors, self._pooled_edges)
-        relative = (errors / self._pooled_prior[:, None])[self._pool_of]
-        return float(np.sum(((members[1] - members[0]) @ relative) ** 2))
+    def count_beyond_reach(self, population: np.ndarray) -> int:
+        """The rows so far from a population (K,) that they have lost all say in it."""
+        return int(np.sum(self.terms(population[None]) < 2 * _LEAST_WEIGHT))
 
-    def draw_covariances(self, populations: np.ndarray) -> np.ndarray:
-        """The Monte Carlo covariances (N, H, H) of each row's ln L, for populations (H, K)."""
-        if self.draws is None:
-            return np.zeros((1, len(populations), len(populations)))
-        return self.draws.covariances(self.weights(populations))
+    @cached_property
+    def bulk(self) -> tuple[float, float]:
+        """The median and robust width of all the posteriors together."""
+        stacked = self.masses.mean(axis=0, dtype=float)
+        lower, median, upper = quantiles(self.window_edges, stacked, [0.16, 0.5, 0.84]).tolist()
+        return median, (upper - lower) / 2
+
+    def errors(self, populations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The errors of ln L at populations (H, K), to first order.
+
+        Returns each row's covariance (N, H, H) from its finite draws, and the independent 1σ
+        modes (H, R) from estimating the prior.
+        """
+        count, size = len(self.masses), len(populations)
+        covariances, response = np.zeros((count, size, size)), np.zeros((size, len(self._pool_of)))
+        if self.draws is None and self.prior.errors is None:
+            return covariances, np.zeros((size, 0))
+        weights, terms = self.weights(populations), self.terms(populations)
+        for rows in blocks(count, 2 * weights.size):
+            # How ln L answers to a change in the log of a posterior's mass in each cell.
+            influence = weights / terms[rows, :, None] - 1
+            if self.draws is not None:
+                influence = self.draws.smoothed(influence, rows)
+                _, spread = covariance(self.masses[rows], influence, influence)
+                covariances[rows] = spread / self.draws.distinct[rows, None, None]
+            response += np.sum(self.masses[rows, None] * influence, axis=0)
+        if self.prior.errors is None:
+            return covariances, np.zeros((size, 0))
+        modes = rebin(self.prior.edges, self.prior.errors, self._pooled_edges)
+        return covariances, response @ (modes / self._pooled_prior[:, None])[self._pool_of]
 
     @cached_property
     def _pooled_masses(self) -> np.ndarray:
@@ -135,7 +156,7 @@ def build_likelihood(
                 f"`samples` spans {least:.4g} to {most:.4g}, and its prior {low:.4g} to "
                 f"{high:.4g}. Give posterior draws, and the prior they were made with."
             )
-        spread = float(draws[:, :100].std(dtype=float))
+        spread = float(np.ptp(np.percentile(draws[:, :50], [16, 84]))) / 2 or most - least
         # Past both the prior's samples and the draws may lie a hard bound.
         low = max(low, min(least, prior.edges[0]), least - spread)
         high = min(high, max(most, prior.edges[-1]), most + spread)

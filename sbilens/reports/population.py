@@ -173,14 +173,13 @@ def _draw_contours(axes: Axes, population: Population, colour: str) -> list[tupl
     # Four points to a cell, so that contours are smooth and reach the edge of the grid.
     fine = [np.interp(np.arange(4 * len(e) - 3) / 4, np.arange(len(e)), e) for e in edges]
     mu, sigma = np.meshgrid(*fine, indexing="ij")
-    values = RegularGridInterpolator(
-        [centres(e) for e in edges], log_density, bounds_error=False, fill_value=None
-    )((mu, sigma))
+    nodes = [np.concatenate([e[:1], centres(e), e[-1:]]) for e in edges]
+    values = RegularGridInterpolator(nodes, np.pad(log_density, 1, mode="edge"))((mu, sigma))
     order = np.argsort(-values, axis=None)
     enclosed = np.cumsum((np.exp(values) * np.outer(*map(np.gradient, fine))).ravel()[order])
     outer, inner = values.ravel()[order][np.searchsorted(enclosed / enclosed[-1], [0.95, 0.68])]
     levels = [outer, max(inner, outer + 1e-9), values.max() + 1]
-    axes.contourf(mu, sigma, values, levels, colors=[(colour, 0.2), (colour, 0.5)])
+    axes.contourf(mu, sigma, values, levels, colors=[(colour, 0.12), (colour, 0.3)])
     axes.contour(mu, sigma, values, levels[:2], colors=colour, linewidths=0.8, linestyles="-")
     inside = values >= outer
     return [(mu[inside].min(), sigma[inside].min()), (mu[inside].max(), sigma[inside].max())]

@@ -143,11 +143,10 @@ def test_a_skewed_prior_with_a_sharp_edge_leaves_no_bias():
     exact = infer_population(Posteriors(draws, grid=grid, density=density, marginal_density=prior))
     sampled = infer_population(Posteriors(draws, prior_samples=sample(prior, 50_000)))
     assert_agrees(exact.metrics, {"mu": (kappa.mean(), 0.0008)}, shift=3, width=0.2)
-    expected = {
-        name: (exact.metrics[name]["median"], exact.metrics[name]["std"])
-        for name in ("mu", "sigma")
-    }
-    assert_agrees(sampled.metrics, expected, shift=0.8, width=0.2)
+    for name in ("mu", "sigma"):
+        best, found = exact.metrics[name], sampled.metrics[name]
+        assert found["p16"] < best["median"] < found["p84"]
+        assert best["std"] < found["std"] < 2 * best["std"]
 
 
 def test_posteriors_with_two_modes_keep_them():
@@ -278,3 +277,22 @@ def test_refusals(observe, changes, options, message):
     _, posteriors = observe(draw(0, 0.02, 20), draws=50, prior_samples=2000)
     with pytest.raises(ValueError, match=message):
         infer_population(replace(posteriors, **changes), **options)
+
+
+def test_a_far_outlier_neither_coarsens_the_cells_nor_goes_unreported():
+    radii = draw(1.5, 0.002, 300)
+    metrics = infer_population(einstein_radii(np.append(radii, 2.9), 0.001)).metrics
+    assert metrics["sigma"]["median"] == pytest.approx(radii.std(), rel=0.1)
+    assert metrics["observations"]["beyond_reach"] == 1
+    assert "ignores them: 1" in metrics["warnings"][0]
+
+
+def test_a_grid_too_coarse_for_the_population_is_refused(observe):
+    with pytest.raises(ValueError, match="cannot resolve"):
+        infer_population(observe(draw(0.02, 0.0002, 50), noise=0.0003)[1])
+
+
+def test_two_precise_observations_leave_a_sharp_peak_with_long_tails():
+    metrics = infer_population(einstein_radii(np.array([1.5, 1.503]), 0.002)).metrics
+    assert metrics["mu"]["median"] == pytest.approx(1.5015, abs=0.005)
+    assert metrics["sigma"]["p97_5"] > 0.1
