@@ -11,7 +11,15 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy.stats import sem, skew
 
-from sbilens.reports.page import Plot, Section, Table, Verdict, check_report_folder, write_report
+from sbilens.reports.page import (
+    Block,
+    Plot,
+    Section,
+    Table,
+    Verdict,
+    check_report_folder,
+    write_report,
+)
 from sbilens.simulators.sightlines import checks
 from sbilens.simulators.sightlines.photometry import Catalogs
 from sbilens.simulators.sightlines.raytrace import nfw_lenses
@@ -148,7 +156,7 @@ def main() -> None:
         status, f"{len(failed)} of {len(measures)} measures are out of range.", failed
     )
     rows = [(name, *(f"{number:.3g}" for number in row)) for name, row in measures.items()]
-    blocks = [verdict, Table(("Measure", "Value", "From", "To"), rows)]
+    blocks: list[Block] = [verdict, Table(("Measure", "Value", "From", "To"), rows)]
     sections = [Section("Summary", blocks), Section("Plots", [plot for plot, _ in results])]
     metrics = {"verdict": status} | {name: row[0] for name, row in measures.items()}
     print(write_report(args.output, "The built-in sky", sections, metrics))

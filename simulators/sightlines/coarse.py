@@ -129,9 +129,10 @@ def _halo_convergence(structure: Structure, redshift: np.ndarray) -> np.ndarray:
 
     Gaussian quadrature over mass and concentration gives (shells, steps, traced classes).
     """
-    rarity, rarity_weight = np.polynomial.laguerre.laggauss(20)
+    nodes, rarity_weight = np.polynomial.laguerre.laggauss(20)
     normal, normal_weight = np.polynomial.hermite_e.hermegauss(3)
-    shell, mass_class, rarity = np.ix_(range(SHELLS), range(1, structure.bias.shape[1]), rarity)
+    traced_classes = np.arange(1, structure.bias.shape[1])
+    shell, mass_class, rarity = np.ix_(np.arange(SHELLS), traced_classes, nodes)
     mass = structure.mass(shell, mass_class, rarity)[:, None, :, :, None]
     redshift = redshift[:, :, None, None, None]
     concentration = structure.background.concentration(mass, redshift, normal)

@@ -54,7 +54,7 @@ def open_external_cone(
         )
 
 
-@dataclass(frozen=True)
+@dataclass
 class IndexedCone:
     """A LightCone whose patches are HEALPix tiles."""
 
@@ -132,7 +132,8 @@ class Tile:
         """A random number for each row that is the same in any tile and in any order of rows."""
         key = np.random.SeedSequence([self._cone.seed, stream]).generate_state(1, np.uint64)
         ra, dec = (self._rows[name][rows].view(np.uint64) for name in ("ra", "dec"))
-        return ((scramble(ra ^ scramble(dec ^ key)) >> np.uint64(12)) + 0.5) / 2.0**52
+        bits = np.asarray(scramble(ra ^ scramble(dec ^ key)))
+        return ((bits >> np.uint64(12)) + 0.5) / 2.0**52
 
     def _separated(self, sources: np.ndarray) -> np.ndarray:
         """Sources whose cones overlap neither one another nor the next tile, chosen untraced."""

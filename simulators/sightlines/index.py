@@ -10,7 +10,7 @@ import healpy
 import numpy as np
 
 from .photometry import true_depth
-from .settings import BANDS, ExternalCone, Role, SightlineSettings
+from .settings import BANDS, ExternalCone, Role, SightlineSettings, Survey
 from .tables import OPTIONAL_COLUMN, Batch, find_files, magnitude_column, read_batches
 
 logger = logging.getLogger(__name__)
@@ -48,6 +48,7 @@ def read_tile(folder: Path, tile: int) -> np.ndarray:
 def index_cone(settings: SightlineSettings, cone: ExternalCone, folder: Path) -> np.ndarray:
     """Write the tiles into `folder`, and return the footprint: the pixels that hold any row."""
     pixels, slices, halos, sources = [], [], 0, 0
+    faintest = np.zeros(len(BANDS))
     for path in find_files(cone):
         for batch in read_batches(path, cone, settings.survey.bands):
             batch = _checked(batch, path)
@@ -56,8 +57,10 @@ def index_cone(settings: SightlineSettings, cone: ExternalCone, folder: Path) ->
             pixels.append(np.unique(pixel))
             slices.append(np.unique(3 * tile + np.clip(batch["redshift_true"], 0, 2).astype(int)))
             rows, useful = _to_rows(batch, settings, cone)
-            halos += np.count_nonzero(rows["mass"])
-            sources += np.count_nonzero(np.isfinite(rows["coarse"][:, 0]))
+            halos += int(np.count_nonzero(rows["mass"]))
+            sources += int(np.isfinite(rows["coarse"][:, 0]).sum())
+            measured = rows["magnitudes"] < _NO_FLUX
+            faintest = np.maximum(faintest, rows["magnitudes"].max(0, where=measured, initial=0))
             _append_to_tiles(rows[useful], tile[useful], folder)
     if not halos:
         raise ValueError(
@@ -71,6 +74,7 @@ def index_cone(settings: SightlineSettings, cone: ExternalCone, folder: Path) ->
         )
     footprint = np.unique(np.concatenate(pixels))
     complete = _complete_tiles(np.unique(np.concatenate(slices)), settings.source_redshift)
+    _check_depth(dict(zip(BANDS, faintest, strict=True)), settings.survey)
     return footprint[np.isin(footprint // PIXELS_PER_TILE, complete)]
 
 
@@ -83,6 +87,17 @@ def interior(footprint: np.ndarray, role: Role, radius: float) -> np.ndarray:
         neighbours = healpy.get_all_neighbours(FOOTPRINT_NSIDE, pixels, nest=True)
         pixels = pixels[(np.isin(neighbours, pixels) | (neighbours < 0)).all(axis=0)]
     return pixels
+
+
+def _check_depth(faintest: dict[str, float], survey: Survey) -> None:
+    """A cone that lacks the survey's faint galaxies would make every real field look overdense."""
+    if empty := [magnitude_column(band) for band in survey.bands if not faintest[band]]:
+        raise ValueError(f"light_cone: {empty[0]} is empty. Fill it, or drop it from survey.bands.")
+    if faintest["i"] < survey.depth - 0.05:
+        raise ValueError(
+            f"light_cone: its galaxies stop at i = {faintest['i']:.2f}, short of survey.depth = "
+            f"{survey.depth}. Lower the depth, or export fainter galaxies."
+        )
 
 
 def _checked(batch: Batch, path: Path) -> Batch:

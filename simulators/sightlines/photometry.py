@@ -92,7 +92,7 @@ def _lsst_noise() -> dict[str, tuple[float, ...]]:
     model = LsstErrorModelV1(nYrObs=5, highSNR=True, decorrelate=False)
     five_sigma, one_sigma = model.getLimitingMags(5), model.getLimitingMags(1)
     single_visit = model.getLimitingMags(5, coadded=False)
-    terms = {}
+    terms: dict[str, tuple[float, ...]] = {}
     for band in BANDS:
         gamma, visits = model.params.gamma[band], model.params.nVisYr[band] * model.params.nYrObs
         variances = (model.params.sigmaSys**2, (0.04 - gamma) / visits, gamma / visits)
@@ -116,7 +116,8 @@ def _noise_terms(survey: Survey) -> np.ndarray:
 def true_depth(survey: Survey) -> float:
     """The faintest true i magnitude that noise can carry through the survey's depth cut."""
     sigma = 0.2 * 10 ** (0.4 * (survey.depth - limiting_magnitudes(survey)["i"]))
-    flux = max(1 - _UPSCATTER_SIGMA * sigma * _LN_FLUX_PER_MAG, 10 ** (-0.4 * _MAX_UPSCATTER_MAG))
+    flux = 1 - _UPSCATTER_SIGMA * sigma * _LN_FLUX_PER_MAG
+    flux = np.maximum(flux, np.float32(10 ** (-0.4 * _MAX_UPSCATTER_MAG)))
     return survey.depth - 2.5 * float(np.log10(flux))
 
 

@@ -23,9 +23,9 @@ class Survey(_Settings):
     """
 
     bands: tuple[str, ...] = BANDS
-    depth: float = Field(25.3, ge=18.0, le=27.0)
-    aperture: float = Field(60.0, ge=5.0, le=180.0)
-    inner_mask: float = Field(0.0, ge=0.0)
+    depth: float = Field(default=25.3, ge=18.0, le=27.0)
+    aperture: float = Field(default=60.0, ge=5.0, le=180.0)
+    inner_mask: float = Field(default=0.0, ge=0.0)
     limiting_magnitudes: dict[str, Annotated[float, Field(ge=18.0, le=32.0)]] | None = None
 
     @field_validator("bands", mode="before")
@@ -50,21 +50,21 @@ class Survey(_Settings):
 class KappaDistribution(_Settings):
     """The Gaussian to which sightlines are subsampled."""
 
-    mean: float = Field(0.01, ge=-0.2, le=0.5)
-    std: float = Field(0.04, ge=0.001, le=0.5)
+    mean: float = Field(default=0.01, ge=-0.2, le=0.5)
+    std: float = Field(default=0.04, ge=0.001, le=0.5)
 
     def __init__(self, mean: float = 0.01, std: float = 0.04, **unknown: object) -> None:
-        super().__init__(mean=mean, std=std, **unknown)
+        BaseModel.__init__(self, mean=mean, std=std, **unknown)
 
 
 class Cosmology(_Settings):
     """Flat ΛCDM. The defaults are the WMAP7 values of CosmoDC2."""
 
-    h: float = Field(0.71, ge=0.5, le=0.9)
-    omega_m: float = Field(0.2648, ge=0.15, le=0.5)
-    omega_b: float = Field(0.0448, ge=0.02, le=0.07)
-    sigma_8: float = Field(0.8, ge=0.5, le=1.1)
-    n_s: float = Field(0.963, ge=0.8, le=1.1)
+    h: float = Field(default=0.71, ge=0.5, le=0.9)
+    omega_m: float = Field(default=0.2648, ge=0.15, le=0.5)
+    omega_b: float = Field(default=0.0448, ge=0.02, le=0.07)
+    sigma_8: float = Field(default=0.8, ge=0.5, le=1.1)
+    n_s: float = Field(default=0.963, ge=0.8, le=1.1)
 
 
 class GalaxyHalo(_Settings):
@@ -75,11 +75,11 @@ class GalaxyHalo(_Settings):
     the halos below 1e12 solar masses have no central galaxy.
     """
 
-    stellar_mass_shift: float = Field(0.0, ge=-0.5, le=0.5)
-    stellar_mass_scatter: float = Field(0.25, ge=0.0, le=0.6)
-    satellite_abundance: float = Field(1.0, ge=0.0, le=3.0)
-    red_odds: float = Field(1.0, ge=0.01, le=100.0)
-    dark_fraction: float = Field(0.1, ge=0.0, le=1.0)
+    stellar_mass_shift: float = Field(default=0.0, ge=-0.5, le=0.5)
+    stellar_mass_scatter: float = Field(default=0.25, ge=0.0, le=0.6)
+    satellite_abundance: float = Field(default=1.0, ge=0.0, le=3.0)
+    red_odds: float = Field(default=1.0, ge=0.01, le=100.0)
+    dark_fraction: float = Field(default=0.1, ge=0.0, le=1.0)
 
 
 class ExternalCone(_Settings):
@@ -92,8 +92,8 @@ class ExternalCone(_Settings):
 
     files: tuple[str, ...] = Field(min_length=1)
     columns: dict[str, str] = {}
-    mass_factor: float = Field(0.85, gt=0.0)
-    source_window: float = Field(0.05, gt=0.0, le=0.2)
+    mass_factor: float = Field(default=0.85, gt=0.0)
+    source_window: float = Field(default=0.05, gt=0.0, le=0.2)
 
     @field_validator("files", mode="before")
     @classmethod
@@ -108,13 +108,13 @@ class SightlineSettings(_Settings):
     Halos above `min_halo_mass` (M200c, solar masses) within `halo_aperture` (arcsec) are traced.
     """
 
-    source_redshift: float = Field(2.0, ge=0.2, le=MAX_REDSHIFT)
-    lens_redshift: float | None = Field(None, ge=0.05)
+    source_redshift: float = Field(default=2.0, ge=0.2, le=MAX_REDSHIFT)
+    lens_redshift: float | None = Field(default=None, ge=0.05)
     label: Label | None = None
     survey: Survey = Survey()
     kappa: KappaDistribution | None = KappaDistribution(0.01, 0.04)
-    halo_aperture: float = Field(90.0, ge=30.0, le=180.0)
-    min_halo_mass: float = Field(1e11, ge=1e10, le=1e13)
+    halo_aperture: float = Field(default=90.0, ge=30.0, le=180.0)
+    min_halo_mass: float = Field(default=1e11, ge=1e10, le=1e13)
     cosmology: Cosmology = Cosmology()
     galaxy_halo: GalaxyHalo = GalaxyHalo()
     light_cone: ExternalCone | None = None

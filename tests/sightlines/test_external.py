@@ -83,7 +83,7 @@ def square(tmp_path_factory):
         convergence=rng.normal(0, 0.02, count),
         shear_1=0.0,
         shear_2=0.0,
-        **{f"mag_{band}_lsst": rng.uniform(20, 25, count) for band in "ugrizY"},
+        **{f"mag_{band}_lsst": rng.uniform(20, 25.5, count) for band in "ugrizY"},
     )[np.hypot(ra - 0.2, dec - 0.2) > 0.05]
     for low, part in table.groupby(table["redshift_true"].astype(int)):
         part.to_parquet(folder / f"z_{low}.parquet")
@@ -105,6 +105,16 @@ def test_roles_get_separate_whole_cones_and_test_cones_do_not_overlap(square, tm
     with pytest.raises(ValueError, match="test area has room for"):
         simulate(square, tmp_path / "many.h5", n=500, role="test")
     assert not (tmp_path / "many.h5").exists()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"mag_i_lsst": 24.0}, "stop at i = 24.00"), ({"mag_u_lsst": 99.0}, "mag_u_lsst is empty")],
+)
+def test_a_cone_without_the_surveys_galaxies_is_refused(square, tmp_path, change, message):
+    pd.read_parquet(square).assign(**change).to_parquet(tmp_path / "a.parquet")
+    with pytest.raises(ValueError, match=message):
+        simulate(tmp_path / "a.parquet", tmp_path / "out.h5", n=5)
 
 
 def test_row_order_and_file_layout_do_not_matter(square, tmp_path):
