@@ -79,7 +79,7 @@ _Loader.add_implicit_resolver(_TAG + "int", re.compile(f"^({_INTEGER})$"), list(
 _Loader.add_implicit_resolver(_TAG + "float", re.compile(f"^({_FLOAT})$"), list("-+0123456789."))
 _Loader.add_constructor(_TAG + "int", lambda _, node: int(node.value.replace("_", "")))
 for _name in ("binary", "timestamp", "set", "omap", "pairs"):
-    _Loader.add_constructor(_TAG + _name, yaml.SafeLoader.construct_undefined)
+    del _Loader.yaml_constructors[_TAG + _name]
 
 
 def read_yaml(path: Path | str) -> dict[str, Any]:

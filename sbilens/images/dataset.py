@@ -1,7 +1,7 @@
 """Simulated images with their labels, from our HDF5 files or deeplenstronomy's folders."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -98,7 +98,7 @@ class ImageData:
         return values | {name: v[rows].reshape(len(rows), -1) for name, v in self.drawn.items()}
 
 
-def _read_file(path: Path, file: h5py.File) -> tuple[dict[str, Any], Mapping[str, np.ndarray]]:
+def _read_file(path: Path, file: h5py.File) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     try:
         drawn = file.get("drawn", {})
         fields = {

@@ -35,11 +35,6 @@ class _Part:
     valid: np.ndarray  # the rows to keep
 
 
-def is_dataset_folder(path: Path) -> bool:
-    """Whether deeplenstronomy wrote this folder."""
-    return any(Path(path).glob("CONFIGURATION_*_metadata.csv"))
-
-
 def read_folder(folder: Path) -> dict[str, Any]:
     """The fields of `ImageData` that a folder holds, with its configurations end to end."""
     tables = sorted(folder.glob("CONFIGURATION_*_metadata.csv"), key=lambda p: (len(p.name), p))

@@ -55,7 +55,7 @@ def read_backgrounds(
     in_turn = "ITERATE" in block and block.get("ITERATE") is not False
     columns, origin = {}, f"{folder}/map.txt"
     if in_turn or inputs.look_for(origin):
-        columns = read_columns(inputs.find(origin, block, "PATH", max_bytes=MAX_BYTES))
+        columns = read_columns(inputs.find(origin, block, "PATH", max_bytes=MAX_BYTES), notes)
         if any(len(column) != count for column in columns.values()):
             raise block.error("PATH", f"map.txt must have a row for each of the {count} images")
     table, used = Table(INDEX, Index(count, in_turn), columns, origin), set()

@@ -1,6 +1,6 @@
 """A data set as blocks of rows, each with its own random stream.
 
-The blocks depend on the config alone, so a seed gives the same images on any number of workers.
+The blocks depend on the config and the size alone, so a seed gives the same images on any number of workers.
 """
 
 import hashlib
@@ -39,7 +39,8 @@ def split_rows(config: ImageConfig, n: int) -> list[range]:
     rows = max(1, PIXELS_PER_BLOCK // (len(config.bands) * config.num_pix**2))
     if config.engine != "batched":
         rows = min(rows, FALLBACK_ROWS)
-    return [range(start, min(start + rows, n)) for start in range(0, n, rows)]
+    count = -(-n // rows)  # of equal length, so that workers finish together
+    return [range(n * index // count, n * (index + 1) // count) for index in range(count)]
 
 
 def interleave(fractions: Sequence[float], rows: range) -> tuple[np.ndarray, np.ndarray]:

@@ -93,7 +93,7 @@ def _draw(scene: Scene, camera: Camera, row: Values) -> np.ndarray:
             **_objects(masses, lens_lights, source_lights, points, redshifts),
         }
     planes = ImageGenerator(return_planes=True).sim_image(bands)
-    image = sum(planes[name] for name in PLANES)
+    image = np.sum([planes[name] for name in PLANES], axis=0)
     if not np.isfinite(image).all():
         raise ValueError("some pixels are not finite")
     return image

@@ -73,7 +73,8 @@ class Block:
     def number(self, key: str, low: float = -math.inf, high: float = math.inf) -> float:
         value = self.get(key)
         if not is_number(value):
-            raise self.error(key, f"must be one finite number, not {value!r:.60}")
+            fix = "; write it without quotes or units" if isinstance(value, str) else ""
+            raise self.error(key, f"must be one finite number, not {value!r:.60}{fix}")
         if not low <= value <= high:
             raise self.error(key, f"must be from {low:g} to {high:g}, not {value:g}")
         return float(value)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -98,7 +99,7 @@ class Prior:
     def _invalid(self, values: Values) -> np.ndarray:
         return np.any([broken for _, broken in self._faults(values)], axis=0)
 
-    def _faults(self, values: Values) -> Iterator[tuple[str, np.ndarray]]:
+    def _faults(self, values: Values) -> Iterator[tuple[str, Any]]:
         """Each requirement, and the rows that break it."""
         for name, (least, most) in self.domains.items():
             valid = (values[name] >= least) & (values[name] <= most)

@@ -2,7 +2,6 @@
 
 import csv
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,9 +11,11 @@ from .fields import Block
 from .inputs import Inputs
 from .rules import Choice, Index, Rule
 
-MAX_BYTES = 128 * 2**20
+MAX_BYTES = 64 * 2**20
 MAX_GRID_POINTS = 1_000_000
 MAX_INTERPOLATED_COLUMNS = 6
+# A row that starts with a spreadsheet's error is a broken row, not a comment.
+_COMMENT = re.compile(r"\s*#(?!DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!)")
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ def read_userdist(block: Block, inputs: Inputs, notes: list[str]) -> Table:
     if "STEP" in block and mode != "interpolate":
         notes.append(f"{block.where('STEP')}: has no effect unless MODE is interpolate")
     path = inputs.find(block.text("FILENAME"), block, "FILENAME", max_bytes=MAX_BYTES)
-    columns = read_columns(path)
+    columns = read_columns(path, notes)
     if "WEIGHT" not in columns:
         raise ValueError(f"{path}: has no WEIGHT column; add one, with 1 for equal weights")
     weights = columns.pop("WEIGHT")
@@ -85,11 +86,11 @@ def _interpolate(
     return grid, result
 
 
-def read_columns(path: Path) -> dict[str, np.ndarray]:
+def read_columns(path: Path, notes: list[str]) -> dict[str, np.ndarray]:
     """Named columns of numbers, separated by blanks, tabs, commas or semicolons.
 
     The header is the last line of text above the first row of numbers. Empty rows and comments
-    are skipped.
+    are skipped, and columns of remarks are left out with a note.
     """
     try:
         text = path.read_text(encoding="utf-8-sig")
@@ -99,41 +100,45 @@ def read_columns(path: Path) -> dict[str, np.ndarray]:
     first = next((i for i, (_, line) in enumerate(lines) if _is_data(line)), 0)
     if first == 0:
         raise ValueError(f"{path}: needs a line of column names, then rows of numbers")
-    heading = lines[first - 1][1].lstrip("# ")
+    header_line, heading = lines[first - 1]
     separator = next((mark for mark in ";," if mark in heading), None)
-    header = ["WEIGHT" if n.upper() == "WEIGHT" else n for n in _cells(heading, separator)]
-    if "" in header or len(set(header)) < len(header):
-        raise ValueError(f"{path}, line {lines[first - 1][0]}: give each column a name of its own")
-    rows = [
-        _numbers(_cells(line, separator), header, f"{path}, line {number}")
-        for number, line in lines[first:]
-        if not line.lstrip().startswith("#")
-    ]
-    return dict(zip(header, np.array(rows).T, strict=True))
+    header = _cells(heading.lstrip("# "), separator)
+    rows = {n: _cells(line, separator) for n, line in lines[first:] if not _COMMENT.match(line)}
+    for number, cells in rows.items():
+        if len(cells) != len(header):
+            problem = f"has {len(cells)} values, but line {header_line} has {len(header)} names"
+            raise ValueError(f"{path}, line {number}: {problem}; make them match")
+    columns = {}
+    for name, *cells in zip(header, *rows.values(), strict=True):
+        name = "WEIGHT" if name.upper() == "WEIGHT" else name
+        if "PLANE_" not in name and not re.search(r"\d", "".join(cells)):
+            notes += [f"{path}: column {name} holds no numbers, so it is not used"] * bool(name)
+        elif not name or name in columns:
+            problem = "the line above the numbers must give each column a name of its own"
+            raise ValueError(f"{path}, line {header_line}: {problem}")
+        else:
+            columns[name] = np.array(list(map(_number, cells)))
+            for index in np.flatnonzero(~np.isfinite(columns[name]))[:1]:
+                problem = f"{name} is '{cells[index]:.40}'; write a number such as 1.5"
+                raise ValueError(f"{path}, line {list(rows)[index]}: {problem}")
+    return columns
 
 
 def _is_data(line: str) -> bool:
-    words = re.findall(r'[^\s,;"]+', line)
-    numbers = sum(bool(re.match(r"[-+]?\.?\d", word)) for word in words)
-    return 2 * numbers > len(words) and not line.lstrip().startswith("#")
+    """Whether at least half of the line's fields are numbers."""
+    fields = re.split("[,;]" if re.search("[,;]", line) else r"\s", line)
+    numeric = [np.isfinite(_number(field)) for field in fields if field.strip()]
+    return 2 * sum(numeric) >= len(numeric) and not _COMMENT.match(line)
 
 
 def _cells(line: str, separator: str | None) -> list[str]:
     if separator is None:
         return line.replace('"', " ").split()
-    cells = next(csv.reader([line.rstrip(separator + " ")], delimiter=separator))
-    return [cell.strip(' \t"') for cell in cells]
+    return [cell.strip(' \t"') for cell in next(csv.reader([line], delimiter=separator))]
 
 
-def _numbers(cells: Sequence[str], header: Sequence[str], where: str) -> list[float]:
-    if len(cells) != len(header):
-        raise ValueError(f"{where}: has {len(cells)} values for {len(header)} columns; mend it")
-    numbers = []
-    for name, cell in zip(header, cells, strict=True):
-        try:
-            numbers.append(float(cell))
-        except ValueError:
-            numbers.append(np.nan)
-        if not abs(numbers[-1]) < np.inf:
-            raise ValueError(f"{where}: {name} is '{cell:.40}'; write a number such as 1.5")
-    return numbers
+def _number(cell: str) -> float:
+    try:
+        return float(cell.strip('"'))
+    except ValueError:
+        return np.nan

@@ -52,7 +52,7 @@ def choose_targets(
 ) -> Targets:
     """Resolve short or full names, with `-<band>` where the bands differ."""
     short = short_names([*drawn, *fixed])
-    options = {}
+    options: dict[str, tuple[str, int]] = {}
     for label, name in [*short.items(), *((name, name) for name in drawn)]:
         if name in drawn:
             options |= {f"{label}-{band}": (name, index) for index, band in enumerate(bands)}

@@ -153,7 +153,8 @@ def test_tables_are_interpolated_on_a_grid(sample, table):
         (f"{MASS}-theta_E WEIGHT\n1 1\n-1 1", "column .*theta_E: is -1 to 1"),
         (f"{MASS}-theta_E WEIGHT\n1 1\nnan 1", "line 3: .*theta_E is 'nan'"),
         (f"{MASS}-theta_E;WEIGHT\n1,5;1", "line 2: .*theta_E is '1,5'"),
-        (f"{MASS}-theta_E WEIGHT\n1 1\n2", "line 3: has 1 values for 2 columns"),
+        (f"{MASS}-theta_E WEIGHT\n1 1\n2", "line 3: has 1 values, but line 1 has 2"),
+        (f"{MASS}-theta_E WEIGHT\n1 1\n#DIV/0! 1", "line 3: .*theta_E is '#DIV/0!'"),
         ("", "needs a line of column names"),
     ],
 )
@@ -169,12 +170,13 @@ def test_bad_tables_are_refused(sample, table, text, message):
         "a\tWEIGHT\n1.5\t2\n-3\t4",
         "\ufeffa,weight\r\n1.5,2\r\n,\r\n-3,4\r\n",
         'Colours, version 2\n\n"a";"Weight";\n1.5;2;\n# faint\n-3;4;\n',
+        "a,,WEIGHT,remark\n1.5,,2,checked twice\n-3,,4,\n",
         "# a  WEIGHT\n 1.5e0  2\n-3.  +4\n",
     ],
 )
 def test_tables_are_read_as_people_save_them(tmp_path, text):
     (tmp_path / "t").write_text(text)
-    columns = read_columns(tmp_path / "t")
+    columns = read_columns(tmp_path / "t", [])
     assert {k: v.tolist() for k, v in columns.items()} == {"a": [1.5, -3], "WEIGHT": [2, 4]}
 
 
