@@ -77,22 +77,35 @@ def read_folder(folder: Path) -> dict[str, Any]:
     }
 
 
-def _read_part(path: Path) -> _Part:
+def _read_metadata(path: Path) -> tuple[pd.DataFrame, tuple[str, ...]]:
+    """The table, in the order of the images, and the bands."""
     try:
-        table = pd.read_csv(path, keep_default_na=False, na_values=[""], low_memory=False)
+        with path.open(encoding="utf-8") as file:
+            separator = max(",;\t", key=file.readline().count)
+        table = pd.read_csv(path, sep=separator, skipinitialspace=True, low_memory=False)
     except ValueError as error:
-        raise ValueError(f"{path}: is not a CSV table ({error}); restore the original") from None
+        problem = f"is not a table with its header on the first line ({str(error).strip()})"
+        raise ValueError(f"{path}: {problem}; restore the original") from None
     table = table.dropna(how="all")
     bands = tuple(name.removeprefix(_LABEL) for name in table if name.startswith(_LABEL))
     if not bands or table.empty:
         raise ValueError(
-            f"{path}: has no rows under a {_LABEL}<band> column; it must be comma-separated, "
-            "with its header on the first line, as deeplenstronomy wrote it"
+            f"{path}: has no rows under a {_LABEL}<band> column; keep the header on the first "
+            "line, with the names that deeplenstronomy wrote"
         )
     if any("-nite-" in name for name in table):
         raise ValueError(f"{path}: is a time series, which is not supported; use single images")
     # The images are in the order of their IDs, even if the table has been sorted since.
-    table = table.iloc[np.argsort(_column(path, table, "OBJID", bands)[:, 0], kind="stable")]
+    order = np.argsort(_column(path, table, "OBJID", bands)[:, 0], kind="stable")
+    # Only the order of the columns says which plane of an image is which band.
+    places = [table.columns.get_loc(key + band) for band in bands for key in ("OBJID-", _LABEL)]
+    if len(bands) > 1 and places != sorted(places):
+        raise ValueError(f"{path}: its columns, and so the bands, were reordered; restore them")
+    return table.iloc[order], bands
+
+
+def _read_part(path: Path) -> _Part:
+    table, bands = _read_metadata(path)
     images = _read_images(path.with_name(path.name.replace("metadata.csv", "images.npy")))
     if images.ndim != 4 or images.shape[:2] != (len(table), len(bands)):
         raise ValueError(

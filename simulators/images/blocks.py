@@ -1,6 +1,6 @@
 """A data set as blocks of rows, each with its own random stream.
 
-The blocks depend on the config and the size alone, so a seed gives the same images on any number of workers.
+Blocks depend only on the config and the size, so the number of workers changes no image.
 """
 
 import hashlib

@@ -88,7 +88,7 @@ def test_invalid_rows_are_left_out(folder, caplog):
 
 def test_a_sorted_table_and_a_second_configuration_in_hdf5(folder):
     first, table = ImageData.read(folder), pd.read_csv(folder / METADATA)
-    table.sort_values("seeing-g").to_csv(folder / "CONFIGURATION_2_metadata.csv", index=False)
+    table.sort_values("seeing-g").to_csv(folder / "CONFIGURATION_2_metadata.csv", sep=";")
     with h5py.File(folder / "CONFIGURATION_2_images.h5", "w") as file:
         file["any name"] = np.load(folder / IMAGES)
     data = ImageData.read(folder)
@@ -103,7 +103,7 @@ def test_a_sorted_table_and_a_second_configuration_in_hdf5(folder):
         (lambda f, t: (f / METADATA).unlink(), "has no CONFIGURATION_1_metadata.csv"),
         (lambda f, t: np.save(f / IMAGES, np.array([{}])), "images.npy: cannot be read"),
         (lambda f, t: t[1:].to_csv(f / METADATA), f"describes {ROWS - 1} images"),
-        (lambda f, t: t.to_csv(f / METADATA, sep=";"), "comma-separated"),
+        (lambda f, t: t.iloc[:, ::-1].to_csv(f / METADATA), "were reordered"),
         (lambda f, t: t.assign(**{"seeing-g": "1,1"}).to_csv(f / METADATA), "seeing-g is '1,1'"),
         (lambda f, t: t.assign(**{"PLANE_2-OBJECT_2-nite-g": 0}).to_csv(f / METADATA), "time ser"),
     ],
