@@ -44,7 +44,9 @@ class _Block(nn.Module):
         scores = self.attention(nodes, context, graphs).float()
         # Normalised within each graph, so that a sightline's answer ignores its batch mates.
         weights = softmax(scores, graphs.graph, num_nodes=len(context)).to(nodes.dtype)
-        pooled = graphs.pool(weights * self.message(nodes, context, graphs))
+        # The weights sum to 1, so the message's last layer can come after the sum, once per graph.
+        hidden = self.message.rest[:-1](self.message.first.joint(nodes, context, graphs))
+        pooled = self.message.rest[-1](graphs.pool(weights * hidden))
         return nodes, context + self.graph_norm(self.graph(torch.cat([pooled, context], dim=1)))
 
 
@@ -54,7 +56,7 @@ class BayesianGraphNetwork(GraphEmbedding):
     The first global encoding is made from the two number counts.
     """
 
-    rows_per_pass = 64
+    rows_per_pass = 100
 
     def __init__(self, bands: int, *, width: int = 50, dropout: float = 0.005) -> None:
         super().__init__(width, node_inputs=2 + bands)

@@ -46,20 +46,42 @@ def _convolution(inputs: int, outputs: int, *, kernel: int = 3, stride: int = 1)
     ]
 
 
+def _asinh(values: Tensor) -> Tensor:
+    """Spelt with vectorised operations, since torch's own is several times slower on a CPU."""
+    return (values.abs() + (values.square() + 1).sqrt()).log().copysign(values)
+
+
+def _unsharp(pixels: Tensor, side: int) -> Tensor:
+    """Log-like pixels less their mean in a box: a lens's arcs, without its smooth galaxy."""
+    padded = nn.functional.pad(pixels, [side // 2] * 4, mode="replicate")
+    rows = sum(padded[..., k : k + pixels.shape[-2], :] for k in range(side))
+    mean = sum(rows[..., k : k + pixels.shape[-1]] for k in range(side)) / side**2
+    return _asinh(100 / side * (pixels - mean))
+
+
 class ResidualCNN(Embedding):
     """A strided residual network on asinh pixels.
 
-    It halves the image until 5 pixels or fewer are left a side and then flattens it, because pooling
-    would lose the positions that a lens's centre and radius are read from.
+    It halves the image until 6 pixels or fewer are left a side and then flattens it, because pooling
+    would lose the positions that a lens's centre and radius are read from. `contrast` adds views that bring out arcs under a bright galaxy.
     """
 
     softening: Tensor
 
-    def __init__(self, bands: int, num_pix: int, *, width: int = 32, dropout: float = 0.0) -> None:
+    def __init__(
+        self,
+        bands: int,
+        num_pix: int,
+        *,
+        width: int = 32,
+        dropout: float = 0.0,
+        contrast: bool = False,
+    ) -> None:
         super().__init__(features=4 * width)
         channels, side = width, num_pix // 2
-        layers = _convolution(bands, channels, kernel=6, stride=2)
-        while side > 5:
+        self.contrast = contrast
+        layers = _convolution(bands * (3 if contrast else 1), channels, kernel=6, stride=2)
+        while side > 6:
             wider = min(2 * channels, 3 * width)
             layers += _convolution(channels, wider, stride=2)
             layers.append(_Residual(*_convolution(wider, wider)))
@@ -76,9 +98,9 @@ class ResidualCNN(Embedding):
         self.softening[:, 0, 0] = 2 * steps.median(dim=1).values.maximum(floor)
 
     def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        scaled = inputs / self.softening
-        # asinh, spelt with the vectorised operations: torch's own is several times slower on a CPU.
-        pixels = (scaled.abs() + (scaled.square() + 1).sqrt()).log().copysign(scaled)
+        pixels = _asinh(inputs / self.softening)
+        if self.contrast:
+            pixels = torch.cat([pixels / 3, _unsharp(pixels, 3), _unsharp(pixels, 7)], dim=1)
         maps = self.convolutions(pixels.contiguous(memory_format=torch.channels_last))
         flat = self.flat(maps.permute(0, 2, 3, 1).flatten(1))
         # Half precision is coarser than the posteriors of bright lenses.

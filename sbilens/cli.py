@@ -173,7 +173,7 @@ def population(
     mu_range: Range = None,
     sigma_range: Range = None,
     xi_range: Range = None,
-    sigma_prior: Annotated[str, Option(help="uniform or log-uniform.")] = "uniform",
+    sigma_prior: Literal["uniform", "log_uniform"] = "uniform",
     drop_flagged: Annotated[bool, Option("--drop-flagged", help="Leave out outliers too.")] = False,
 ) -> None:
     """Infer the mean and spread of one parameter over all observations."""

@@ -148,7 +148,7 @@ def _fit(
 
 def _priors(data: TrainingSet, card: Card) -> dict[str, torch.Tensor]:
     generator = np.random.default_rng(derive_seed(card.seed, "prior"))
-    prior = generator.permutation(data.theta)[:PRIOR_DRAWS]
+    prior = generator.permutation(data.labels)[:PRIOR_DRAWS]
     if card.training.interim_prior == "nominal" and data.nominal_prior:
         prior = generator.normal(*data.nominal_prior, size=(PRIOR_DRAWS, 1))
     arrays = {"prior_samples": prior, "natural_samples": data.natural_samples}

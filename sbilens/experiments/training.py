@@ -33,6 +33,8 @@ class Training(Settings):
     alignment_weight: float = Field(1.0, ge=0.0)
     match_conditions: bool = True
     symmetries: bool = True
+    contrast: bool = False
+    blemishes: bool = False
     recalibrate: bool = True
     interim_prior: Literal["measured", "nominal"] = "measured"
     precision: Literal["auto", "single"] = "auto"

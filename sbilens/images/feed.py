@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from sbilens.feeds import Feed
+from sbilens.images.blemishes import blemish
 from sbilens.images.degradation import Degradation, degrade
 from sbilens.images.symmetries import Symmetry
 from sbilens.seeds import derive_seed
@@ -23,6 +24,7 @@ class ImageFeed(Feed):
         preparation: Per band, what is always done to an image, by a draw that it alone decides.
         degradation: Per band, what is done afresh to each training example.
         symmetries: The moves from which each training example takes one.
+        blemishes: Whether training examples get the flaws of real cutouts.
     """
 
     images: np.ndarray
@@ -31,6 +33,7 @@ class ImageFeed(Feed):
     preparation: Sequence[Degradation] = ()
     degradation: Sequence[Degradation] = ()
     symmetries: Sequence[Symmetry] = (Symmetry(),)
+    blemishes: bool = False
 
     def inputs(self, rows: np.ndarray) -> Tensor:
         images = torch.from_numpy(np.asarray(self.images[rows], np.float32))
@@ -52,4 +55,5 @@ class ImageFeed(Feed):
             moved = np.flatnonzero(choices == index)
             images[moved] = move.move_images(images[moved])
             theta[moved] = theta[moved] @ move.matrix(self.parameters)
-        return degrade(images, self.degradation, seed), theta
+        images = degrade(images, self.degradation, seed)
+        return (blemish(images, derive_seed(seed, "blemish")) if self.blemishes else images), theta

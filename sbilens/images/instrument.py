@@ -19,6 +19,7 @@ from sbilens.images.degradation import Degradation
 from sbilens.images.feed import ImageFeed
 from sbilens.images.masking import fill_masked
 from sbilens.observations.options import ReadOptions
+from sbilens.seeds import derive_seed
 
 MIN_PIXELS = 12
 MAX_MASKED_FRACTION = 0.3
@@ -51,7 +52,11 @@ class ImageInstrument(Settings):
         if settings.network == "paper":
             return PaperCNN(len(self.bands), self.num_pix, dropout=settings.dropout)
         return ResidualCNN(
-            len(self.bands), self.num_pix, width=settings.width, dropout=settings.dropout
+            len(self.bands),
+            self.num_pix,
+            width=settings.width,
+            dropout=settings.dropout,
+            contrast=settings.contrast,
         )
 
     def feed(self, observations: np.ndarray | Tensor) -> ImageFeed:
@@ -100,7 +105,9 @@ class ImageInstrument(Settings):
         images, flags = cutouts.images, list(cutouts.flags)
         masked = cutouts.mask.mean(axis=(2, 3)).max(axis=1)
         for row in np.flatnonzero((masked > 0) & (masked < 1)):
-            images[row] = fill_masked(images[row], cutouts.mask[row])
+            generator = torch.Generator().manual_seed(derive_seed(images[row].tobytes()))
+            image, mask = torch.from_numpy(images[row]), torch.from_numpy(cutouts.mask[row])
+            images[row] = fill_masked(image, mask, generator).numpy()
             if masked[row] > MAX_MASKED_FRACTION and not flags[row]:
                 flags[row] = f"{masked[row]:.0%} of the model's field is masked or missing"
         variances = None
@@ -138,10 +145,8 @@ class ImageInstrument(Settings):
         return [image.tobytes() for image in images.numpy()]
 
 
-def _psf_variances(psfs: Sequence | None, bands: int) -> np.ndarray | None:
+def _psf_variances(psfs: Sequence, bands: int) -> np.ndarray:
     """The variance of the Gaussian with each kernel's peak, which its wings and noise barely move."""
-    if psfs is None:
-        return None
-    kernels = [kernel for own in psfs for kernel in (own or [None] * bands)]
+    kernels = [kernel for own in psfs for kernel in own]
     variances = [np.nan if k is None else k.sum() / (2 * np.pi * k.max()) for k in kernels]
     return np.reshape(variances, (-1, bands)).astype(np.float32)

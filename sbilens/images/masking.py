@@ -1,27 +1,25 @@
-"""Filling the masked pixels of real images, since a network has only seen whole ones."""
+"""Filling masked pixels, in real images and in the training images that imitate them."""
 
-import numpy as np
 import torch
+from torch import Tensor
 
 from sbilens.images import spectra
-from sbilens.seeds import derive_seed
 
-FILL_VARIANCES = (1.0, 4.0, 16.0)  # pixels²
+FILL_VARIANCES = (1.0, 6.0, 36.0)  # pixels²
+BLEND = 0.02
 
 
-def fill_masked(image: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """A (bands, y, x) image whose masked pixels hold the light around them, plus its noise.
+def fill_masked(images: Tensor, mask: Tensor, generator: torch.Generator) -> Tensor:
+    """(..., y, x) images whose masked pixels hold the light around them, plus their noise.
 
-    Each takes the narrowest Gaussian mean that reaches enough good pixels, or else the sky's 0.
+    A Gaussian mean of the good pixels fades, where it reaches few, into a wider one, and lastly into the sky's 0.
     """
-    pixels, good = torch.from_numpy(image), torch.from_numpy(~mask)
-    light = torch.zeros_like(pixels)
+    good = ~mask
+    light = torch.zeros_like(images)
     for variance in reversed(FILL_VARIANCES):
-        weight = spectra.smooth(good.float(), variance)
-        light = (spectra.smooth(pixels * good, variance) / weight).where(weight > 0.15, light)
-    variance, _ = spectra.pixel_noise(pixels.where(good, light))
-    typical = variance.where(good.flatten(1), torch.nan).nanmedian(dim=1).values.nan_to_num()
-    generator = torch.Generator().manual_seed(derive_seed(image.tobytes()))
-    noise = torch.randn(pixels.shape, generator=generator)
-    sigma = (typical / spectra.MEDIAN_OF_SQUARED_NORMAL).sqrt()[:, None, None]
-    return pixels.where(good, light + sigma * noise).numpy()
+        weight = spectra.smooth(good.float(), variance).clamp_min(0)
+        light = (spectra.smooth(images * good, variance) + BLEND * light) / (weight + BLEND)
+    variance, _ = spectra.pixel_noise(images.where(good, light))
+    typical = variance.where(good.flatten(-2), torch.nan).nanmedian(dim=-1).values.nan_to_num()
+    sigma = (typical / spectra.MEDIAN_OF_SQUARED_NORMAL).sqrt()[..., None, None]
+    return images.where(good, light + sigma * torch.randn(images.shape, generator=generator))

@@ -37,7 +37,10 @@ def image_training_set(
     if data.theta is None or not len(data.parameters):
         raise ValueError(f"{source}: has no labels. Name drawn parameters in `parameters=[...]`.")
     instrument = ImageInstrument.of(data)
-    feed = instrument.simulated(data)
+    lacking = np.isnan(data.theta).any(axis=1)
+    if lacking.any():
+        log.info("%d images have no such label, as non-lenses do, and are left out.", lacking.sum())
+    feed = replace(instrument.simulated(data), unusable=lacking, blemishes=settings.blemishes)
     if settings.symmetries and data.config is not None:
         feed = replace(feed, symmetries=allowed_symmetries(_lens_parameters(data), data.parameters))
     if target is None:
@@ -54,11 +57,11 @@ def image_training_set(
 
 
 def _lens_parameters(data: ImageData) -> dict[str, np.ndarray]:
-    rows = np.linspace(0, len(data.images) - 1, min(len(data.images), 5000)).astype(int)
-    fixed = {
-        name: np.full(len(rows), v) for name, v in data.fixed.items() if not isinstance(v, str)
-    }
-    return fixed | {name: values[rows] for name, values in data.drawn.items()}
+    """Every parameter of some rows, with a column for each band where the bands differ."""
+    rows = np.linspace(0, len(data) - 1, min(len(data), 5000)).astype(int)
+    tables = {name: np.zeros((len(rows), 1)) + value for name, value in data.fixed.items()}
+    tables |= {name: values[rows].reshape(len(rows), -1) for name, values in data.drawn.items()}
+    return {f"{name}-{k}": column for name, own in tables.items() for k, column in enumerate(own.T)}
 
 
 def _matched(

@@ -39,6 +39,9 @@ def sightline_training_set(
         from sbilens.observations.catalogs import survey_from_catalog
 
         measured = survey_from_catalog(target, options)
+        measured["bands"] = [band for band in measured["bands"] if band in survey.bands]
+        limits = measured["limiting_magnitudes"] or {}
+        measured["limiting_magnitudes"] = {b: limits[b] for b in limits if b in measured["bands"]}
         survey = Survey(
             **survey.model_dump() | measured | {"depth": min(survey.depth, measured["depth"])}
         )

@@ -64,5 +64,5 @@ def _scores(run: Assessment, folder: Path, test: ImageData) -> dict[str, Any]:
     model, parameters = load_model(folder), run.metrics["parameters"].values()
     means = {key: np.array([own[key] for own in parameters], float).mean() for key in AVERAGED}
     if isinstance(model, NeuralModel) and test.theta is not None:
-        means["loss"] = -model.log_prob(test.theta, test.images).mean()
+        means["loss"] = -np.nanmean(model.log_prob(test.theta, test.images))
     return means | {"shift_p_value": model.card.shift_p_value} | run.metrics

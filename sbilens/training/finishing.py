@@ -106,7 +106,7 @@ def _measure_prior(
         model.estimator.from_noise, noise, embeddings
     ).flatten(0, 1)
     if dimensions == 1:
-        labels, (low, high) = data.theta, data.bounds[0]
+        labels, (low, high) = data.labels, data.bounds[0]
         edges = np.linspace(
             max(low, labels.min() - labels.std()),
             min(high, labels.max() + labels.std()),

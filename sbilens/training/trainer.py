@@ -23,7 +23,7 @@ from sbilens.training.optimiser import build_optimisers, learning_rate
 
 log = logging.getLogger(__name__)
 
-MIN_ROWS = 50
+MIN_VALIDATION_ROWS = 10
 MAX_VALIDATION_ROWS = 8000
 GRADIENT_CLIP = 5.0
 SETTLING_START = 0.75  # of all steps
@@ -31,23 +31,19 @@ SETTLING_START = 0.75  # of all steps
 
 def split_rows(feed: Feed, fraction: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Training and validation rows, the latter shuffled. No group is divided between them."""
-    if len(feed) < MIN_ROWS:
-        raise ValueError(
-            f"source: has {len(feed)} rows, and training needs {MIN_ROWS}. Simulate more."
-        )
-    generator = np.random.default_rng(derive_seed(seed, "split"))
-    groups = np.arange(len(feed)) if feed.groups is None else feed.groups
+    rows, generator = feed.usable_rows(), np.random.default_rng(derive_seed(seed, "split"))
+    groups = rows if feed.groups is None else feed.groups[rows]
     _, group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     if len(sizes) < 2:
         raise ValueError(
             "source: lies in one patch of sky, so none can be held out. Simulate more."
         )
     order = generator.permutation(len(sizes))
-    wanted = max(min(fraction * len(feed), MAX_VALIDATION_ROWS), MIN_ROWS / 5)
+    wanted = max(min(fraction * len(rows), MAX_VALIDATION_ROWS), MIN_VALIDATION_ROWS)
     held_out = np.isin(
         group, order[: min(np.searchsorted(sizes[order].cumsum(), wanted) + 1, len(order) - 1)]
     )
-    return np.flatnonzero(~held_out), generator.permutation(np.flatnonzero(held_out))
+    return rows[~held_out], generator.permutation(rows[held_out])
 
 
 @dataclass

@@ -10,6 +10,8 @@ from sbilens.feeds import Feed
 if TYPE_CHECKING:
     from sbilens.models.inputs import Instrument
 
+MIN_ROWS = 50
+
 
 @dataclass(frozen=True)
 class TrainingSet:
@@ -34,9 +36,18 @@ class TrainingSet:
             raise ValueError("source: has no labels.")
         return self.source.theta
 
+    @property
+    def labels(self) -> np.ndarray:
+        """`theta` of the rows that are trained on."""
+        return self.theta[self.source.usable_rows()]
+
     def __post_init__(self) -> None:
+        if (count := len(self.labels)) < MIN_ROWS:
+            raise ValueError(
+                f"source: has {count} labelled rows, and training needs {MIN_ROWS}. Simulate more."
+            )
         for name, labels, (low, high) in zip(
-            self.source.parameters, self.theta.T, self.bounds, strict=True
+            self.source.parameters, self.labels.T, self.bounds, strict=True
         ):
             slack = 1e-6 * np.abs(labels)  # labels are stored in single precision
             if outside := int(np.sum(~((labels + slack >= low) & (labels - slack <= high)))):
