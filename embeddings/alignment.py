@@ -26,7 +26,7 @@ def _signs(source: Tensor, target: Tensor) -> Tensor:
 
 
 def gaussian_mmd(source: Tensor, target: Tensor, scales: tuple[float, ...] = (1.0,)) -> Tensor:
-    """The biased MMD² with a Gaussian kernel (Gretton et al. 2012), as in Tamargo-Arizmendi 2023."""
+    """The biased MMD² with a Gaussian kernel, as in Tamargo-Arizmendi 2023."""
     signs = _signs(source, target)
     return signs @ _gaussian_kernel(torch.cat([source, target]), scales) @ signs
 

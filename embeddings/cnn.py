@@ -62,8 +62,9 @@ def _unsharp(pixels: Tensor, side: int) -> Tensor:
 class ResidualCNN(Embedding):
     """A strided residual network on asinh pixels.
 
-    It halves the image until 6 pixels or fewer are left a side and then flattens it, because pooling
-    would lose the positions that a lens's centre and radius are read from. `contrast` adds views that bring out arcs under a bright galaxy.
+    It halves the image until 6 pixels or fewer are left a side and then flattens it, because
+    pooling would lose the positions that a lens's centre and radius are read from. `contrast` adds
+    views that bring out arcs under a bright galaxy.
     """
 
     softening: Tensor
@@ -92,7 +93,7 @@ class ResidualCNN(Embedding):
         self.register_buffer("softening", torch.ones(bands, 1, 1))
 
     def fit_scales(self, inputs: Tensor) -> None:
-        # The typical step between neighbouring pixels is the noise, or faint light if there is none.
+        # The typical step between adjacent pixels is the noise, or faint light if there is none.
         steps = inputs.diff(dim=-1).abs().transpose(0, 1).flatten(1)
         floor = 1e-2 * steps.mean(dim=1) + 1e-12
         self.softening[:, 0, 0] = 2 * steps.median(dim=1).values.maximum(floor)

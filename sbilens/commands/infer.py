@@ -31,8 +31,8 @@ def infer(
 ) -> Posteriors:
     """Write posteriors to the HDF5 file `output`, and a table of estimates to `OUTPUT.csv`.
 
-    Real fields also get `OUTPUT.hierarc.json`, and real objects a picture each in `OUTPUT_pictures`:
-    by default if there are at most MAX_PICTURES of them.
+    Real fields also get `OUTPUT.hierarc.json`. Real objects get a picture each in
+    `OUTPUT_pictures`, by default if there are at most MAX_PICTURES of them.
 
     Args:
         inputs: Simulated data sets, or real images or catalogs as files or folders.

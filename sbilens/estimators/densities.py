@@ -17,7 +17,7 @@ class Density(nn.Module):
         raise NotImplementedError
 
     def from_noise(self, noise: Tensor, embedding: Tensor) -> Tensor:
-        """Draws made from (B, S, D + 1) standard normal noise; its last column picks a component."""
+        """Draws from (B, S, D + 1) standard normal noise; its last column picks a component."""
         raise NotImplementedError
 
 

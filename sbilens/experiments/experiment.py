@@ -44,12 +44,12 @@ class _Part(Settings):
     target_size: Size | None = None
     test_size: Size = 1000
     training: Training = Training()
-    baselines: dict[Name, Baseline] = {}
+    baselines: dict[Name, Baseline] = Field(default_factory=dict)
 
-    @field_validator("baselines", mode="before")
+    @field_validator("baselines", "mismatches", mode="before", check_fields=False)
     @classmethod
-    def _none_is_empty(cls, baselines: Any) -> Any:
-        return baselines or {}
+    def _none_is_empty(cls, named: Any) -> Any:
+        return named or {}
 
     def rows(self, domain: Domain, test: bool) -> int | None:
         if test:
@@ -90,7 +90,7 @@ class SightlinePart(_Part):
     target: Survey | None = None
     test_sets: tuple[str, ...] = ()
     repeats: int = Field(1, ge=1, le=100)
-    mismatches: dict[Name, GalaxyHalo] = {}
+    mismatches: dict[Name, GalaxyHalo] = Field(default_factory=dict)
 
     def config(self, domain: Domain) -> SightlineSettings:
         if domain == "source":

@@ -36,7 +36,9 @@ def blemish(images: Tensor, seed: int) -> Tensor:
     images += noise * (sky + strength() * field(0.2 + strength()))
     masked = images[: round(MASKED_SHARE * count)]
     if len(masked):
-        masked[:] = fill_masked(masked, _masks(len(masked), side, generator).expand_as(masked), generator)
+        masked[:] = fill_masked(
+            masked, _masks(len(masked), side, generator).expand_as(masked), generator
+        )
     return images
 
 

@@ -1,4 +1,4 @@
-"""Measuring, from unlabelled images, how a target survey is noisier and blurrier than the source."""
+"""Measuring, from unlabelled images, how much noisier and blurrier a target survey is."""
 
 from dataclasses import dataclass
 

@@ -146,7 +146,7 @@ class ImageInstrument(Settings):
 
 
 def _psf_variances(psfs: Sequence, bands: int) -> np.ndarray:
-    """The variance of the Gaussian with each kernel's peak, which its wings and noise barely move."""
+    """The variance of the Gaussian with each kernel's peak, which noise barely moves."""
     kernels = [kernel for own in psfs for kernel in own]
     variances = [np.nan if k is None else k.sum() / (2 * np.pi * k.max()) for k in kernels]
     return np.reshape(variances, (-1, bands)).astype(np.float32)

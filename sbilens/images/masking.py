@@ -12,7 +12,8 @@ BLEND = 0.02
 def fill_masked(images: Tensor, mask: Tensor, generator: torch.Generator) -> Tensor:
     """(..., y, x) images whose masked pixels hold the light around them, plus their noise.
 
-    A Gaussian mean of the good pixels fades, where it reaches few, into a wider one, and lastly into the sky's 0.
+    A Gaussian mean of the good pixels fades, where it reaches few, into a wider one, and
+    lastly into the sky's 0.
     """
     good = ~mask
     light = torch.zeros_like(images)

@@ -75,7 +75,7 @@ def _matched(
     for band, found in zip(instrument.bands, forward, strict=True):
         blur = np.dot(found.blur_weights, [variance for variance, _ in BLURS])
         log.info(
-            "Band %s of the source gets noise of %.2g nanomaggies and a blur of %.2f pixels² to match the target.",
+            "To match the target, band %s gets %.2g nanomaggies of noise and %.2f pixels² of blur.",
             band,
             np.sqrt(np.median(found.extra_variances)),
             blur,

@@ -96,8 +96,8 @@ def population_table(sets: Scores) -> Table:
                 ]
             )
     caption = (
-        "Table 4 of Park et al. 2022, with its Eq. 11 and 13 for H0. Values are means over the draws "
-        "of a set, and “covered” counts the 95% intervals that hold the truth."
+        "Table 4 of Park et al. 2022, with its Eq. 11 and 13 for H0. Values are means over "
+        "a set's draws, and “covered” counts the 95% intervals that hold the truth."
     )
     return Table(header, rows, caption)
 
@@ -116,7 +116,7 @@ def mismatch_table(skies: Scores) -> Table:
         ]
         for name, own in skies.items()
     ]
-    caption = "The bias on μ in set A when the test sky has another galaxy–halo connection than the training sky."
+    caption = "The bias on μ in set A when the test sky has another galaxy–halo connection."
     return Table(["Test sky", *methods], rows, caption)
 
 

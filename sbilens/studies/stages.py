@@ -1,4 +1,4 @@
-"""The stages of a run: each makes some paths, and is skipped if they are already what it would make."""
+"""The stages of a run, each skipped if its files are already what it would make."""
 
 import json
 import logging

@@ -70,7 +70,7 @@ class Study:
         return path
 
     def train_all(self) -> None:
-        """Baselines that differ from the main model only by having a target are left out without one."""
+        """Without a target, baselines that need one or would repeat the main model are left out."""
         sets = {domain: self.data(domain) for domain in self.domains}
         for name, baseline in {self.main: Baseline(), **self.part.baselines}.items():
             settings = baseline.settings(self.part.training)

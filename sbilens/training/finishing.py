@@ -1,4 +1,4 @@
-"""What is measured once a network is trained: its recalibration, prior, outlier limits and verdict."""
+"""What is measured once a network is trained: recalibration, prior, outlier limits and verdict."""
 
 import logging
 from collections.abc import Callable

@@ -109,7 +109,7 @@ class Trainer:
         return len(losses) >= self.settings.epochs or stale >= self.settings.patience
 
     def _set_mode(self, progress: float) -> None:
-        """Batch statistics add noise that a density would learn as width, so training ends without."""
+        """Training ends without batch statistics, whose noise a density would learn as width."""
         settled = self.settings.schedule == "decay" and progress > SETTLING_START
         for module in self.net.modules():
             module.training = not (settled and isinstance(module, nn.BatchNorm2d))

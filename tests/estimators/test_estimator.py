@@ -1,0 +1,57 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+from scipy import stats
+
+from sbilens.calibration.recalibration import Recalibration
+from sbilens.estimators.estimator import Estimator
+
+NAMES = ["mixture", "gaussian", "maf", "spline"]
+
+
+def estimator_on(name, *bounds):
+    torch.manual_seed(0)
+    estimator = Estimator(name, len(bounds), 4)
+    estimator.support.fit(1 + torch.rand(500, len(bounds)), torch.tensor(bounds))
+    for weight in estimator.requires_grad_(False).parameters():
+        weight += 0.05 * torch.randn_like(weight)
+    return estimator
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("bounds", [(1, 2), (0, math.inf), (-math.inf, 3), (-math.inf, math.inf)])
+@pytest.mark.parametrize("members", [1, 3])
+def test_draws_follow_the_density_with_any_bounds_and_recalibration(name, bounds, members):
+    estimator, embeddings = estimator_on(name, bounds), torch.randn(2, members, 4)
+    estimator.recalibration = Recalibration(shift=(0.3,), scale=(0.7,))
+    draws = estimator.from_noise(torch.randn(2, 4000, 3), embeddings)[1, :, 0]
+    assert bounds[0] <= draws.min() and draws.max() <= bounds[1]
+    grid = torch.linspace(draws.min() - 0.5, draws.max() + 0.5, 20_000)
+    density = estimator.log_prob(grid.expand(2, -1)[..., None], embeddings)[1].exp()
+    cdf = density.cumsum(dim=0) * (grid[1] - grid[0])
+    assert cdf[-1] == pytest.approx(1, abs=0.01)
+    assert stats.kstest(draws, lambda values: np.interp(values, grid, cdf)).statistic < 0.035
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_draws_follow_the_density_in_two_dimensions(name):
+    estimator, embeddings = estimator_on(name, (1, 2), (0.5, 2.5)), 2 * torch.randn(1, 1, 4)
+    steps = (torch.arange(150) + 0.5) / 150
+    grid = torch.cartesian_prod(1 + steps, 0.5 + 2 * steps)
+    weights = estimator.log_prob(grid[None], embeddings)[0].softmax(dim=0)
+    draws = estimator.from_noise(torch.randn(1, 20_000, 4), embeddings)[0]
+    torch.testing.assert_close(draws.mean(dim=0), weights @ grid, atol=0.01, rtol=0)
+    torch.testing.assert_close(draws.T.cov(), grid.T.cov(aweights=weights), atol=0.004, rtol=0)
+
+
+def test_aleatoric_and_epistemic_parts_make_up_the_variance():
+    estimator, embeddings = (
+        estimator_on("gaussian", (-math.inf, math.inf)),
+        5 * torch.randn(3, 20, 4),
+    )
+    aleatoric, epistemic = estimator.uncertainties(embeddings)
+    total = estimator.from_noise(torch.randn(3, 100_000, 3), embeddings).std(dim=1)
+    assert (epistemic > 0.1 * aleatoric).all()
+    torch.testing.assert_close(torch.hypot(aleatoric, epistemic), total, rtol=0.02, atol=0)

@@ -1,0 +1,108 @@
+import numpy as np
+import pytest
+import torch
+
+import sbilens
+from sbilens.images import spectra
+from sbilens.images.blemishes import blemish
+from sbilens.images.condition_matching import Sample, match_band
+from sbilens.images.degradation import BLURS, Degradation
+from sbilens.images.masking import fill_masked
+
+
+@pytest.fixture(scope="module")
+def source(source_images):
+    return torch.tensor(sbilens.ImageData.read(source_images).images[:, 0])
+
+
+@pytest.fixture(scope="module")
+def target(target_images):
+    return sbilens.ImageData.read(target_images)
+
+
+def mean_blur(degradation):
+    return np.dot(degradation.blur_weights, [variance for variance, _ in BLURS])
+
+
+def test_the_true_noise_and_seeing_are_measured_from_pixels(source, target):
+    found, backward = match_band(Sample(source), Sample(torch.tensor(target.images[:, 0])), 0)
+    truth, levels = target.conditions, [0.16, 0.5, 0.84]
+    noise = np.sqrt(np.quantile(found.extra_variances, levels) + found.own_variance)
+    assert noise == pytest.approx(np.quantile(truth["background_noise"], levels), rel=0.05)
+    assert found.shot_ratio * np.mean(found.extra_variances) == pytest.approx(
+        truth["shot_noise"].mean(), rel=0.25
+    )
+    blur = (truth["seeing"] ** 2 - 0.9**2) / (2.3548 * target.pixel_scale) ** 2
+    assert mean_blur(found) == pytest.approx(blur.mean(), rel=0.15)
+    assert found.correlations[0] < 0.03
+    assert backward is None
+
+
+def test_the_same_domain_is_left_alone(source):
+    found, backward = match_band(Sample(source[:1500]), Sample(source[1500:]), 0)
+    assert np.mean(found.extra_variances) < 0.02 * found.own_variance
+    assert abs(mean_blur(found)) < 0.03
+    assert backward is None
+
+
+def test_correlated_noise_is_measured(source):
+    generator = torch.Generator().manual_seed(0)
+    white = 0.003 * torch.randn(1500, 41, 41, generator=generator)
+    rows = white[:, 1:] + 0.3 * white[:, :-1]
+    noise = rows[:, :, 1:] + 0.3 * rows[:, :, :-1]
+    found, _ = match_band(Sample(source[:1500]), Sample(source[1500:] + noise), 0)
+    assert found.correlations[0] == pytest.approx(0.3 / 1.09, abs=0.03)
+    assert np.median(found.extra_variances) == pytest.approx(noise.var().item(), rel=0.15)
+
+
+def test_a_cleaner_target_is_brought_down_to_the_source(source, target):
+    noisy = torch.tensor(target.images[:, 0])
+    forward, backward = match_band(Sample(noisy), Sample(source[:1200]), 0)
+    worsened = backward.apply(source[1200:2400], torch.Generator().manual_seed(1))
+    made, wanted = (
+        spectra.background_variance(*spectra.pixel_noise(x)).median() for x in (worsened, noisy)
+    )
+    assert made == pytest.approx(wanted, rel=0.1)
+    assert np.median(forward.extra_variances) < 0.1 * wanted
+
+
+def test_given_noise_maps_and_psfs_are_used(source):
+    known = Sample(
+        source[:20], variances=torch.full((20,), 1e-5), psf_variances=torch.full((20,), 5.1)
+    )
+    found, _ = match_band(Sample(source[:500], psf_variances=torch.full((500,), 2.1)), known, 0)
+    assert mean_blur(found) == pytest.approx(3.0)
+    assert np.median(found.extra_variances) == pytest.approx(1e-5, rel=0.02)
+
+
+def test_blurring_keeps_the_flux_and_leaves_the_noise_white():
+    weights = [float(blur == (3.0, 0.25)) for blur in BLURS]
+    generator = torch.Generator().manual_seed(0)
+    images = torch.randn(300, 32, 32, generator=generator)
+    images[:, 16, 16] += 500
+    made = Degradation(own_variance=1, extra_variances=[3], blur_weights=weights).apply(
+        images, generator
+    )
+    noise = made - made.mean(dim=0)
+    assert made.sum() / 300 == pytest.approx(500, rel=0.03)
+    assert made.mean(dim=0).max() < 30
+    assert noise.var() == pytest.approx(4, rel=0.02)
+    assert abs((noise[..., 1:] * noise[..., :-1]).mean()) < 0.05
+
+
+def test_masked_pixels_take_the_light_and_noise_around_them():
+    generator = torch.Generator().manual_seed(0)
+    images = 10 + 0.5 * torch.randn(50, 30, 30, generator=generator)
+    mask = torch.zeros(images.shape, dtype=torch.bool)
+    mask[:, 5:12, 8:16] = True
+    filled = fill_masked(images.masked_fill(mask, 1e6), mask, generator)
+    assert torch.equal(filled[~mask], images[~mask])
+    assert filled[mask].mean() == pytest.approx(10, abs=0.1)
+    assert filled[mask].std() == pytest.approx(0.5, rel=0.2)
+
+
+def test_blemishes_are_slight_and_seeded(source):
+    images = source[:200, None]
+    made = blemish(images, 1)
+    assert torch.equal(made, blemish(images, 1))
+    assert 0.001 < (made - images).abs().sum() / images.abs().sum() < 0.2

@@ -1,0 +1,77 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from sbilens import cli
+
+
+@pytest.fixture
+def command(monkeypatch, tmp_path, capsys):
+    """Run a command line in an empty folder, and give its exit status and error output."""
+    monkeypatch.chdir(tmp_path)
+    for name in ("handlers", "propagate", "level"):
+        log = cli.logging.getLogger("sbilens")
+        monkeypatch.setattr(log, name, getattr(log, name))
+
+    def run(line):
+        monkeypatch.setattr(sys, "argv", ["sbilens", *line.split()])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        return stop.value.code, capsys.readouterr().err
+
+    return run
+
+
+def test_a_researchers_configs_go_through_every_command(command, reference_data, tmp_path):
+    configs = reference_data / "deeplenstronomy"
+    for line in [
+        f"simulate {configs}/pax_original_source.yaml -o source.h5 -n 600 --workers 1",
+        f"simulate {configs}/pax_original_target.yaml -o target.h5 -n 200 --workers 1",
+        "train images-des --source source.h5 --target target.h5 -o model epochs=1 width=4",
+        "infer model target.h5 -o posteriors.h5 --draws 100",
+        "calibrate posteriors.h5 -o calibration",
+        "population posteriors.h5 -o population --parameter theta_E",
+    ]:
+        assert command(line)[0] == 0, line
+    assert json.loads((tmp_path / "calibration/metrics.json").read_text())["observations"] == 200
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("run dem -o out", "The built-in experiments are demo"),
+        ("run demo -o out epoch=3", "Did you mean epochs?"),
+        ("run demo -o out epochs=0", "images.training.epochs"),
+        ("simulate kappa-lsst -o out.h5 -n 0", "n: must be"),
+        ("train demo --source absent.h5 -o out", "absent.h5: no such file"),
+        ("infer absent in.fits -o out.h5 --column ra", "name=column"),
+        ("calibrate absent.npz -o out", "absent.npz: no such file"),
+        ("init ../demo", "is not built in"),
+    ],
+)
+def test_bad_input_gives_status_2_one_line_and_no_output(command, tmp_path, line, cause):
+    status, message = command(line)
+    assert status == 2
+    assert cause in message and message.count("\n") == 1
+    assert not list(tmp_path.iterdir())
+
+
+def test_help_calibrate_and_population_do_not_import_torch(tmp_path):
+    rng = np.random.default_rng(0)
+    truth = rng.normal(size=(50, 1))
+    samples = truth[:, None] + 0.1 * (rng.normal(size=(50, 1, 1)) + rng.normal(size=(50, 200, 1)))
+    np.savez(
+        tmp_path / "p.npz", samples=samples, truth=truth, prior_samples=rng.normal(size=(5000, 1))
+    )
+    program = """
+import sys
+from sbilens.cli import app
+for line in ["--help", "init demo", "calibrate p.npz -o a", "population p.npz -o b"]:
+    app(line.split(), standalone_mode=False)
+sys.exit("torch" in sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True, capture_output=True)
+    assert (tmp_path / "b/report.html").exists()

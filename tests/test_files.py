@@ -1,0 +1,47 @@
+import errno
+
+import h5py
+import numpy as np
+import pytest
+
+import sbilens
+from sbilens import files
+
+
+def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
+    files.write_text(tmp_path / "out", "old")
+    with pytest.raises(OSError, match="space"), files.atomic_path(tmp_path / "out") as draft:
+        draft.write_text("half")
+        raise OSError(errno.ENOSPC, "No space left on device")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_what_a_killed_write_left_is_cleared(tmp_path):
+    (tmp_path / ".out.partial/new").mkdir(parents=True)
+    (tmp_path / ".out.partial/new/out").write_text("half")
+    files.write_text(tmp_path / "out", "whole")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["whole"]
+
+
+def test_a_second_writer_is_refused_and_does_no_harm(tmp_path):
+    with files.atomic_path(tmp_path / "out") as draft:
+        draft.write_text("first")
+        with pytest.raises(ValueError, match="another run"):
+            files.write_text(tmp_path / "out", "second")
+    assert (tmp_path / "out").read_text() == "first"
+
+
+def test_truncated_foreign_and_newer_files_are_refused(tmp_path):
+    path = tmp_path / "p.h5"
+    sbilens.Posteriors(np.zeros((3, 4, 1))).write(path)
+    with h5py.File(path, "r+") as file:
+        file.attrs["format_version"] = 2
+    with pytest.raises(ValueError, match="Upgrade sbilens"):
+        sbilens.Posteriors.read(path)
+    with h5py.File(path, "r+") as file:
+        del file.attrs["format_version"]
+    with pytest.raises(ValueError, match="did not write it"):
+        sbilens.Posteriors.read(path)
+    path.write_bytes(path.read_bytes()[:1000])
+    with pytest.raises(ValueError, match="not a whole HDF5 file"):
+        sbilens.Posteriors.read(path)
