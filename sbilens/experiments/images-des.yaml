@@ -10,9 +10,9 @@ images:
   test_size: 2000
   training:
     recipe: default # or paper
-    epochs: 12
+    epochs: 6
   # Further models that `sbilens run` trains and reports side by side. `baselines=null` drops them.
   baselines:
     no adaptation: {data: source}
-    paper: {training: {recipe: paper, epochs: 12}}
+    paper: {training: {recipe: paper, epochs: 6}}
     ceiling: {data: target}

@@ -19,9 +19,9 @@ class Training(Settings):
     recipe: Recipe = "default"
     network: Literal["default", "paper"] = "default"
     estimator: Literal["mixture", "spline", "maf", "gaussian"] = "mixture"
-    width: int = Field(32, ge=4, le=512)
+    width: int = Field(24, ge=4, le=512)
     dropout: float = Field(0.0, ge=0.0, le=0.5)
-    epochs: int = Field(20, ge=1, le=10_000)
+    epochs: int = Field(6, ge=1, le=10_000)
     patience: int = Field(10, ge=1)
     batch_size: int = Field(128, ge=8, le=16_384)
     optimiser: Literal["muon", "adam"] = "muon"
@@ -63,7 +63,8 @@ _AS_PUBLISHED: dict[str, Any] = {
     "recalibrate": False,
 }
 _RECIPES: dict[tuple[str, str], dict[str, Any]] = {
-    ("sightlines", "default"): {"epochs": 12},
+    # Held-out sightlines share their patches' large-scale κ, which recalibration takes for a bias.
+    ("sightlines", "default"): {"epochs": 8, "recalibrate": False},
     # Tamargo-Arizmendi 2023 adds 0.02 MMD² to a loss summed over the batch; ours is a mean.
     # The optimiser's settings, which it leaves out, are sbi's defaults.
     ("images", "paper"): _AS_PUBLISHED
@@ -75,6 +76,7 @@ _RECIPES: dict[tuple[str, str], dict[str, Any]] = {
         "learning_rate": 5e-4,
         "weight_decay": 0.0,
         "schedule": "constant",
+        "epochs": 100,
         "patience": 20,
     },
     # Park et al. 2022, Section 3.2.2.

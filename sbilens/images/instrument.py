@@ -23,6 +23,7 @@ from sbilens.seeds import derive_seed
 
 MIN_PIXELS = 12
 MAX_MASKED_FRACTION = 0.3
+DETECTION_SIGMA = 7.0  # noise alone reaches about 5 in the corners, where smoothing is mirrored
 FWHM_PER_SIGMA = 2.3548
 
 
@@ -110,6 +111,9 @@ class ImageInstrument(Settings):
             images[row] = fill_masked(image, mask, generator).numpy()
             if masked[row] > MAX_MASKED_FRACTION and not flags[row]:
                 flags[row] = f"{masked[row]:.0%} of the model's field is masked or missing"
+        peaks = [spectra.peak_significance(part) for part in torch.from_numpy(images).split(256)]
+        for row in np.flatnonzero(torch.cat(peaks).amax(dim=1) < DETECTION_SIGMA):
+            flags[row] = flags[row] or "nothing is detected above the noise"
         variances = None
         if cutouts.noise is not None:
             maps = torch.from_numpy(np.where(cutouts.mask, np.nan, cutouts.noise)).flatten(2)

@@ -67,6 +67,14 @@ def background_variance(variance: Tensor, signal: Tensor) -> Tensor:
     return (variance * faint).sum(dim=-1) / faint.sum(dim=-1)
 
 
+def peak_significance(images: Tensor) -> Tensor:
+    """The signal-to-noise ratio of each image's brightest patch, a few pixels across."""
+    variance = 6.0
+    patches = smooth(images, variance).flatten(-2)
+    noise = (background_variance(*pixel_noise(images)) / (4 * math.pi * variance)).sqrt()
+    return (patches.amax(dim=-1) - patches.median(dim=-1).values) / (noise + 1e-30)
+
+
 def radial_spectrum(images: Tensor) -> Tensor:
     """(..., rings): the log of the mean power in rings of wavenumber."""
     radius = squared_wavenumbers(images.shape[-1]).sqrt().flatten()

@@ -88,18 +88,19 @@ def allowed_symmetries(values: Mapping[str, np.ndarray], targets: Sequence[str])
         matrix = move.matrix(names)
         if matrix is None or move.matrix(targets) is None:
             continue
-        moved = table @ matrix
-        changed = (moved != table).any(axis=0)
-        if _alike(table[:, changed], moved[:, changed]):
+        if _alike(table, table @ matrix):
             allowed.append(move)
     return allowed
 
 
 def _alike(first: np.ndarray, second: np.ndarray) -> bool:
-    def moments(table: np.ndarray) -> np.ndarray:
-        products = (table[:, :, None] * table[:, None, :]).reshape(len(table), -1)
-        return np.hstack([table, table**3, table**4, products])
-
-    gaps = moments(first) - moments(second)
-    errors = gaps.std(axis=0) / np.sqrt(len(gaps))
-    return bool((np.abs(gaps.mean(axis=0)) <= SIGNIFICANCE * errors + 1e-9).all())
+    for column in np.flatnonzero((first != second).any(axis=0)):
+        before, after = (
+            table[:, [column]] * np.hstack([table, table[:, [column]] ** [0, 2, 3]])
+            for table in (first, second)
+        )
+        gaps = before - after
+        errors = gaps.std(axis=0) / np.sqrt(len(gaps))
+        if not (np.abs(gaps.mean(axis=0)) <= SIGNIFICANCE * errors + 1e-9).all():
+            return False
+    return True

@@ -1,6 +1,8 @@
 """Where training runs: the device, its precision, and any peers under torchrun."""
 
+import ctypes
 import os
+import platform
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -29,9 +31,18 @@ class Hardware:
                 tensor.copy_(part.view(tensor.shape))
 
 
+def _reuse_freed_memory() -> None:
+    """glibc hands each step's tensors back to the kernel, and faults them in again for the next."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**30)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
+
+
 @contextmanager
 def training_hardware(precision: str) -> Iterator[Hardware]:
     """A GPU if there is one, and bfloat16 where the processor has it and the settings allow."""
+    _reuse_freed_memory()
     if torch.cuda.is_available():
         device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
         torch.cuda.set_device(device)

@@ -144,3 +144,16 @@ def test_an_observed_field(tmp_path, field_model, reference_data):
     galaxies["iunconv_X_WORLD"][group] = 181.62354 + rng.uniform(8, 20, 12) / 3600
     galaxies["iunconv_Y_WORLD"][group] = 43.53886 + rng.uniform(-10, 10, 12) / 3600
     assert float(estimate(galaxies)[1]["kappa_median"]) > kappa + 0.01
+
+
+def test_blank_fields_are_flagged_and_faint_lenses_are_not(tmp_path, image_model, target_images):
+    lenses = sbilens.ImageData.read(target_images).images[:500]
+    blanks = np.random.default_rng(0).normal(0, 0.003, (100, 1, 40, 40))
+    np.save(tmp_path / "all.npy", np.concatenate([blanks, lenses]))
+    options = sbilens.ReadOptions(pixel_scale=0.263, zero_point=22.5)
+    flags = sbilens.infer(
+        image_model, tmp_path / "all.npy", tmp_path / "p.h5", draws=2, options=options
+    ).flags
+    undetected = ["nothing is detected" in flag for flag in flags]
+    assert all(undetected[:100])
+    assert sum(undetected[100:]) <= 5

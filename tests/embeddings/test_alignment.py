@@ -13,7 +13,7 @@ def test_mmd_is_sbis():
     source, target = normal(0), normal(1) + 0.5
     points = torch.cat([source, target])
     expected = biased_mmd(source, target, scale=torch.cdist(points, points).median()) ** 2
-    assert gaussian_mmd(source, target) == pytest.approx(expected, rel=1e-3)
+    assert gaussian_mmd(source, target) == pytest.approx(expected.item(), rel=1e-3)
 
 
 @pytest.mark.parametrize("loss", ALIGNMENT_LOSSES.values())
@@ -36,7 +36,9 @@ def test_identical_sets_give_zero_and_finite_gradients(loss):
 def test_shrinking_the_summaries_gains_nothing(name):
     loss, source, target = ALIGNMENT_LOSSES[name], normal(0), normal(1) + torch.eye(6)[0]
     scales = torch.tensor([1e-3, 1, 1, 0.1, 1, 1])
-    assert loss(source * scales, target * scales) == pytest.approx(loss(source, target), rel=1e-2)
+    assert loss(source * scales, target * scales) == pytest.approx(
+        loss(source, target).item(), rel=1e-2
+    )
 
 
 def test_the_shift_check_has_its_false_alarm_rate_and_power():

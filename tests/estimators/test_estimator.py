@@ -15,6 +15,7 @@ def estimator_on(name, *bounds):
     torch.manual_seed(0)
     estimator = Estimator(name, len(bounds), 4)
     estimator.support.fit(1 + torch.rand(500, len(bounds)), torch.tensor(bounds))
+    estimator.support.std /= 4  # an untrained flow is wide enough to pile up on a bound
     for weight in estimator.requires_grad_(False).parameters():
         weight += 0.05 * torch.randn_like(weight)
     return estimator

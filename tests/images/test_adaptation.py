@@ -60,7 +60,8 @@ def test_a_cleaner_target_is_brought_down_to_the_source(source, target):
     forward, backward = match_band(Sample(noisy), Sample(source[:1200]), 0)
     worsened = backward.apply(source[1200:2400], torch.Generator().manual_seed(1))
     made, wanted = (
-        spectra.background_variance(*spectra.pixel_noise(x)).median() for x in (worsened, noisy)
+        spectra.background_variance(*spectra.pixel_noise(x)).median().item()
+        for x in (worsened, noisy)
     )
     assert made == pytest.approx(wanted, rel=0.1)
     assert np.median(forward.extra_variances) < 0.1 * wanted

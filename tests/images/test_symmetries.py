@@ -19,7 +19,7 @@ def test_moved_parameters_render_the_moved_image(few_images, move):
         [0, 1]
     )
     expected = move.move_images(torch.tensor(data.rerender([0, 1]))).numpy()
-    assert rendered == pytest.approx(expected, abs=2e-3 * expected.max())
+    assert np.abs(rendered - expected).max() < 2e-3 * expected.max()
 
 
 def test_only_the_symmetries_of_the_prior_are_used():

@@ -52,7 +52,6 @@ def test_outliers_are_flagged_at_the_stated_rate(model, target):
 
     assert np.mean([bool(flag) for flag in flags(target.images)]) < 0.04
     blank = np.random.default_rng(0).normal(0, 0.003, (5, 1, 40, 40))
-    assert all("peak brightness in g is below" in flag for flag in flags(blank))
     assert all("noise in g is above" in flag for flag in flags(target.images[:5] + 30 * blank))
     broken = np.array(target.images[:2])
     broken[0, 0, 0, 0] = np.nan
