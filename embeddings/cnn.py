@@ -1,5 +1,7 @@
 """Convolutional networks for (B, bands, y, x) images in nanomaggies."""
 
+from functools import reduce
+
 import torch
 from torch import Tensor, nn
 
@@ -54,9 +56,10 @@ def _asinh(values: Tensor) -> Tensor:
 def _unsharp(pixels: Tensor, side: int) -> Tensor:
     """Log-like pixels less their mean in a box: a lens's arcs, without its smooth galaxy."""
     padded = nn.functional.pad(pixels, [side // 2] * 4, mode="replicate")
-    rows = sum(padded[..., k : k + pixels.shape[-2], :] for k in range(side))
-    mean = sum(rows[..., k : k + pixels.shape[-1]] for k in range(side)) / side**2
-    return _asinh(100 / side * (pixels - mean))
+    for axis in (-1, -2):
+        size = pixels.shape[axis]
+        padded = reduce(torch.add, (padded.narrow(axis, start, size) for start in range(side)))
+    return _asinh(100 / side * (pixels - padded / side**2))
 
 
 class ResidualCNN(Embedding):

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from sbilens.commands.simulate import simulate
     from sbilens.commands.train import train
     from sbilens.images.dataset import ImageData
+    from sbilens.images.own_data import write_images
     from sbilens.models.folder import load_model
     from sbilens.observations.options import ReadOptions
     from sbilens.posteriors import Posteriors
@@ -35,6 +36,7 @@ __all__ = [
     "run",
     "simulate",
     "train",
+    "write_images",
 ]
 
 _MODULES = {
@@ -43,6 +45,7 @@ _MODULES = {
     "ReadOptions": "observations.options",
     "SightlineData": "sightlines.dataset",
     "load_model": "models.folder",
+    "write_images": "images.own_data",
 }
 
 

@@ -59,8 +59,9 @@ def _read_options(given: dict) -> ReadOptions:
     if not all(name and column for name, _, column in pairs):
         raise ValueError("--column: write each as name=column, such as ra=ALPHA_J2000.")
     fields = {name: given[name] for name in ReadOptions.__dataclass_fields__}
-    columns = {name: column for name, _, column in pairs}
-    return ReadOptions(**fields | {"columns": columns, "drop": tuple(given["drop"] or ())})
+    fields["columns"] = {name: column for name, _, column in pairs}
+    fields["drop"] = tuple(given["drop"] or ())
+    return ReadOptions(**fields)
 
 
 @app.command()

@@ -19,7 +19,7 @@ def is_reweighted(posteriors: Posteriors) -> bool:
 
 def summarise(posteriors: Posteriors) -> dict[str, np.ndarray]:
     """Columns of N estimates; those of an observed field are under the sky's natural κ."""
-    columns = {}
+    columns: dict[str, np.ndarray] = {}
     for index, name in enumerate(posteriors.parameters):
         if is_reweighted(posteriors):
             from sbilens.populations.reweighting import reweighted_summary

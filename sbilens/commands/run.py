@@ -48,7 +48,8 @@ def run(
     ]
     for study in studies:
         check_model_folder(study.model_folder)
-    sections, metrics = [], {}
+    sections: list[Section] = []
+    metrics: dict[str, Any] = {}
     with files.locked_folder(output):
         for study in studies:
             part = study.part

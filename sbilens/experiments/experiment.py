@@ -1,5 +1,6 @@
 """What an experiment's YAML holds."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
@@ -18,6 +19,14 @@ Size = Annotated[int, Field(ge=1, le=MAX_ROWS)]
 Name = Annotated[str, Field(pattern=r"^[\w][\w .+-]*$")]
 Domain = Literal["source", "target"]
 ImageSource = str | dict[str, Any]
+
+
+def changed_survey(survey: Survey, changes: Mapping[str, Any]) -> Survey:
+    """A survey with some settings changed, and without the depths of bands that it has lost."""
+    fields = dict(survey) | dict(changes)
+    limits = fields["limiting_magnitudes"] or {}
+    fields["limiting_magnitudes"] = {b: limits[b] for b in limits if b in fields["bands"]} or None
+    return Survey(**fields)
 
 
 class Baseline(Settings):
@@ -89,7 +98,7 @@ class SightlinePart(_Part):
     survey_from: str | None = None
     target: Survey | None = None
     test_sets: tuple[str, ...] = ()
-    repeats: int = Field(1, ge=1, le=100)
+    repeats: int = Field(default=1, ge=1, le=100)
     mismatches: dict[Name, GalaxyHalo] = Field(default_factory=dict)
 
     def config(self, domain: Domain) -> SightlineSettings:
@@ -97,8 +106,8 @@ class SightlinePart(_Part):
             return self.simulation
         if self.target is None:
             raise ValueError("sightlines.target: is not set. Give the target survey's settings.")
-        survey = self.simulation.survey.model_dump() | self.target.model_dump(exclude_unset=True)
-        return self.simulation.model_copy(update={"survey": Survey(**survey)})
+        survey = changed_survey(self.simulation.survey, self.target.model_dump(exclude_unset=True))
+        return self.simulation.model_copy(update={"survey": survey})
 
     @field_validator("test_sets")
     @classmethod
@@ -113,7 +122,7 @@ class SightlinePart(_Part):
         """A real lens and its images would otherwise be counted as galaxies on the sightline."""
         if simulation.lens_redshift is None or "inner_mask" in simulation.survey.model_fields_set:
             return simulation
-        survey = Survey(**simulation.survey.model_dump() | {"inner_mask": LENS_MASK})
+        survey = changed_survey(simulation.survey, {"inner_mask": LENS_MASK})
         return simulation.model_copy(update={"survey": survey})
 
 
@@ -121,7 +130,7 @@ Part = ImagePart | SightlinePart
 
 
 class Experiment(Settings):
-    seed: int = Field(0, ge=0, lt=2**63)
+    seed: int = Field(default=0, ge=0, lt=2**63)
     images: ImagePart | None = None
     sightlines: SightlinePart | None = None
 

@@ -8,7 +8,7 @@ from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
-from sbilens.experiments.experiment import Experiment
+from sbilens.experiments.experiment import Experiment, changed_survey
 from sbilens.simulators.documents import parse_yaml, read_yaml
 
 BUILT_IN_FOLDER = Path(__file__).parent
@@ -144,11 +144,9 @@ def _with_catalog_survey(document: dict[str, Any]) -> dict[str, Any]:
     from sbilens.observations.catalogs import survey_from_catalog
     from sbilens.observations.options import ReadOptions
 
-    survey = survey_from_catalog(Path(document["sightlines"].pop("survey_from")), ReadOptions())
-    simulation = document["sightlines"].setdefault("simulation", {})
-    simulation["survey"] = survey = survey | simulation.get("survey", {})
-    limits = survey["limiting_magnitudes"] or {}
-    survey["limiting_magnitudes"] = {
-        band: limits[band] for band in limits if band in survey["bands"]
-    }
+    measured = survey_from_catalog(Path(document["sightlines"].pop("survey_from")), ReadOptions())
+    given = part.simulation.survey.model_dump(exclude_unset=True)
+    survey = changed_survey(part.simulation.survey, measured | given)
+    kept = survey.model_dump(include={*measured, *given})
+    document["sightlines"].setdefault("simulation", {})["survey"] = kept
     return document

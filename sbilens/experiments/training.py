@@ -19,18 +19,18 @@ class Training(Settings):
     recipe: Recipe = "default"
     network: Literal["default", "paper"] = "default"
     estimator: Literal["mixture", "spline", "maf", "gaussian"] = "mixture"
-    width: int = Field(24, ge=4, le=512)
-    dropout: float = Field(0.0, ge=0.0, le=0.5)
-    epochs: int = Field(6, ge=1, le=10_000)
-    patience: int = Field(10, ge=1)
-    batch_size: int = Field(128, ge=8, le=16_384)
+    width: int = Field(default=24, ge=4, le=512)
+    dropout: float = Field(default=0.0, ge=0.0, le=0.5)
+    epochs: int = Field(default=6, ge=1, le=10_000)
+    patience: int = Field(default=10, ge=1)
+    batch_size: int = Field(default=128, ge=8, le=16_384)
     optimiser: Literal["muon", "adam"] = "muon"
-    learning_rate: float = Field(3e-3, gt=0.0)
-    weight_decay: float = Field(0.05, ge=0.0)
+    learning_rate: float = Field(default=3e-3, gt=0.0)
+    weight_decay: float = Field(default=0.05, ge=0.0)
     schedule: Literal["decay", "plateau", "constant"] = "decay"
-    validation_fraction: float = Field(0.1, gt=0.0, le=0.5)
+    validation_fraction: float = Field(default=0.1, gt=0.0, le=0.5)
     alignment: Literal["none", "mmd", "gaussian_mmd", "coral", "kl"] = "none"
-    alignment_weight: float = Field(1.0, ge=0.0)
+    alignment_weight: float = Field(default=1.0, ge=0.0)
     match_conditions: bool = True
     symmetries: bool = True
     contrast: bool = False

@@ -109,7 +109,7 @@ def _read_file(path: Path, file: h5py.File) -> tuple[dict[str, Any], dict[str, n
             "conditions": {name: dataset[:] for name, dataset in file["conditions"].items()},
             "drawn": {name: dataset[:] for name, dataset in drawn.items()},
             "fixed": json.loads(file.attrs["fixed"]),
-            "config": json.loads(file.attrs["config"]),
+            "config": json.loads(file.attrs["config"]) or None,
             "seed": int(file.attrs["seed"]),
             "engine": file.attrs["engine"],
         }

@@ -85,7 +85,7 @@ class ImageInstrument(Settings):
         return self.simulated(data)
 
     def simulated(self, data: ImageData) -> ImageFeed:
-        conditions = {}
+        conditions: dict[str, np.ndarray] = {}
         for name, values in data.conditions.items():
             columns = np.reshape(values, (len(data.images), -1)).T
             names = [name] if len(columns) == 1 else [f"{name}_{band}" for band in self.bands]

@@ -20,7 +20,7 @@ def fill_masked(images: Tensor, mask: Tensor, generator: torch.Generator) -> Ten
     for variance in reversed(FILL_VARIANCES):
         weight = spectra.smooth(good.float(), variance).clamp_min(0)
         light = (spectra.smooth(images * good, variance) + BLEND * light) / (weight + BLEND)
-    variance, _ = spectra.pixel_noise(images.where(good, light))
-    typical = variance.where(good.flatten(-2), torch.nan).nanmedian(dim=-1).values.nan_to_num()
+    scatter, _ = spectra.pixel_noise(images.where(good, light))
+    typical = scatter.where(good.flatten(-2), torch.nan).nanmedian(dim=-1).values.nan_to_num()
     sigma = (typical / spectra.MEDIAN_OF_SQUARED_NORMAL).sqrt()[..., None, None]
     return images.where(good, light + sigma * torch.randn(images.shape, generator=generator))

@@ -28,6 +28,7 @@ SCALARS = frozenset(
         "num_exposures",
         "exposure_time",
         "read_noise",
+        "background_noise",
         "ccd_gain",
         "moffat_beta",
         "numPix",

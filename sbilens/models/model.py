@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -16,6 +16,9 @@ from sbilens.feeds import Feed, batches
 from sbilens.models.inputs import Instrument
 from sbilens.posteriors import MAX_VALUES, Posteriors
 from sbilens.progress import progress_bar
+
+if TYPE_CHECKING:
+    from sbi.inference import DirectPosterior
 
 MAX_DRAWS = 100_000
 DRAWS_PER_PASS = 250_000
@@ -78,6 +81,14 @@ class Model(ABC):
         """(N, draws, D), for (N, bands, y, x) nanomaggies or for Catalogs."""
         feed = self.card.instrument.feed(observations)
         return self.posteriors([feed], draws=draws, seed=seed).samples
+
+    def log_prob(self, theta: np.ndarray, observations: Any) -> np.ndarray:
+        """The log posterior density: (N,) for θ of (N, D), and (N, S) for θ of (N, S, D)."""
+        raise ValueError(f"recipe: {self.card.training.recipe} gives draws, but no density.")
+
+    def to_sbi(self) -> "DirectPosterior":
+        """An sbi posterior. Its x is images in nanomaggies or, for catalogs, `embed(catalogs)`."""
+        raise ValueError(f"recipe: {self.card.training.recipe} has no density to give to sbi.")
 
     def posteriors(self, feeds: Sequence[Feed], *, draws: int, seed: int) -> Posteriors:
         """Each row depends on its own observation and the seed alone."""

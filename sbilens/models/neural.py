@@ -44,7 +44,6 @@ class NeuralModel(Model):
 
     @torch.no_grad()
     def log_prob(self, theta: np.ndarray, observations: Any) -> np.ndarray:
-        """The log posterior density: (N,) for θ of (N, D), and (N, S) for θ of (N, S, D)."""
         embeddings, values = self.embed(observations), torch.as_tensor(theta).float()
         if values.ndim not in (2, 3) or (len(values), values.shape[-1]) != (
             len(embeddings),
@@ -55,7 +54,6 @@ class NeuralModel(Model):
         return self.estimator.log_prob(points, embeddings).reshape(values.shape[:-1]).numpy()
 
     def to_sbi(self) -> "DirectPosterior":
-        """An sbi posterior. Its x is images in nanomaggies or, for catalogs, `embed(catalogs)`."""
         from sbilens.estimators.interop import direct_posterior
 
         instrument, labels = self.card.instrument, self.arrays["prior_samples"]

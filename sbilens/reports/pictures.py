@@ -37,7 +37,7 @@ def _figures(
     posteriors: Posteriors,
     summary: dict[str, np.ndarray],
 ) -> Iterator[tuple[int, Figure]]:
-    rows = np.flatnonzero(np.isfinite(posteriors.samples[:, 0, 0]))
+    rows = np.flatnonzero(np.isfinite(posteriors.samples[:, 0, 0])).tolist()
     titles = [
         name + " (flagged)" * bool(flag)
         for name, flag in zip(posteriors.names, posteriors.flags, strict=True)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sbilens.experiments.experiment import SightlinePart
+from sbilens.experiments.experiment import SightlinePart, changed_survey
 from sbilens.experiments.training import Training
 from sbilens.models.inputs import simulated_kind
 from sbilens.observations.options import ReadOptions
@@ -40,11 +40,7 @@ def sightline_training_set(
 
         measured = survey_from_catalog(target, options)
         measured["bands"] = [band for band in measured["bands"] if band in survey.bands]
-        limits = measured["limiting_magnitudes"] or {}
-        measured["limiting_magnitudes"] = {b: limits[b] for b in limits if b in measured["bands"]}
-        survey = Survey(
-            **survey.model_dump() | measured | {"depth": min(survey.depth, measured["depth"])}
-        )
+        survey = changed_survey(survey, measured | {"depth": min(survey.depth, measured["depth"])})
     if target is not None and settings.match_conditions:
         log.info("The source is observed as the target is: %s.", survey)
     data.check_survey(survey)
@@ -58,7 +54,7 @@ def sightline_training_set(
         np.array([[-np.inf, np.inf]]),
         target=unlabelled,
         natural_samples=data.natural_kappa.reshape(-1, 1),
-        nominal_prior=aim and (aim.mean, aim.std),
+        nominal_prior=None if aim is None else (aim.mean, aim.std),
     )
 
 
@@ -71,13 +67,7 @@ def _survey(asked: SightlineSettings, data: SightlineData) -> Survey:
                 f"{data.path}: was simulated with {name} = {getattr(data.settings, name)}, and the "
                 f"experiment asks for {getattr(asked, name)}. Simulate again with that setting."
             )
-    fields = data.settings.survey.model_dump() | changes.get("survey", {})
-    limits = {
-        band: m
-        for band, m in (fields["limiting_magnitudes"] or {}).items()
-        if band in fields["bands"]
-    }
-    return Survey(**fields | {"limiting_magnitudes": limits or None})
+    return changed_survey(data.settings.survey, changes.get("survey", {}))
 
 
 def _simulated_target(path: Path, survey: Survey) -> SightlineFeed:

@@ -8,7 +8,7 @@ import numpy as np
 from sbilens.commands.calibrate import Assessment
 from sbilens.images.dataset import ImageData
 from sbilens.models.folder import load_model
-from sbilens.models.neural import NeuralModel
+from sbilens.models.model import Model
 from sbilens.reports.calibration import calibration_sections
 from sbilens.reports.page import Plot, Section
 from sbilens.reports.study import example_images, learning_curves, score_table
@@ -20,11 +20,16 @@ AVERAGED = ("chi2", "r2", "mse", "coverage_68", "ks_p", "c2st_ranks", "c2st_dap"
 def image_study(study: Study) -> tuple[list[Section], dict[str, Any]]:
     """Run the stages, and return the report's sections and metrics."""
     study.train_all()
-    tests = {domain: study.data(domain, test=True) for domain in reversed(study.domains)}
+    tests: dict[str, Path] = {
+        domain: study.data(domain, test=True) for domain in reversed(study.domains)
+    }
     runs = {domain: study.assess_all(path) for domain, path in tests.items()}
     data = {domain: ImageData.read(path) for domain, path in tests.items()}
     scores: dict[str, dict[str, dict[str, Any]]] = {
-        domain: {name: _scores(run, study.models[name], data[domain]) for name, run in own.items()}
+        domain: {
+            name: image_scores(run, load_model(study.models[name]), data[domain])
+            for name, run in own.items()
+        }
         for domain, own in runs.items()
     }
     overview = Section(
@@ -59,10 +64,10 @@ def image_study(study: Study) -> tuple[list[Section], dict[str, Any]]:
     return [overview, *details], {"verdict": verdict, "main": study.main, **scores}
 
 
-def _scores(run: Assessment, folder: Path, test: ImageData) -> dict[str, Any]:
+def image_scores(run: Assessment, model: Model, test: ImageData) -> dict[str, Any]:
     """A run's metrics, with its loss in nats and its means over the parameters."""
-    model, parameters = load_model(folder), run.metrics["parameters"].values()
+    parameters = run.metrics["parameters"].values()
     means = {key: np.array([own[key] for own in parameters], float).mean() for key in AVERAGED}
-    if isinstance(model, NeuralModel) and test.theta is not None:
+    if test.theta is not None:
         means["loss"] = -np.nanmean(model.log_prob(test.theta, test.images))
     return means | {"shift_p_value": model.card.shift_p_value} | run.metrics

@@ -84,9 +84,7 @@ class Study:
             source = sets["target" if baseline.data == "target" else "source"]
             target = sets.get("target") if baseline.data == "both" else None
             if baseline.data != "both":
-                settings = Training(
-                    **settings.model_dump(exclude_unset=True) | {"alignment": "none"}
-                )
+                settings = settings.model_copy(update={"alignment": "none"})
             self._train(name, settings, source, target)
 
     def _train(self, name: str, settings: Training, source: Path, target: Path | None) -> None:
