@@ -10,6 +10,7 @@ from sbilens.estimators.densities import build_density
 from sbilens.estimators.support import Support
 
 MOMENT_DRAWS = 256
+ADJUSTMENT_WIDTH = 128
 
 
 class Estimator(nn.Module):
@@ -21,10 +22,29 @@ class Estimator(nn.Module):
         super().__init__()
         self.support = Support(dimensions)
         self.density = build_density(name, dimensions, features)
+        self.features, self.adjustment = features, nn.Sequential()
         self.recalibration: Recalibration | None = None
         # Fixed, evenly spread draws make a posterior's moments a function of its embeddings alone.
         points = torch.quasirandom.SobolEngine(dimensions + 1).draw(MOMENT_DRAWS)
         self.register_buffer("moment_noise", torch.special.ndtri(points + 0.5 / MOMENT_DRAWS))
+
+    def add_adjustment(self, seed: int) -> None:
+        """A perceptron whose output, zero at first, is added to each embedding."""
+        with torch.random.fork_rng([]):
+            torch.manual_seed(seed)
+            first, last = (
+                nn.Linear(self.features, ADJUSTMENT_WIDTH),
+                nn.Linear(ADJUSTMENT_WIDTH, self.features),
+            )
+        for weight in last.parameters():
+            nn.init.zeros_(weight)
+        self.adjustment.extend([first, nn.SiLU(), last])
+
+    def _members(self, embeddings: Tensor) -> tuple[Tensor, ...]:
+        """K conditions for the density, each (B, E)."""
+        return (embeddings + self.adjustment(embeddings) if self.adjustment else embeddings).unbind(
+            dim=1
+        )
 
     def log_prob(self, theta: Tensor, embeddings: Tensor) -> Tensor:
         """(B, S); the K members are averaged as in Park et al. 2022, Eq. 17."""
@@ -32,7 +52,7 @@ class Estimator(nn.Module):
         if self.recalibration:
             offset, scale = self._correction(self.recalibration, embeddings)
             u, log_slope = (u - offset) / scale, log_slope - scale.log().sum(dim=-1)
-        members = [self.density.log_prob(u, embedding) for embedding in embeddings.unbind(dim=1)]
+        members = [self.density.log_prob(u, embedding) for embedding in self._members(embeddings)]
         return torch.stack(members).logsumexp(dim=0) - math.log(len(members)) + log_slope
 
     def from_noise(self, noise: Tensor, embeddings: Tensor) -> Tensor:
@@ -43,11 +63,11 @@ class Estimator(nn.Module):
         """Draws of u, before any recalibration."""
         count = embeddings.shape[1]
         if count == 1:
-            return self.density.from_noise(noise[..., :-1], embeddings[:, 0])
+            return self.density.from_noise(noise[..., :-1], *self._members(embeddings))
         member = (torch.special.ndtr(noise[..., -1]) * count).long().clamp_max(count - 1)
         # Each member draws only for the slots that chose it, gathered to the front of their rows.
         u = torch.empty_like(noise[..., :-2])
-        for index, embedding in enumerate(embeddings.unbind(dim=1)):
+        for index, embedding in enumerate(self._members(embeddings)):
             chosen = member == index
             filled = (
                 torch.arange(int(chosen.sum(dim=1).max()), device=u.device) < chosen.sum(1)[:, None]
@@ -67,7 +87,9 @@ class Estimator(nn.Module):
 
     def _member_draws(self, embeddings: Tensor) -> Tensor:
         noise = self.moment_noise.expand(len(embeddings), -1, -1)
-        return torch.stack([self.density.from_noise(noise, e) for e in embeddings.unbind(dim=1)], 1)
+        return torch.stack(
+            [self.density.from_noise(noise, e) for e in self._members(embeddings)], 1
+        )
 
     def _finished(self, u: Tensor, embeddings: Tensor) -> Tensor:
         if self.recalibration:

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from sbilens.experiments.experiment import Experiment, changed_survey
 from sbilens.simulators.documents import parse_yaml, read_yaml
+from sbilens.simulators.sightlines.settings import Survey
 
 BUILT_IN_FOLDER = Path(__file__).parent
 CONFIG_FOLDER = BUILT_IN_FOLDER / "configs"
@@ -145,8 +146,7 @@ def _with_catalog_survey(document: dict[str, Any]) -> dict[str, Any]:
     from sbilens.observations.options import ReadOptions
 
     measured = survey_from_catalog(Path(document["sightlines"].pop("survey_from")), ReadOptions())
-    given = part.simulation.survey.model_dump(exclude_unset=True)
-    survey = changed_survey(part.simulation.survey, measured | given)
-    kept = survey.model_dump(include={*measured, *given})
-    document["sightlines"].setdefault("simulation", {})["survey"] = kept
+    simulation = document["sightlines"].setdefault("simulation", {})
+    changes = measured | simulation.get("survey", {})
+    simulation["survey"] = changed_survey(Survey(), changes).model_dump(include=set(changes))
     return document

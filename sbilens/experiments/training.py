@@ -35,6 +35,7 @@ class Training(Settings):
     symmetries: bool = True
     contrast: bool = False
     blemishes: bool = False
+    refine: bool = False
     recalibrate: bool = True
     interim_prior: Literal["measured", "nominal"] = "measured"
     precision: Literal["auto", "single"] = "auto"
@@ -63,6 +64,7 @@ _AS_PUBLISHED: dict[str, Any] = {
     "recalibrate": False,
 }
 _RECIPES: dict[tuple[str, str], dict[str, Any]] = {
+    ("images", "default"): {"refine": True},
     # Held-out sightlines share their patches' large-scale κ, which recalibration takes for a bias.
     ("sightlines", "default"): {"epochs": 8, "recalibrate": False},
     # Tamargo-Arizmendi 2023 adds 0.02 MMD² to a loss summed over the batch; ours is a mean.

@@ -60,6 +60,8 @@ def load_model(folder: Path | str, *, network: Embedding | None = None) -> Model
         model = NeuralModel(
             card, {k: v for k, v in tensors.items() if not k.startswith("net/")}, network
         )
+        if card.training.refine:
+            model.estimator.add_adjustment(card.seed)
         model.net.load_state_dict(under("net/", tensors))
     except (
         json.JSONDecodeError,

@@ -10,7 +10,7 @@ from sbilens.embeddings.base import Embedding
 from sbilens.estimators.estimator import Estimator
 from sbilens.feeds import Feed, batches
 from sbilens.models.model import ROWS_PER_PASS, Card, Model, Rows
-from sbilens.models.outliers import flag_outliers
+from sbilens.models.outliers import flag_missing_arcs, flag_outliers
 from sbilens.seeds import derive_seed
 from sbilens.training.checkpoint import under, weights_of
 
@@ -92,6 +92,11 @@ class NeuralModel(Model):
         samples = self.estimator.from_noise(self.noise(inputs, draws, seed), embeddings)
         statistics = self.card.instrument.statistics(inputs)
         flags = flag_outliers(under("outliers/", self.arrays), embeddings.mean(dim=1), statistics)
+        if feed.observed and "theta_E" in self.parameters:
+            column = self.parameters.index("theta_E")
+            flags = flag_missing_arcs(
+                flags, samples[..., column], self.arrays["prior_samples"][:, column]
+            )
         found = Rows(samples.numpy(), flags)
         if "grid" in self.arrays:
             found.density = self.grid_density(embeddings).numpy()

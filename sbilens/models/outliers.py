@@ -8,6 +8,7 @@ from torch import Tensor
 FALSE_ALARM_RATE = 0.01
 REFERENCE_ROWS = 2000
 NEIGHBOURS = 5
+UNCONSTRAINED_WIDTH = 0.7  # of the prior's
 RANGE_MARGIN = 0.05  # of a statistic's range in training, so that it adds almost no false alarms
 
 
@@ -64,6 +65,16 @@ def flag_outliers(
         flag or ("outlier: unlike the training set" if far else "")
         for flag, far in zip(flag_ranges(detector, statistics), distant, strict=True)
     ]
+
+
+def flag_missing_arcs(flags: list[str], radii: Tensor, prior_radii: Tensor) -> list[str]:
+    """`flags`, with one more reason where (B, S) draws of θ_E are nearly as wide as the prior.
+
+    A galaxy that is no lens, or whose arcs are outside the field, looks like one with faint arcs.
+    """
+    unseen = (radii.std(dim=1) > UNCONSTRAINED_WIDTH * prior_radii.std()).tolist()
+    reason = "no arcs are found in the model's field, so theta_E is barely constrained"
+    return [flag or (reason if wide else "") for flag, wide in zip(flags, unseen, strict=True)]
 
 
 def _scores(detector: Mapping[str, Tensor], embeddings: Tensor) -> Tensor:

@@ -19,7 +19,6 @@ from sbilens.simulators.sightlines.settings import BANDS, Survey
 logger = logging.getLogger(__name__)
 
 TABLE_SUFFIXES = (".fits", ".fit", ".parquet", ".pq", ".h5", ".hdf5", ".ecsv", ".csv", ".cat")
-LENS_RADIUS = 2.0  # arcsec; an object this near the centre is likely the lens or an image
 DEPTH_RANGE = (18.0, 27.0)  # what a Survey accepts
 
 
@@ -60,15 +59,7 @@ def read_fields(paths: Sequence[Path], survey: Survey, options: ReadOptions) -> 
     if all(flags):
         others = f" The other {len(flags) - 1} fields fail too." if len(flags) > 1 else ""
         raise ValueError(f"{context}{flags[0]}{others}")
-    catalogs = Catalogs.concatenate([catalog for catalog, _ in fields])
-    if central := int(np.sum(np.hypot(catalogs.x, catalogs.y) < LENS_RADIUS)):
-        logger.warning(
-            "%d objects within %g″ of a centre count as line-of-sight galaxies. If they are the "
-            "lens or its images, remove them, or retrain with inner_mask=... to hide them.",
-            central,
-            LENS_RADIUS,
-        )
-    return Fields(names, flags, catalogs)
+    return Fields(names, flags, Catalogs.concatenate([catalog for catalog, _ in fields]))
 
 
 def survey_from_catalog(path: Path, options: ReadOptions) -> dict[str, Any]:

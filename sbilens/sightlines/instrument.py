@@ -19,6 +19,7 @@ from sbilens.sightlines.feed import SightlineFeed
 from sbilens.simulators.sightlines.photometry import Catalogs
 from sbilens.simulators.sightlines.settings import SightlineSettings, Survey
 
+LENS_RADIUS = 1.0  # arcsec
 LABEL_SETTINGS = ("source_redshift", "lens_redshift", "label_name")
 
 
@@ -74,10 +75,17 @@ class SightlineInstrument(Settings):
         from sbilens.observations.catalogs import read_fields
 
         fields = read_fields(paths, self.survey, options)
+        flags, catalogs = list(fields.flags), fields.catalogs
+        central = np.flatnonzero(np.hypot(catalogs.x, catalogs.y) < LENS_RADIUS)
+        for row in np.searchsorted(catalogs.offsets, central, side="right") - 1:
+            flags[row] = flags[row] or (
+                "an object lies at the centre, so κ is too high if it is the lens: "
+                "remove it, or retrain with inner_mask=5"
+            )
         return replace(
-            self.feed(fields.catalogs),
+            self.feed(catalogs),
             names=tuple(fields.names),
-            flags=tuple(fields.flags),
+            flags=tuple(flags),
             # An incomplete field would give a falsely low κ, which is worse than none.
             unusable=np.array([bool(flag) for flag in fields.flags]),
             observed=True,

@@ -1,4 +1,4 @@
-"""What is measured once a network is trained: recalibration, prior, outlier limits and verdict."""
+"""What is measured once a network is trained: its last fits, prior, outlier limits, verdict."""
 
 import logging
 from collections.abc import Callable
@@ -15,6 +15,7 @@ from sbilens.models import outliers
 from sbilens.models.model import ROWS_PER_PASS
 from sbilens.models.neural import NeuralModel
 from sbilens.seeds import derive_seed
+from sbilens.training.refinement import refine
 from sbilens.training.training_set import TrainingSet
 
 log = logging.getLogger(__name__)
@@ -25,6 +26,7 @@ VERDICT_ROWS = 1000
 SHIFT_ROWS = 500
 # Forward passes spent on averaging the posterior over the prior.
 MARGINAL_PASSES = {"images": 20_000, "sightlines": 200_000}
+REFINEMENT_PASSES = 100_000
 MARGINAL_DRAWS = 50_000
 
 
@@ -42,6 +44,11 @@ def finish(model: NeuralModel, data: TrainingSet, rows: np.ndarray, held_out: np
     statistics = {name: torch.cat([values, more[name]]) for name, values in statistics.items()}
     detector = outliers.fit_detector(reference.mean(dim=1), embeddings.mean(dim=1), statistics)
     model.arrays |= {f"outliers/{name}": value for name, value in detector.items()}
+
+    if card.training.refine:
+        model.estimator.add_adjustment(card.seed)
+        examples = _embedded(model, data, rows[: REFINEMENT_PASSES // members], measure=False)[:2]
+        refine(model.estimator, examples, (embeddings, theta), generator)
 
     judged = min(VERDICT_ROWS, len(held_out) // 2 if card.training.recalibrate else len(held_out))
     noise = torch.randn(len(held_out), CHECK_DRAWS, len(card.parameters) + 2, generator=generator)
@@ -74,7 +81,7 @@ def _in_parts(
 
 
 def _embedded(
-    model: NeuralModel, data: TrainingSet, rows: np.ndarray
+    model: NeuralModel, data: TrainingSet, rows: np.ndarray, *, measure: bool = True
 ) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
     """Embeddings, labels and plain statistics of rows as training sees them, under new noise."""
     embeddings, labels, statistics = [], [], []
@@ -84,7 +91,7 @@ def _embedded(
         )
         embeddings.append(model.network.members(inputs))
         labels.append(torch.from_numpy(theta).float())
-        statistics.append(data.instrument.statistics(inputs))
+        statistics.append(data.instrument.statistics(inputs) if measure else {})
     joined = {name: torch.cat([part[name] for part in statistics]) for name in statistics[0]}
     return torch.cat(embeddings), torch.cat(labels), joined
 
@@ -98,7 +105,7 @@ def _measure_prior(
     inference must divide out.
     """
     dimensions = len(model.parameters)
-    embeddings, _, _ = _embedded(model, data, rows)
+    embeddings, _, _ = _embedded(model, data, rows, measure=False)
     noise = torch.randn(
         len(rows), -(-MARGINAL_DRAWS // len(rows)), dimensions + 2, generator=generator
     )

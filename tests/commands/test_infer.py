@@ -157,3 +157,20 @@ def test_blank_fields_are_flagged_and_faint_lenses_are_not(tmp_path, image_model
     undetected = ["nothing is detected" in flag for flag in flags]
     assert all(undetected[:100])
     assert sum(undetected[100:]) <= 5
+
+
+def test_a_lens_left_in_its_field_is_flagged(tmp_path, few_sightlines):
+    model = sbilens.train(
+        "kappa-lsst", source=few_sightlines, output=tmp_path / "m", overrides=["recipe=count"]
+    )
+    field = sbilens.SightlineData.read(few_sightlines).observe([0], seed=0)
+    catalog = Table({"ra": 10 + field.x.astype(float) / 3600, "dec": field.y.astype(float) / 3600})
+    for band, magnitudes in zip("ugrizy", field.magnitudes.T, strict=True):
+        catalog[band] = np.nan_to_num(magnitudes, posinf=99)
+    catalog["ra"][0], catalog["dec"][0] = 10, 0
+    catalog.write(tmp_path / "field.csv")
+    found = sbilens.infer(
+        model, tmp_path / "field.csv", tmp_path / "p.h5", options=sbilens.ReadOptions(center="10 0")
+    )
+    assert "inner_mask=5" in found.flags[0]
+    assert np.isfinite(found.samples).all()

@@ -53,8 +53,10 @@ def test_a_recipe_fills_in_only_what_is_not_given():
 
 def test_the_survey_can_come_from_a_catalog(reference_data):
     catalog = reference_data / "fields/J1206_i24_bpz_lephare.cat"
-    survey = load_experiment("kappa-lsst", [f"survey_from={catalog}"]).sightlines.simulation.survey
-    assert (survey.bands, survey.depth) == (("g", "r", "i"), 24.0)
+    survey = load_experiment(
+        "kappa-lsst", [f"survey_from={catalog}", "lens_redshift=0.745"]
+    ).sightlines.simulation.survey
+    assert (survey.bands, survey.depth, survey.inner_mask) == (("g", "r", "i"), 24.0, 5)
     assert 25 < survey.limiting_magnitudes["r"] < 26.5
 
 

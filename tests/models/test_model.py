@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import sbilens
+from sbilens.models.outliers import flag_missing_arcs
 
 
 @pytest.fixture(scope="module")
@@ -91,3 +92,11 @@ def test_damaged_and_newer_models_are_refused(tmp_path, image_model):
         sbilens.load_model(folder)
     with pytest.raises(ValueError, match=r"Choose .*model"):
         sbilens.load_model(tmp_path)
+
+
+def test_an_unconstrained_einstein_radius_is_flagged():
+    prior = torch.linspace(0.5, 3, 1000)
+    flags = flag_missing_arcs(
+        ["", "", "earlier"], torch.stack([1 + prior / 10, prior, prior]), prior
+    )
+    assert [flag[:7] for flag in flags] == ["", "no arcs", "earlier"]
