@@ -1,5 +1,6 @@
 """κ from the simulated sightlines of similar galaxy counts (Park et al. 2022, Section 3.3)."""
 
+import itertools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Literal, get_args
 
@@ -34,8 +35,8 @@ def match_counts(
     """Draws (N, draws) of κ from the reference sightlines that match each row of `counts`.
 
     Both counts are as `number_counts` gives them. The thresholds are 0, 1, 2, 4, ... on the count
-    and 1, 2, 4, ... on the inverse distance. Joint matching takes the count's thresholds, and a
-    window on the inverse distance that is as wide in units of each one's interquartile range.
+    and 1, 2, 4, ... arcmin⁻¹ on the inverse distance. Joint matching takes the count's thresholds,
+    and a window on the inverse distance that is as wide in units of each one's interquartile range.
     A draw repeats only once every match has been used. Rows that are not finite give NaN.
     """
     counts, reference = np.asarray(counts, dtype=float), np.asarray(reference_counts, dtype=float)
@@ -50,7 +51,7 @@ def match_counts(
     samples = np.full((len(counts), draws), np.nan)
     for row in np.flatnonzero(np.isfinite(counts).all(axis=1)):
         own = counts[row]
-        for threshold in _thresholds(start=axis):
+        for threshold in _thresholds(axis):
             near = slice(
                 keys.searchsorted(own[axis] - threshold),
                 keys.searchsorted(own[axis] + threshold, side="right"),
@@ -68,11 +69,11 @@ def match_counts(
     return samples
 
 
-def _thresholds(start: float) -> Iterator[float]:
-    threshold = float(start)
-    while True:
-        yield threshold
-        threshold = max(1, 2 * threshold)
+def _thresholds(axis: int) -> Iterator[float]:
+    """The paper gives r in arcsec, but needs its wider thresholds, which only arcmin⁻¹ explains."""
+    if axis == 0:
+        yield 0.0
+    yield from (2.0**power / (60 if axis else 1) for power in itertools.count())
 
 
 def _check(counts: np.ndarray, reference: np.ndarray, kappa: np.ndarray, statistic: str) -> None:

@@ -23,15 +23,19 @@ def test_number_counts_follow_equation_20():
     np.testing.assert_allclose(number_counts(catalogs), expected, rtol=1e-5)
 
 
-@pytest.mark.parametrize(("statistic", "first"), [("count", [0]), ("inverse_distance", [])])
-def test_the_smallest_threshold_with_over_100_matches_is_used(sky, statistic, first):
+@pytest.mark.parametrize(
+    ("statistic", "first", "unit"), [("count", [0], 1), ("inverse_distance", [], 60)]
+)
+def test_the_smallest_threshold_with_over_100_matches_is_used(sky, statistic, first, unit):
     reference, kappa = sky
     axis = STATISTICS.index(statistic)
     counts = np.array([[170, 60.0], [215, 83.0], [0, 0.0], [9000, 3000.0]])
     samples = match_counts(counts, reference, kappa, statistic=statistic, draws=20_000, seed=0)
     for own, draws in zip(counts, samples, strict=True):
         distance = np.abs(reference[:, axis] - own[axis])
-        threshold = next(t for t in [*first, *2 ** np.arange(20)] if (distance <= t).sum() > 100)
+        threshold = next(
+            t for t in [*first, *2 ** np.arange(24) / unit] if (distance <= t).sum() > 100
+        )
         values, repeats = np.unique(draws, return_counts=True)
         np.testing.assert_array_equal(values, np.sort(kappa[distance <= threshold]))
         assert np.ptp(repeats) <= 1
