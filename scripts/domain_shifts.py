@@ -1,4 +1,4 @@
-"""Compare ways of adapting, under the seed study's shift over three seeds and under harder ones.
+"""Compare ways of adapting, under the DES shift over three seeds and under harder ones.
 
 python scripts/domain_shifts.py REFERENCE_DATA -o out/shifts
 """

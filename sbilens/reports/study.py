@@ -61,6 +61,31 @@ def sightline_table(scores: Scores) -> Table:
     return _table(flat, SIGHTLINE_COLUMNS, caption)
 
 
+def binned_table(scores: Scores) -> Table:
+    def cell(own: Mapping[str, Any], key: str, digits: int) -> str:
+        spread = own[f"{key}_std"]
+        return "–" if spread is None else f"{own[key]:.{digits}f} ± {spread:.{digits}f}"
+
+    bins = [
+        (name, own)
+        for name, run in scores.items()
+        for own in run["parameters"]["kappa"]["recovery"]
+    ]
+    rows = [
+        [
+            f"{own['low']:.3f} to {own['high']:.3f}",
+            name,
+            own["count"],
+            cell(own, "log_p", 1),
+            cell(own, "mae", 3),
+            cell(own, "mad", 3),
+        ]
+        for name, own in sorted(bins, key=lambda pair: pair[1]["low"])
+    ]
+    caption = "Table 3 of Park et al. 2022: medians and spreads in bins of the true κ."
+    return Table(["κ", "Model", "Sightlines", "log p", "MAE", "MAD"], rows, caption)
+
+
 def population_table(sets: Scores) -> Table:
     header = [
         "Set",

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.stats import wasserstein_distance
 
 from sbilens.sightlines.dataset import SightlineData
-from sbilens.simulators.sightlines.photometry import Catalogs, limiting_magnitudes, true_depth
+from sbilens.simulators.sightlines.photometry import Catalogs, limiting_magnitudes, observe
 from sbilens.simulators.sightlines.settings import Survey
 
 MEASURED_ROWS = 300
@@ -34,12 +34,12 @@ def match_survey(source: SightlineData, survey: Survey, target: Catalogs, seed: 
         return (catalogs.magnitudes - catalogs.magnitudes[:, [selection]]).clip(max=MAX_COLOUR).T
 
     seen = colours(target)
-    trials = [shallower(np.full(len(limits), step)) for step in DEPTH_STEPS]
-    possible = [true_depth(trial) <= true_depth(source.settings.survey) for trial in trials]
-    distances = np.full((len(trials), len(limits)), np.inf)
-    for index in np.flatnonzero(possible):
-        made = colours(source.observe(rows, seed=seed, survey=trials[index]))
-        distances[index] = [wasserstein_distance(*pair) for pair in zip(made, seen, strict=True)]
-    steps = DEPTH_STEPS[distances.argmin(axis=0)]
+    distances, bands = [], source.settings.survey.bands
+    for step in DEPTH_STEPS:
+        trial = shallower(np.full(len(limits), step))
+        made = colours(observe(source.truth, rows, stored_bands=bands, survey=trial, seed=seed))
+        distances.append([wasserstein_distance(*pair) for pair in zip(made, seen, strict=True)])
+    steps = DEPTH_STEPS[np.argmin(distances, axis=0)]
     steps[selection] = np.median(np.delete(steps, selection)) if len(steps) > 1 else 0.0
-    return shallower(steps)
+    # A single step is within the fit's error, and would ask for galaxies that the source lacks.
+    return shallower(np.where(np.abs(steps) < 0.15, 0.0, steps))

@@ -16,6 +16,7 @@ from sbilens.reports.calibration import calibration_sections
 from sbilens.reports.page import Block, Plot, Section
 from sbilens.reports.population import population_sections
 from sbilens.reports.study import (
+    binned_table,
     example_fields,
     learning_curves,
     mismatch_table,
@@ -51,6 +52,7 @@ def sightline_study(study: Study, part: SightlinePart) -> tuple[list[Section], d
             learning_curves(study.models),
             "Each network's loss on κ in its validation set.",
         ),
+        binned_table(single),
     ]
     sections = [Section("Sightlines", overview), *calibration_sections(runs, prefix="Sightlines")]
     metrics: dict[str, Any] = {

@@ -8,10 +8,18 @@ from sbilens.commands.calibrate import Assessment, assess
 from sbilens.commands.infer import infer
 from sbilens.commands.simulate import simulate_part
 from sbilens.commands.train import train_part
-from sbilens.experiments.experiment import Baseline, Domain, ImagePart, Part
+from sbilens.experiments.experiment import (
+    Baseline,
+    Domain,
+    ImagePart,
+    Part,
+    SightlinePart,
+    changed_survey,
+)
 from sbilens.experiments.training import Training
 from sbilens.posteriors import Posteriors
 from sbilens.shards import Workers
+from sbilens.simulators.sightlines.settings import SightlineSettings
 from sbilens.studies.stages import Stages
 
 
@@ -88,16 +96,16 @@ class Study:
             self._train(name, settings, source, target)
 
     def _train(self, name: str, settings: Training, source: Path, target: Path | None) -> None:
-        part = self.part
+        part, described = self.part, [settings.resolved(self.part.kind).model_dump(), self.seed]
         if not isinstance(part, ImagePart):
-            # Each file was simulated for its own survey, which is the one to train for.
-            part = type(part)()
+            part = _cut_as_target(part, matched=target is not None and settings.match_conditions)
+            described.append(part.simulation.model_dump(mode="json"))
         self.stages.do(
             f"Training on {self.part.kind}, {name}",
             lambda: train_part(part, settings, source, target, self.models[name], self.seed),
             outputs=[self.models[name]],
             inputs=[source, target] if target else [source],
-            settings=[settings.resolved(part.kind).model_dump(), self.seed],
+            settings=described,
         )
 
     def assess_all(self, test: Path) -> dict[str, Assessment]:
@@ -114,3 +122,15 @@ class Study:
             settings=self.seed,
         )
         return Posteriors.read(path)
+
+
+def _cut_as_target(part: SightlinePart, *, matched: bool) -> SightlinePart:
+    """The survey changes for one model. Without any, it is trained for its file's own survey.
+
+    A model refuses a catalog shallower than its own, so one that does not measure the target is
+    given the target's cuts, though not its errors.
+    """
+    if part.target is None or matched:
+        return SightlinePart()
+    cuts = changed_survey(part.config("target").survey, {"limiting_magnitudes": None})
+    return SightlinePart(simulation=SightlineSettings(survey=cuts))

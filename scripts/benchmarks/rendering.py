@@ -1,6 +1,6 @@
 """Image simulation against deeplenstronomy and caustics, on one core, noise and writing included.
 
-    python scripts/benchmarks/rendering.py peers    # the seed study's 40-pixel images
+    python scripts/benchmarks/rendering.py peers    # the 40-pixel images of images-des
     python scripts/benchmarks/rendering.py sizes    # 32, 64 and 128 pixels, and three bands
     python scripts/benchmarks/rendering.py study    # 400,000 images on two workers, and memory
 
@@ -237,7 +237,7 @@ def contest(title: str, order: int | None, scale: float, **settings: Any) -> Non
 def peers(scale: float) -> None:
     print("Accuracy against lenstronomy at supersampling 15")
     order = cheapest_accurate_caustics(load_config(document()), 200 * scale)
-    contest("The seed study's prior", order, scale)
+    contest("The prior of images-des", order, scale)
     contest("Lens light that varies in shape", order, scale, vary_lens_light=True)
 
 

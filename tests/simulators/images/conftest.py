@@ -14,7 +14,7 @@ BUILT_IN = read_yaml(files("sbilens.experiments") / "configs" / "des_source.yaml
 
 @pytest.fixture
 def document():
-    """The seed study's source config, to edit."""
+    """The built-in source config, to edit."""
     return copy.deepcopy(BUILT_IN)
 
 
