@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 MIXTURE_COMPONENTS = 8
+FLOW_DRAWS_PER_PASS = 4000  # so that a flow's layers stay in a CPU's cache
 
 
 class Density(nn.Module):
@@ -74,6 +75,14 @@ class _SbiFlow(Density):
             warnings.filterwarnings("ignore", message="In one-dimensional output space")
             self.flow = settings.build(torch.zeros(2, dimensions), torch.zeros(2, features))
 
+    def _invert(self, noise: Tensor, embedding: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def from_noise(self, noise: Tensor, embedding: Tensor) -> Tensor:
+        rows = max(FLOW_DRAWS_PER_PASS // noise.shape[1], 1)
+        pairs = zip(noise[..., :-1].contiguous().split(rows), embedding.split(rows), strict=True)
+        return torch.cat([self._invert(*pair) for pair in pairs])
+
 
 class MaskedAutoregressiveFlow(_SbiFlow):
     """sbi's default MAF. For one parameter it is only a Gaussian."""
@@ -84,9 +93,9 @@ class MaskedAutoregressiveFlow(_SbiFlow):
     def log_prob(self, u: Tensor, embedding: Tensor) -> Tensor:
         return self.flow.log_prob(u.transpose(0, 1), embedding).T
 
-    def from_noise(self, noise: Tensor, embedding: Tensor) -> Tensor:
+    def _invert(self, noise: Tensor, embedding: Tensor) -> Tensor:
         context = embedding.repeat_interleave(noise.shape[1], dim=0)
-        u, _ = self.flow.net._transform.inverse(noise[..., :-1].flatten(0, 1), context=context)
+        u, _ = self.flow.net._transform.inverse(noise.flatten(0, 1), context=context)
         return u.unflatten(0, noise.shape[:2])
 
 
@@ -99,8 +108,8 @@ class SplineFlow(_SbiFlow):
     def log_prob(self, u: Tensor, embedding: Tensor) -> Tensor:
         return self.flow.net(embedding[:, None]).log_prob(u)
 
-    def from_noise(self, noise: Tensor, embedding: Tensor) -> Tensor:
-        return self.flow.net(embedding[:, None]).transform.inv(noise[..., :-1].contiguous())
+    def _invert(self, noise: Tensor, embedding: Tensor) -> Tensor:
+        return self.flow.net(embedding[:, None]).transform.inv(noise)
 
 
 def build_density(name: str, dimensions: int, features: int) -> Density:
