@@ -37,7 +37,7 @@ def few_images(shared_folder):
 
 @pytest.fixture(scope="session")
 def few_sightlines(shared_folder):
-    return sbilens.simulate("kappa-lsst", shared_folder / "few_sightlines.h5", n=150, workers=1)
+    return sbilens.simulate("kappa-lsst", shared_folder / "few_sightlines.h5", n=220, workers=1)
 
 
 @pytest.fixture(scope="session")
