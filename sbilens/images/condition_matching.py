@@ -12,7 +12,7 @@ QUANTILES = (torch.arange(200) + 0.5) / 200
 BRIGHT_FRACTION = 0.25  # the images in which a PSF can be told from the noise
 EM_STEPS = 60
 # A target is cleaner than the source when its median noise variance is below this fraction of the
-# source's, or when more than this share of it needs the strongest sharpening.
+# source's 5th percentile, or when more than this share of it needs the strongest sharpening.
 CLEANER_VARIANCE = 0.9
 CLEANER_SHARE = 0.4
 
@@ -63,7 +63,9 @@ def _measure(
     else:
         weights = _blur_from_pixels(source.images, target.images, noise, seed)
     sharpening = torch.tensor([variance < 0 for variance, _ in BLURS])
-    cleaner = theirs.median() < CLEANER_VARIANCE * own.median() or weights[:2].sum() > CLEANER_SHARE
+    cleaner = (
+        theirs.median() < CLEANER_VARIANCE * own.quantile(0.05) or weights[:2].sum() > CLEANER_SHARE
+    )
     if not sharpen:
         weights[BLURS.index((0.0, 0.0))] += weights[sharpening].sum()
         weights[sharpening] = 0

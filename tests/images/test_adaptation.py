@@ -107,3 +107,9 @@ def test_blemishes_are_slight_and_seeded(source):
     made = blemish(images, 1)
     assert torch.equal(made, blemish(images, 1))
     assert 0.001 < (made - images).abs().sum() / images.abs().sum() < 0.2
+
+
+def test_a_target_within_the_sources_range_is_not_degraded(target):
+    noise = target.conditions["background_noise"][:, 0]
+    images = torch.tensor(target.images[:, 0])
+    assert match_band(Sample(images), Sample(images[noise < np.median(noise)]), 0)[1] is None
