@@ -1,11 +1,11 @@
 """`sbilens init`: a built-in experiment, to edit."""
 
-from sbilens.experiments.loading import BUILT_IN_FOLDER, built_in_names
+from sbilens.experiments.loading import BUILT_IN_FOLDER, CONFIG_FOLDER, built_in_names
 
 
 def init(experiment: str) -> str:
     """The commented YAML of a built-in experiment, or of an image config that one names."""
-    for folder in (BUILT_IN_FOLDER, BUILT_IN_FOLDER / "configs"):
+    for folder in (BUILT_IN_FOLDER, CONFIG_FOLDER):
         for path in folder.glob("*.yaml"):
             if experiment in (path.stem, path.name):
                 return path.read_text(encoding="utf-8")

@@ -24,7 +24,6 @@ from sbilens.seeds import derive_seed
 MIN_PIXELS = 12
 MAX_MASKED_FRACTION = 0.3
 DETECTION_SIGMA = 7.0  # noise alone reaches about 5 in the corners, where smoothing is mirrored
-FWHM_PER_SIGMA = 2.3548
 
 
 class ImageInstrument(Settings):

@@ -13,11 +13,12 @@ from sbilens.images.condition_matching import Sample, match_band
 from sbilens.images.dataset import ImageData
 from sbilens.images.degradation import BLURS
 from sbilens.images.feed import ImageFeed
-from sbilens.images.instrument import FWHM_PER_SIGMA, ImageInstrument
+from sbilens.images.instrument import ImageInstrument
 from sbilens.images.symmetries import allowed_symmetries
 from sbilens.models.inputs import read_feed
 from sbilens.observations.options import ReadOptions
 from sbilens.seeds import derive_seed
+from sbilens.simulators.images.psf import FWHM_PER_SIGMA
 from sbilens.training.training_set import TrainingSet
 
 log = logging.getLogger(__name__)

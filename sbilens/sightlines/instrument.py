@@ -57,7 +57,7 @@ class SightlineInstrument(Settings):
         )
 
     def read_simulated(self, path: Path, parameters: Sequence[str] = ()) -> SightlineFeed:
-        """The file's own photometric errors, under this instrument's cuts."""
+        """A simulated set whose κ means what the model's does."""
         data = SightlineData.read(path)
         for name in LABEL_SETTINGS:
             theirs, ours = getattr(data.settings, name), getattr(self.simulation, name)
@@ -66,10 +66,7 @@ class SightlineInstrument(Settings):
                     f"{path}: has {name.removesuffix('_name')} {theirs}, and the model {ours}. "
                     "Simulate both with the same."
                 )
-        limits = data.settings.survey.limiting_magnitudes
-        survey = self.survey.model_copy(update={"limiting_magnitudes": limits})
-        data.check_survey(survey)
-        return simulated_feed(data, survey)
+        return feed_with_own_errors(data, self.survey)
 
     def read_observed(self, paths: Sequence[Path], options: ReadOptions) -> SightlineFeed:
         from sbilens.observations.catalogs import read_fields
@@ -113,3 +110,11 @@ def simulated_feed(data: SightlineData, survey: Survey) -> SightlineFeed:
         seed=data.seed,
         observe=lambda rows, seed: data.observe(rows, seed=seed, survey=survey),
     )
+
+
+def feed_with_own_errors(data: SightlineData, cuts: Survey) -> SightlineFeed:
+    """The file's own photometric errors, under another survey's bands, depth and aperture."""
+    limits = data.settings.survey.limiting_magnitudes
+    survey = cuts.model_copy(update={"limiting_magnitudes": limits})
+    data.check_survey(survey)
+    return simulated_feed(data, survey)

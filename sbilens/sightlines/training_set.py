@@ -12,7 +12,7 @@ from sbilens.observations.options import ReadOptions
 from sbilens.sightlines.condition_matching import MEASURED_ROWS, match_survey
 from sbilens.sightlines.dataset import SightlineData
 from sbilens.sightlines.feed import SightlineFeed
-from sbilens.sightlines.instrument import SightlineInstrument, simulated_feed
+from sbilens.sightlines.instrument import SightlineInstrument, feed_with_own_errors, simulated_feed
 from sbilens.simulators.sightlines.settings import SightlineSettings, Survey
 from sbilens.training.training_set import TrainingSet
 
@@ -75,8 +75,5 @@ def _simulated_target(path: Path, survey: Survey) -> SightlineFeed:
     if simulated_kind(path) != "sightlines":
         raise ValueError(f"{path}: holds images, and the source holds sightlines.")
     data = SightlineData.read(path)
-    own = data.settings.survey
-    update = {"depth": min(own.depth, survey.depth), "limiting_magnitudes": own.limiting_magnitudes}
-    seen = survey.model_copy(update=update)
-    data.check_survey(seen)
-    return simulated_feed(data, seen).unlabelled()
+    cuts = survey.model_copy(update={"depth": min(data.settings.survey.depth, survey.depth)})
+    return feed_with_own_errors(data, cuts).unlabelled()

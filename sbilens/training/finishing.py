@@ -14,6 +14,7 @@ from sbilens.feeds import Feed, batches
 from sbilens.models import outliers
 from sbilens.models.model import ROWS_PER_PASS
 from sbilens.models.neural import NeuralModel
+from sbilens.populations.distributions import centres
 from sbilens.seeds import derive_seed
 from sbilens.training.refinement import refine
 from sbilens.training.training_set import TrainingSet
@@ -119,7 +120,7 @@ def _measure_prior(
             min(high, labels.max() + labels.std()),
             GRID_POINTS + 1,
         )
-        model.arrays["grid"] = torch.from_numpy((edges[1:] + edges[:-1]) / 2)
+        model.arrays["grid"] = torch.from_numpy(centres(edges))
         sums = [model.grid_density(part).sum(dim=0) for part in embeddings.split(ROWS_PER_PASS)]
         model.arrays["marginal_density"] = torch.stack(sums).double().sum(dim=0) / len(rows)
 
