@@ -1,7 +1,10 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
+from astropy.table import Table
+from astropy.wcs import WCS
 
 import sbilens
 
@@ -67,3 +70,22 @@ def field_model(shared_folder, field_sightlines):
     folder, overrides = shared_folder / "field_model", ["epochs=4", "width=32", "batch_size=64"]
     sbilens.train("kappa-lsst", source=field_sightlines, output=folder, overrides=overrides)
     return folder
+
+
+@pytest.fixture(scope="session")
+def make_catalog():
+    """A square of sky with power-law counts, placed by astropy's own tangent projection."""
+
+    def make(*, center=(150.0, 40.0), half_width=150, depth=24.0, density=1.0, seed=0):
+        rng = np.random.default_rng(seed)
+        count = int(density * 18.6 * 10 ** (0.355 * (depth - 24)) * (half_width / 30) ** 2)
+        east, north = rng.uniform(-half_width, half_width, (2, count))
+        wcs = WCS(naxis=2)
+        wcs.wcs.ctype, wcs.wcs.crval = ["RA---TAN", "DEC--TAN"], center
+        wcs.wcs.crpix, wcs.wcs.cdelt = [1, 1], [1 / 3600, 1 / 3600]
+        ra, dec = wcs.pixel_to_world_values(east, north)
+        i = np.round(depth - 0.001 + np.log10(rng.random(count)) / 0.355, 3)
+        g, r = np.round(i + rng.normal([[1.0], [0.4]], 0.2, (2, count)), 3)
+        return Table({"ra": ra, "dec": dec, "g": g, "r": r, "i": i, "east": east, "north": north})
+
+    return make

@@ -1,31 +1,268 @@
+"""Every example in the README and in docs/, taken from the pages themselves.
+
+A page's blocks run in order in one folder, at tiny sizes. What cannot run here is parsed and its
+settings are validated. A block of any other sort fails, until this file is taught about it.
+"""
+
+import argparse
 import re
 import runpy
+import shlex
+import shutil
 import sys
+import textwrap
+from importlib import import_module
 from pathlib import Path
+from unittest import mock
 
+import numpy as np
 import pytest
+import typer
+import yaml
+from astropy.io import fits
 
 import sbilens
+from sbilens import cli
+from sbilens.experiments.loading import load_experiment
+from sbilens.simulators.images.config import load_config
+from sbilens.simulators.sightlines.settings import SightlineSettings
 
 ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.DOTALL | re.MULTILINE)
+MOST_ROWS = 300
+QUICK = ["epochs=1", "width=4"]
+FULL_SIZE_PAGES = ("figures.md",)
+OTHER_PROGRAMS = ("pip", "pytest")
+
+# The files that each page takes its reader to have, and which of `made_up` stands in for each.
+GIVEN = {
+    "README.md": {"source.yaml": "source.yaml", "survey.yaml": "target.yaml", "field.cat": "a.cat"},
+    "calibration.md": dict.fromkeys(["posteriors.h5", "source.h5", "target.h5"], "kappa.h5"),
+    "figures.md": {"J1206_i24_bpz_lephare.cat": "a.cat", "scripts": ROOT / "scripts"},
+    "images.md": {"my_lenses.yaml": "source.yaml"},
+    "population.md": {
+        "posteriors.h5": "kappa.h5",
+        "fields.h5": "kappa.h5",
+        "lenses.h5": "radii.h5",
+    },
+    "real-data.md": {"field.cat": "a.cat"}
+    | {
+        name: name
+        for name in ("kappa-model", "survey.parquet", "lenses.csv", "lens-model", "slacs")
+    },
+    "settings.md": {"my_source.yaml": "source.yaml", "my_survey.yaml": "target.yaml"},
+}
 
 
-def test_the_api_page(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    names = {}
-    for example in re.findall(
-        r"```python\n(.*?)```", (ROOT / "docs/api.md").read_text(), re.DOTALL
+@pytest.fixture
+def tiny(monkeypatch):
+    """Cap rows, epochs and widths. The sizes that an example asks for are still validated."""
+
+    def wrap(target, changes):
+        module, _, name = target.rpartition(".")
+        function = getattr(import_module(module), name)
+        monkeypatch.setattr(
+            target, lambda *args, **given: function(*args, **given | changes(given))
+        )
+
+    def few_rows(given):
+        return {"n": min(given.get("n") or MOST_ROWS, MOST_ROWS), "workers": 1}
+
+    def quick(given):
+        return {"overrides": [*given.get("overrides", ()), *QUICK]}
+
+    # `run` goes first, so that what it imports binds the real functions for later tests.
+    wrap("sbilens.run", lambda given: quick(given) | {"workers": 1})
+    wrap("sbilens.train", quick)
+    wrap("sbilens.images.simulate.simulate_images", few_rows)
+    wrap("sbilens.sightlines.simulate.simulate_sightlines", few_rows)
+    wrap("sbilens.sightlines.simulate.simulate_test_sets", few_rows)
+
+
+def exact_posteriors(name, mean, std):
+    """Of 120 objects, each measured with an error equal to the prior's width."""
+    rng = np.random.default_rng(0)
+    truth = rng.normal(0, 1, (120, 1))
+    samples = rng.normal(rng.normal(truth, 1) / 2, 0.5**0.5, (120, 200))
+    return sbilens.Posteriors(
+        mean + std * samples,
+        parameters=(name,),
+        names=("J1206", *map(str, range(119))),
+        truth=mean + std * truth,
+        prior_samples=rng.normal(mean, std, 2000),
+        natural_samples=rng.normal(mean, std / 2, 2000),
+    )
+
+
+@pytest.fixture(scope="module")
+def made_up(tmp_path_factory, make_catalog, field_survey):
+    folder = tmp_path_factory.mktemp("made_up")
+    for domain in ("source", "target"):
+        (folder / f"{domain}.yaml").write_text(sbilens.init(f"des_{domain}"))
+    catalog = make_catalog(center=(181.62354, 43.53886))
+    catalog["class"] = np.arange(len(catalog)) % 20 - 1
+    catalog.write(folder / "a.cat", format="ascii.commented_header")
+    catalog.write(folder / "survey.parquet")
+    (folder / "lenses.csv").write_text("name,ra,dec\nA,181.62,43.54\nB,181.64,43.53\n")
+    (folder / "slacs").mkdir()
+    fits.writeto(folder / "slacs/lens.fits", np.random.default_rng(0).normal(1, 0.1, (221, 221)))
+    exact_posteriors("kappa", 0.01, 0.04).write(folder / "kappa.h5")
+    exact_posteriors("theta_E", 1.5, 0.3).write(folder / "radii.h5")
+    for experiment, model, survey in [
+        ("images-des", "lens-model", []),
+        ("kappa-lsst", "kappa-model", field_survey),
+    ]:
+        data = folder / f"{experiment}.h5"
+        sbilens.simulate(experiment, data, n=MOST_ROWS, workers=1, overrides=survey)
+        sbilens.train(experiment, source=data, output=folder / model, overrides=QUICK)
+    return folder
+
+
+def call_cli(arguments):
+    typer.main.get_command(cli.app).main(arguments, "sbilens", standalone_mode=False)
+
+
+def validate_settings(experiment, *_, overrides=(), **__):
+    if "DATASET" in (Path(experiment).read_text() if Path(experiment).is_file() else ""):
+        load_config(experiment)
+        return
+    for part in load_experiment(experiment, overrides).parts:
+        part.config("source")
+        part.training.resolved(part.kind)
+
+
+def parse_cli(arguments):
+    """Go through the command line, with each command replaced by a check of what it is given."""
+    commands = dict.fromkeys(["run", "simulate", "train"], validate_settings)
+    commands |= {name: mock.Mock() for name in ("infer", "calibrate", "population")}
+    with mock.patch.multiple(sbilens, **commands):
+        call_cli(arguments)
+
+
+def parse_script(path, arguments):
+    """Run a script only until it has parsed its arguments."""
+
+    class Parsed(Exception):
+        pass
+
+    parse = argparse.ArgumentParser.parse_args
+
+    def parse_and_stop(parser):
+        parse(parser, arguments)
+        raise Parsed
+
+    with (
+        mock.patch.object(argparse.ArgumentParser, "parse_args", parse_and_stop),
+        pytest.raises(Parsed),
     ):
-        exec(example, names)
-    assert names["draws"].shape == (100, 500, 5)
-    assert names["log_density"].isfinite().all()
-    radii = names["model"].sample(names["rings"], 10)
-    assert radii.min() >= 1 and radii.max() <= 3
+        runpy.run_path(str(path), run_name="__main__")
+
+
+def follow_command(words, *, run):
+    match words:
+        case ["./with-venv", *command]:
+            follow_command(command, run=run)
+        case ["sbilens", *arguments]:
+            parse_cli(arguments)
+            if run:
+                call_cli(arguments)
+        case ["torchrun", *launch]:
+            from torch.distributed.run import parse_args
+
+            launched = parse_args(launch)
+            assert (launched.module, launched.training_script) == (True, "sbilens")
+            parse_cli(launched.training_script_args)
+        case ["python", script, *arguments]:
+            parse_script(ROOT / script, arguments)
+        case [program, *arguments]:
+            assert program in OTHER_PROGRAMS and "sbilens" not in arguments, f"unchecked: {words}"
+
+
+def follow_yaml(text):
+    """A fragment is validated in the place where its page says that it goes."""
+    fragment = yaml.safe_load(text)
+    if "center_x" in fragment:
+        config = yaml.safe_load(sbilens.init("des_source"))
+        config["SPECIES"]["GALAXY_2"]["LIGHT_PROFILE_1"]["PARAMETERS"] |= fragment
+        sbilens.simulate(load_experiment("images-des", [f"source={config}"]), "tied.h5")
+    else:
+        SightlineSettings.model_validate(fragment)
+
+
+def follow_block(language, text, names, *, run=True):
+    if language == "sh":
+        for line in text.replace("\\\n", " ").splitlines():
+            follow_command(shlex.split(line, comments=True), run=run)
+    elif language == "python":
+        exec(text, names)
+    elif language == "yaml":
+        follow_yaml(text)
+    else:
+        assert language == "text" and "sbilens" not in text, f"unchecked: {text}"
+
+
+def follow_mention(words):
+    """A command within a sentence or a table, which may leave out its output."""
+    if words[0].endswith(".py") and (script := ROOT / "scripts/benchmarks" / words[0]).exists():
+        parse_script(script, words[1:])
+    elif words[0] == "sbilens" and (len(words) < 3 or words[2].isupper()):
+        call_cli([*words[1:2], "--help"])
+    elif words[0] in ("sbilens", "python", "torchrun") and len(words) > 1:
+        lacks_output = words[0] == "sbilens" and words[1] != "init" and "-o" not in words
+        follow_command(words + ["-o", "out"] * lacks_output, run=False)
+
+
+def follow_page(text, *, run=True):
+    """Returns the names that the page's Python defines."""
+    names = {"ddt_samples": np.random.default_rng(0).normal(5000, 300, 2000)}
+    for language, block in FENCED.findall(text):
+        follow_block(language, textwrap.dedent(block), names, run=run)
+    prose = FENCED.sub("", text)
+    assert not re.search(r"```|~~~|<pre|\n\n(    |\t)", prose), (
+        "unchecked: a block without its fence"
+    )
+    for span in re.findall(r"`([^`]+)`", prose):
+        if re.match(r"(sbilens|python|torchrun) |\w+\.py\b", span):
+            follow_mention(shlex.split(span))
+    return names
+
+
+@each_page
+def test_the_examples_of_a_page(page, made_up, tiny, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, source in GIVEN.get(page.name, {}).items():
+        (shutil.copytree if (made_up / source).is_dir() else shutil.copy)(made_up / source, name)
+    names = follow_page(page.read_text(), run=page.name not in FULL_SIZE_PAGES)
+    if page.name == "api.md":
+        assert names["draws"].shape == (100, 500, 5)
+        assert names["log_density"].isfinite().all()
+        radii = names["model"].sample(names["rings"], 10)
+        assert radii.min() >= 1 and radii.max() <= 3
 
 
 @pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
+    ("text", "message"),
+    [
+        ("```sh\nsbilens run demo -o out epoch=3\n```", "Did you mean epochs"),
+        ("```sh\nsbilens calibrate a.h5 -o out --sed 1\n```", "--sed"),
+        ("```sh\ntorchrun -m sbilens train demo -o model\n```", "source"),
+        ("```sh\nmpirun sbilens run demo -o out\n```", "unchecked"),
+        ("```bash\nsbilens run demo -o out\n```", "unchecked"),
+        ("```yaml\nlight_cones: {}\n```", "light_cones"),
+        ("Run:\n\n    sbilens run demo -o out", "unchecked"),
+        ("Try `sbilens run kappa-hsc`.", "kappa-hsc"),
+        ("Try `python scripts/validate_sky.py data`.", "2"),
+    ],
 )
+def test_a_wrong_or_unknown_example_fails(text, message):
+    with pytest.raises(BaseException, match=message):
+        follow_page(text, run=False)
+
+
+@each_page
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         linked = page.parent / target if target else page
@@ -37,7 +274,7 @@ def test_links_lead_somewhere(page):
             ]
 
 
-def test_the_three_scripts_in_turn(tmp_path, monkeypatch):
+def test_the_three_scripts_in_turn(tiny, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in ("des_source", "des_target"):
         Path(f"{name}.yaml").write_text(sbilens.init(name))
@@ -47,6 +284,6 @@ def test_the_three_scripts_in_turn(tmp_path, monkeypatch):
         "infer_population.py out/posteriors.h5 population --parameter theta_E",
     ]:
         monkeypatch.setattr(sys, "argv", line.split())
-        runpy.run_path(ROOT / "scripts" / sys.argv[0], run_name="__main__")
+        runpy.run_path(str(ROOT / "scripts" / sys.argv[0]), run_name="__main__")
     assert Path("calibration/report.html").exists()
     assert Path("population/report.html").exists()
