@@ -1,19 +1,33 @@
 """Simulated images with their labels, from our HDF5 files or deeplenstronomy's folders."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import h5py
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import TypeAdapter
+from pydantic import BaseModel, Field, Json, NonNegativeInt
 
+from sbilens import stored
 from sbilens.files import open_hdf5, parameter_names
-from sbilens.simulators.images.scene import Camera, Scene
+from sbilens.simulators.images.scene import Camera, Scene, check_shape
 from sbilens.simulators.images.targets import choose_targets
+
+
+class _Attributes(BaseModel):
+    bands: tuple[str, ...]
+    pixel_scale: Annotated[float, Field(gt=0, allow_inf_nan=False)]
+    fixed: Json[dict[str, float | list[float]]]
+    config: Json[dict[str, Any]]
+    seed: NonNegativeInt
+    engine: str
+
+
+class _Optics(BaseModel):
+    camera: Json[Camera]
+    scenes: Json[list[Scene]]
 
 
 @dataclass(frozen=True)
@@ -25,7 +39,7 @@ class ImageData:
     """
 
     path: Path
-    images: np.ndarray  # (N, bands, y, x) in nanomaggies; memory-mapped for our files
+    images: np.ndarray  # (N, bands, y, x) in nanomaggies, mapped from disk
     theta: np.ndarray | None  # (N, D)
     parameters: tuple[str, ...]
     bounds: np.ndarray  # (D, 2): the prior's support, ±inf where unbounded or unknown
@@ -46,6 +60,7 @@ class ImageData:
     def read(cls, path: Path | str, *, parameters: Sequence[str] | None = None) -> "ImageData":
         """Read a file or folder. `parameters` may choose other targets among the drawn ones."""
         path = Path(path)
+        labels: dict[str, np.ndarray] = {}
         if path.is_dir():
             from sbilens.images.folder import read_folder
 
@@ -53,15 +68,18 @@ class ImageData:
             supports = dict.fromkeys(fields["drawn"], np.array([[-np.inf], [np.inf]]))
         else:
             with open_hdf5(path, "images") as file:
-                fields, supports = _read_file(path, file)
-                parameters = parameter_names(file) if parameters is None else parameters
-                if "theta" not in file and parameters == parameter_names(file):
-                    parameters = ()  # unlabelled
+                fields, supports = _read_file(file)
+                labels = _read_labels(file, len(fields["images"]))
+            parameters = tuple(labels) if parameters is None else parameters
         drawn = fields.pop("drawn")
         targets = choose_targets(parameters, drawn, fields["fixed"], fields["bands"], origin=path)
+        theta = targets.columns(drawn, len(fields["images"])).astype(float)
+        for column, label in enumerate(targets.labels):
+            if label in labels:
+                theta[:, column] = labels[label]
         return cls(
             path=path,
-            theta=targets.columns(drawn, len(fields["images"])) if targets.labels else None,
+            theta=theta if targets.labels else None,
             parameters=targets.labels,
             bounds=targets.columns(supports, 2).T,
             drawn={name: v[:, 0] if v.shape[1] == 1 else v for name, v in drawn.items()},
@@ -80,8 +98,7 @@ class ImageData:
         if self.config is None:
             raise ValueError(f"{self.path}: only a file from sbilens simulate can be drawn again")
         with open_hdf5(self.path, "images") as file:
-            camera = TypeAdapter(Camera).validate_json(file.attrs["camera"])
-            scenes = TypeAdapter(list[Scene]).validate_json(file.attrs["scenes"])
+            optics = stored.attributes(file, _Optics)
             kernels = file["kernels"][:] if "kernels" in file else None
         chosen = np.atleast_1d(np.arange(len(self))[rows])  # type: ignore[index]
         rng = np.random.default_rng(seed) if noise else None
@@ -89,7 +106,8 @@ class ImageData:
         for index in np.unique(self.configuration[chosen]):
             mine = self.configuration[chosen] == index
             values = self.values(chosen[mine])
-            images[mine] = observe(scenes[index], camera, values, rng=rng, kernels=kernels)
+            scene = optics.scenes[index]
+            images[mine] = observe(scene, optics.camera, values, rng=rng, kernels=kernels)
         return images
 
     def values(self, rows: np.ndarray) -> dict[str, np.ndarray]:
@@ -98,28 +116,44 @@ class ImageData:
         return values | {name: v[rows].reshape(len(rows), -1) for name, v in self.drawn.items()}
 
 
-def _read_file(path: Path, file: h5py.File) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    try:
-        drawn = file.get("drawn", {})
-        fields = {
-            "images": _mapped(path, file["images"]),
-            "bands": tuple(file.attrs["bands"]),
-            "pixel_scale": float(file.attrs["pixel_scale"]),
-            "configuration": file["configuration"][:],
-            "conditions": {name: dataset[:] for name, dataset in file["conditions"].items()},
-            "drawn": {name: dataset[:] for name, dataset in drawn.items()},
-            "fixed": json.loads(file.attrs["fixed"]),
-            "config": json.loads(file.attrs["config"]) or None,
-            "seed": int(file.attrs["seed"]),
-            "engine": file.attrs["engine"],
-        }
-        return fields, {name: dataset.attrs["support"] for name, dataset in drawn.items()}
-    except KeyError as error:
-        raise ValueError(f"{path}: is incomplete ({error.args[0]}); simulate it again") from None
+def _read_file(file: h5py.File) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """The fields of `ImageData` that a file holds, and the supports of what was drawn."""
+    given = stored.attributes(file, _Attributes)
+    images = stored.dataset(file, "images", None, len(given.bands), None, None)
+    check_shape(images.shape, origin=file.filename)
+    count, bands = images.shape[:2]
+    if any(np.size(value) not in (1, bands) for value in given.fixed.values()):
+        raise stored.damaged(file.filename, "attribute `fixed` does not fit `bands`")
+    drawn = _read_group(file, "drawn", count, bands) if "drawn" in file else {}
+    supports = {name: np.asarray(file["drawn"][name].attrs.get("support")) for name in drawn}
+    for name, support in supports.items():
+        if support.dtype.kind != "f" or support.shape != (2, drawn[name].shape[1]):
+            raise stored.damaged(file.filename, f"`drawn/{name}` lacks its `support`")
+    fields = dict(given) | {
+        "config": given.config or None,
+        "configuration": stored.read(stored.dataset(file, "configuration", count, integers=True)),
+        "conditions": _read_group(file, "conditions", count, bands),
+        "drawn": drawn,
+        "images": stored.mapped(images),
+    }
+    return fields, supports
 
 
-def _mapped(path: Path, dataset: h5py.Dataset) -> np.ndarray:
-    offset = dataset.id.get_offset()
-    if offset is None:  # repacked with compression since it was written
-        return dataset[:]
-    return np.memmap(path, dataset.dtype, "r", offset, dataset.shape)
+def _read_group(file: h5py.File, group: str, count: int, bands: int) -> dict[str, np.ndarray]:
+    """Arrays by name, each with one column or one for each band."""
+    if not isinstance(file.get(group), h5py.Group):
+        raise stored.damaged(file.filename, f"`{group}` is missing")
+    arrays = {}
+    for name, member in file[group].items():
+        width = 1 if getattr(member, "shape", None) == (count, 1) else bands
+        arrays[name] = stored.read(stored.dataset(file, f"{group}/{name}", count, width))
+    return arrays
+
+
+def _read_labels(file: h5py.File, count: int) -> dict[str, np.ndarray]:
+    """The columns of `theta`. They outrank `drawn`, since it is there that people mend labels."""
+    if "theta" not in file:
+        return {}
+    names = parameter_names(file)
+    theta = stored.read(stored.dataset(file, "theta", count, len(names)))
+    return dict(zip(names, theta.T, strict=True))

@@ -5,6 +5,7 @@ Its pickled `_sim_dicts.npy` files are never opened.
 
 import logging
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,14 +14,16 @@ import h5py
 import numpy as np
 import pandas as pd
 
+from sbilens import stored
 from sbilens.simulators.images.conditions import RECORDED, count_rate
+from sbilens.simulators.images.scene import check_shape
 
 logger = logging.getLogger(__name__)
 
 SENTINEL_REDSHIFT = 10  # what deeplenstronomy gives a plane that it could not place
-ROWS_PER_COPY = 1024
 _LABEL = "CONFIGURATION_LABEL-"
 _PARAMETER = re.compile(r"(PLANE_\d+-OBJECT_\d+-(\w+_PROFILE_\d+-)?|NOISE_SOURCE_\d+-)\w+")
+_REDSHIFT = re.compile(r"PLANE_(\d+)-OBJECT_1-REDSHIFT")
 _BOOKKEEPING = re.compile(r".*-(NAME|HOST|sep_unit|NUMBER_OF_\w+)")
 
 
@@ -66,11 +69,13 @@ def read_folder(folder: Path) -> dict[str, Any]:
             drawn[name] = value
         elif len(known):
             fixed[name] = known[0].squeeze().tolist()
+    counts = [int(part.valid.sum()) for part in parts]
+    shape = (sum(counts), *parts[0].images.shape[1:])
     return {
-        "images": _in_nanomaggies(parts),
+        "images": stored.unpacked(_in_nanomaggies(parts), shape, np.float32, origin=folder),
         "bands": parts[0].bands,
         "pixel_scale": float(scales[0]),
-        "configuration": np.repeat(np.arange(len(parts)), [part.valid.sum() for part in parts]),
+        "configuration": np.repeat(np.arange(len(parts)), counts),
         "conditions": _stacked(parts, [_conditions(part) for part in parts]),
         "drawn": drawn,
         "fixed": fixed,
@@ -107,7 +112,7 @@ def _read_metadata(path: Path) -> tuple[pd.DataFrame, tuple[str, ...]]:
 def _read_part(path: Path) -> _Part:
     table, bands = _read_metadata(path)
     images = _read_images(path.with_name(path.name.replace("metadata.csv", "images.npy")))
-    if images.ndim != 4 or images.shape[:2] != (len(table), len(bands)):
+    if images.shape[:2] != (len(table), len(bands)):
         raise ValueError(
             f"{path}: describes {len(table)} images in {len(bands)} band(s), but the images' "
             f"shape is {images.shape}; restore both files from one run"
@@ -121,7 +126,7 @@ def _read_part(path: Path) -> _Part:
             names += [] if is_list else [name]
     values = {name: _column(path, table, name, bands) for name in ["pixel_scale", *names]}
     in_adu = bool((table.filter(like="data_count_unit") == "ADU").any(axis=None))
-    return _Part(images, bands, values, in_adu, _valid_rows(path, images, values, planes))
+    return _Part(images, bands, values, in_adu, _valid_rows(path, images, values))
 
 
 def _column(path: Path, table: pd.DataFrame, name: str, bands: tuple[str, ...]) -> np.ndarray:
@@ -138,24 +143,35 @@ def _column(path: Path, table: pd.DataFrame, name: str, bands: tuple[str, ...]) 
 
 def _read_images(path: Path) -> np.ndarray:
     packed = path.with_suffix(".h5")
+    if packed.exists() and not path.exists():
+        return _read_packed(packed)
     try:
-        if path.exists() or not packed.exists():
-            return np.load(path, mmap_mode="r")
-        with h5py.File(packed, "r") as file:
-            [dataset] = file.values()
-            return dataset[:]
-    except (OSError, ValueError, EOFError) as error:
-        raise ValueError(
-            f"{path}: cannot be read, nor can {packed.name} ({error}); save the images again"
-        ) from None
+        images = np.lib.format.open_memmap(path, mode="r")
+    except (OSError, ValueError) as error:
+        raise ValueError(f"{path}: cannot be read ({error}); save the images again") from None
+    if images.dtype.kind not in "iuf":
+        raise stored.damaged(path, "it does not hold numbers")
+    check_shape(images.shape, origin=path)
+    return images
 
 
-def _valid_rows(
-    path: Path, images: np.ndarray, values: dict[str, np.ndarray], planes: int
-) -> np.ndarray:
+def _read_packed(path: Path) -> np.ndarray:
+    try:
+        file = h5py.File(path, "r")
+    except OSError as error:
+        raise ValueError(f"{path}: cannot be read ({error}); save the images again") from None
+    with file:
+        if len(file) != 1:
+            raise stored.damaged(path, "it does not hold just one array")
+        images = stored.dataset(file, next(iter(file)), None, None, None, None)
+        check_shape(images.shape, origin=path)
+        return stored.mapped(images, images.dtype)
+
+
+def _valid_rows(path: Path, images: np.ndarray, values: dict[str, np.ndarray]) -> np.ndarray:
     """Rows with finite pixels and planes in order: deeplenstronomy's filter lets others through."""
-    names = (f"PLANE_{plane + 1}-OBJECT_1-REDSHIFT" for plane in range(planes))
-    redshifts = np.array([values[name][:, 0] for name in names if name in values])
+    planes = {int(match[1]): match[0] for match in map(_REDSHIFT.fullmatch, values) if match}
+    redshifts = np.array([values[planes[plane]][:, 0] for plane in sorted(planes)])
     valid = (np.diff(redshifts, axis=0) > 0).all(axis=0) & (redshifts < SENTINEL_REDSHIFT).all(0)
     valid &= np.isfinite(images.sum(axis=(1, 2, 3)))
     if not valid.all():
@@ -186,12 +202,8 @@ def _stacked(parts: list[_Part], tables: list[dict[str, np.ndarray]]) -> dict[st
     }
 
 
-def _in_nanomaggies(parts: list[_Part]) -> np.ndarray:
-    total = sum(part.valid.sum() for part in parts)
-    images, start = np.empty((total, *parts[0].images.shape[1:]), dtype=np.float32), 0
+def _in_nanomaggies(parts: list[_Part]) -> Iterator[np.ndarray]:
     for part in parts:
-        unit, kept = count_rate(part.values, in_adu=part.in_adu), np.flatnonzero(part.valid)
-        for rows in np.array_split(kept, len(kept) // ROWS_PER_COPY + 1):
-            images[start : start + len(rows)] = part.images[rows] * unit[rows, :, None, None]
-            start += len(rows)
-    return images
+        unit = count_rate(part.values, in_adu=part.in_adu)[..., None, None]
+        for rows in stored.row_blocks(part.images.shape):
+            yield (part.images[rows] * unit[rows])[part.valid[rows]]

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from sbilens import files
+from sbilens import files, stored
+from sbilens.simulators.images.scene import check_shape
 
 
 def write_images(
@@ -18,16 +19,22 @@ def write_images(
     bounds: Mapping[str, tuple[float, float]] | None = None,
 ) -> Path:
     """Write square (N, bands, y, x) nanomaggies, with (N,) labels and their bounds by name."""
-    shape, bounds = np.shape(images), bounds or {}
-    if len(shape) != 4 or shape[1] != len(bands) or shape[2] != shape[3]:
-        raise ValueError(f"images: have shape {shape}. Give (N, {len(bands)}, side, side).")
+    images, bounds = np.asarray(images), bounds or {}
+    shape = images.shape
+    check_shape(shape, origin="images")
+    if not shape[1] == len(bands) == len(set(bands)):
+        raise ValueError(f"bands: give {shape[1]} different names, one for each plane of an image.")
+    if not 0 < pixel_scale < np.inf:
+        raise ValueError(f"pixel_scale: must be a positive number of arcsec, not {pixel_scale}.")
     if not theta or any(np.shape(values) != shape[:1] for values in theta.values()):
         raise ValueError(f"theta: give each parameter's name with {shape[0]} values.")
     if unknown := set(bounds) - set(theta):
         raise ValueError(f"bounds: {min(unknown)} is not in theta.")
     with files.create_hdf5(Path(path), "images", parameters=list(theta), config={}, seed=0) as file:
         file.attrs.update(bands=list(bands), pixel_scale=pixel_scale, engine="own", fixed="{}")
-        file["images"] = np.asarray(images, np.float32)
+        file.create_dataset("images", shape, np.float32)
+        for rows in stored.row_blocks(shape):
+            file["images"][rows] = images[rows].astype(np.float32, copy=False)
         file["theta"] = np.column_stack(list(theta.values())).astype(float)
         file["configuration"] = np.zeros(shape[0], int)
         file.create_group("conditions")

@@ -34,10 +34,10 @@ def match_survey(source: SightlineData, survey: Survey, target: Catalogs, seed: 
         return (catalogs.magnitudes - catalogs.magnitudes[:, [selection]]).clip(max=MAX_COLOUR).T
 
     seen = colours(target)
-    distances, bands = [], source.settings.survey.bands
+    distances, truth, bands = [], source.galaxies.take(rows), source.settings.survey.bands
     for step in DEPTH_STEPS:
         trial = shallower(np.full(len(limits), step))
-        made = colours(observe(source.truth, rows, stored_bands=bands, survey=trial, seed=seed))
+        made = colours(observe(truth, rows, stored_bands=bands, survey=trial, seed=seed))
         distances.append([wasserstein_distance(*pair) for pair in zip(made, seen, strict=True)])
     steps = DEPTH_STEPS[np.argmin(distances, axis=0)]
     steps[selection] = np.median(np.delete(steps, selection)) if len(steps) > 1 else 0.0

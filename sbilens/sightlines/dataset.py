@@ -2,27 +2,35 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import h5py
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import ValidationError
+from pydantic import BaseModel, Json, NonNegativeInt
 
-from sbilens import files
+from sbilens import files, stored
+from sbilens.sightlines.storage import PLAIN_COLUMNS, StoredCatalogs, column_names
 from sbilens.simulators.sightlines.photometry import Catalogs, observe, true_depth
-from sbilens.simulators.sightlines.settings import SightlineSettings, Survey
+from sbilens.simulators.sightlines.settings import Role, SightlineSettings, Survey
 
-_PLAIN_COLUMNS = ("x", "y", "redshift", "log_stellar_mass")
 _GALAXIES_PER_WRITE = 250_000
+
+
+class _Attributes(BaseModel):
+    config: Json[SightlineSettings]
+    seed: NonNegativeInt
+    role: Role
 
 
 @dataclass(frozen=True)
 class SightlineData:
-    """A set of sightlines in memory.
+    """A set of sightlines, whose galaxies stay on disk.
 
     `theta` is (N, 1). `patch` (N,) names the piece of sky that each lies in, for splitting by area.
-    `natural_kappa` samples the label before subsampling. `truth` holds the noise-free catalogs.
+    `natural_kappa` samples the label before subsampling. `galaxies.take(rows)` gives noise-free
+    catalogs.
     """
 
     path: Path
@@ -32,26 +40,25 @@ class SightlineData:
     theta: np.ndarray
     patch: np.ndarray
     natural_kappa: np.ndarray
-    truth: Catalogs
+    galaxies: StoredCatalogs
 
     @classmethod
-    def read(cls, path: Path) -> "SightlineData":
+    def read(cls, path: Path | str) -> "SightlineData":
+        path = Path(path)
         with files.open_hdf5(path, "sightlines") as file:
-            try:
-                settings = SightlineSettings.model_validate_json(file.attrs["config"])
-                data = cls(
-                    path=Path(path),
-                    settings=settings,
-                    seed=int(file.attrs["seed"]),
-                    role=str(file.attrs["role"]),
-                    theta=file["theta"][:],
-                    patch=file["patch"][:],
-                    natural_kappa=file["natural_kappa"][:],
-                    truth=_read_catalogs(path, file, settings.survey.bands),
-                )
-            except (KeyError, ValidationError) as error:
-                raise ValueError(f"{path}: is damaged ({error}). Simulate it again.") from None
-        return data
+            given = stored.attributes(file, _Attributes)
+            theta = stored.read(stored.dataset(file, "theta", None, 1))
+            patch = stored.read(stored.dataset(file, "patch", len(theta), integers=True))
+            natural = stored.read(stored.dataset(file, "natural_kappa", None))
+            if not (len(theta) and len(natural) and np.isfinite(natural).all()):
+                raise stored.damaged(path, "`theta` or `natural_kappa` lacks values")
+            galaxies = StoredCatalogs(file, given.config.survey.bands, len(theta))
+        return cls(path, given.config, given.seed, given.role, theta, patch, natural, galaxies)
+
+    @cached_property
+    def truth(self) -> Catalogs:
+        """Every noise-free catalog, read into memory."""
+        return self.galaxies.take(np.arange(len(self)))
 
     def __len__(self) -> int:
         return len(self.theta)
@@ -61,47 +68,29 @@ class SightlineData:
 
         `survey` may be shallower or narrower than the file's own, or have fewer bands.
         """
-        stored = self.settings.survey
+        own = self.settings.survey
         if survey is not None:
             self.check_survey(survey)
-        return observe(
-            self.truth, rows, stored_bands=stored.bands, survey=survey or stored, seed=seed
-        )
+        truth = self.galaxies.take(rows)
+        return observe(truth, rows, stored_bands=own.bands, survey=survey or own, seed=seed)
 
     def check_survey(self, survey: Survey) -> None:
         """Refuse a survey that would see galaxies or bands that the file does not hold."""
-        stored = self.settings.survey
-        if not set(survey.bands) <= set(stored.bands):
+        own = self.settings.survey
+        if not set(survey.bands) <= set(own.bands):
             field = "bands"
-        elif survey.aperture > stored.aperture:
+        elif survey.aperture > own.aperture:
             field = "aperture"
-        elif survey.depth > stored.depth:
+        elif survey.depth > own.depth:
             field = "depth"
-        elif true_depth(survey) > true_depth(stored) + 0.01:
+        elif true_depth(survey) > true_depth(own) + 0.01:
             field = "limiting_magnitudes"
         else:
             return
         raise ValueError(
-            f"{self.path}: was simulated with survey.{field} = {getattr(stored, field)}, so it "
+            f"{self.path}: was simulated with survey.{field} = {getattr(own, field)}, so it "
             f"lacks what {getattr(survey, field)} needs. Simulate again with that setting."
         )
-
-
-def _read_catalogs(path: Path, file: h5py.File, bands: Sequence[str]) -> Catalogs:
-    offsets, galaxies = file["offsets"][:].astype(np.int64), file["galaxies"]
-    # The noise kernel trusts these bounds.
-    if (
-        len(offsets) != len(file["theta"]) + 1
-        or offsets[0] != 0
-        or np.any(np.diff(offsets) < 0)
-        or any(column.shape != (offsets[-1],) for column in galaxies.values())
-    ):
-        raise ValueError(f"{path}: offsets does not fit theta and galaxies. Simulate it again.")
-    magnitudes = np.empty((offsets[-1], len(bands)), np.float32)
-    for k, band in enumerate(bands):
-        magnitudes[:, k] = galaxies[f"mag_{band}"][:]
-    plain = {name: np.asarray(galaxies[name], np.float32) for name in _PLAIN_COLUMNS}
-    return Catalogs(offsets, magnitudes=magnitudes, **plain)
 
 
 class CatalogWriter:
@@ -112,7 +101,7 @@ class CatalogWriter:
         self._waiting: list[Catalogs] = []
         self._waiting_galaxies = 0
         file.create_dataset("offsets", data=np.zeros(1, np.int64), maxshape=(None,), chunks=(4096,))
-        for name in (*_PLAIN_COLUMNS, *(f"mag_{band}" for band in bands)):
+        for name in column_names(bands):
             file.create_dataset(f"galaxies/{name}", (0,), "f4", maxshape=(None,), chunks=(32768,))
 
     def append(self, catalogs: Catalogs) -> None:
@@ -127,7 +116,7 @@ class CatalogWriter:
         catalogs = Catalogs.concatenate(self._waiting)
         self._waiting, self._waiting_galaxies = [], 0
         self._extend("offsets", self._file["offsets"][-1] + catalogs.offsets[1:])
-        for name in _PLAIN_COLUMNS:
+        for name in PLAIN_COLUMNS:
             self._extend(f"galaxies/{name}", getattr(catalogs, name))
         for band, column in zip(self._bands, catalogs.magnitudes.T, strict=True):
             self._extend(f"galaxies/mag_{band}", column)

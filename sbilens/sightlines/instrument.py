@@ -48,6 +48,9 @@ class SightlineInstrument(Settings):
 
     def feed(self, observations: Catalogs) -> SightlineFeed:
         """Catalogs that are already cut to this instrument's survey."""
+        if not isinstance(observations, Catalogs):
+            raise ValueError("observations: this model takes sightlines. Give them as Catalogs.")
+        observations.check()
         if observations.magnitudes.shape[1:] != (len(self.survey.bands),):
             raise ValueError(
                 f"magnitudes: the model takes one column for each of {self.survey.bands}."

@@ -23,6 +23,56 @@ def number_counts(catalogs: "Catalogs") -> np.ndarray:
     return np.column_stack([counts, np.bincount(sightline, weights, len(counts))]).astype(float)
 
 
+class CountMatcher:
+    """Reference sightlines, sorted once, with (M, 2) `number_counts` and (M,) κ.
+
+    The thresholds are 0, 1, 2, 4, ... on the count and 1, 2, 4, ... arcmin⁻¹ on the inverse
+    distance. Joint matching takes the count's thresholds, and a window on the inverse distance that
+    is as wide in units of each one's interquartile range.
+    """
+
+    def __init__(self, counts: np.ndarray, kappa: np.ndarray, *, statistic: Statistic) -> None:
+        counts, kappa = np.asarray(counts, dtype=float), np.ravel(kappa)
+        _check(counts, kappa, statistic)
+        self._joint, self._axis = statistic == "joint", int(statistic == "inverse_distance")
+        order = np.argsort(counts[:, self._axis], kind="stable")
+        self._keys, self._inverse_distances = counts[order, self._axis], counts[order, 1]
+        self._kappa = kappa[order]
+        ranges = np.ptp(np.percentile(counts, [25, 75], axis=0), axis=0)
+        self._ratio = (ranges[1] or 1) / (ranges[0] or 1)
+
+    def sample(self, counts: np.ndarray, *, draws: int, seed: int) -> np.ndarray:
+        """Draws (N, draws) of κ from the sightlines that match each row of (N, 2) `counts`.
+
+        A draw repeats only once every match has been used. Rows that are not finite give NaN.
+        """
+        counts = np.asarray(counts, dtype=float)
+        if counts.shape[1:] != (2,):
+            raise ValueError(f"`counts` has shape {counts.shape}. Give (N, 2).")
+        samples = np.full((len(counts), draws), np.nan)
+        for row in np.flatnonzero(np.isfinite(counts).all(axis=1)):
+            matches = self._matches(counts[row])
+            # Single precision, so that the order in which galaxies were summed does not matter.
+            rng = np.random.default_rng([seed, *counts[row].astype(np.float32).view(np.uint32)])
+            chosen = rng.choice(matches, min(draws, len(matches)), replace=False)
+            samples[row] = np.resize(chosen, draws)
+        return samples
+
+    def _matches(self, own: np.ndarray) -> np.ndarray:
+        for threshold in _thresholds(self._axis):
+            near = slice(
+                self._keys.searchsorted(own[self._axis] - threshold),
+                self._keys.searchsorted(own[self._axis] + threshold, side="right"),
+            )
+            matches = self._kappa[near]
+            if self._joint:
+                window = (threshold + 0.5) * self._ratio
+                matches = matches[np.abs(self._inverse_distances[near] - own[1]) <= window]
+            if len(matches) > MIN_MATCHES:
+                break
+        return matches
+
+
 def match_counts(
     counts: np.ndarray,
     reference_counts: np.ndarray,
@@ -32,41 +82,9 @@ def match_counts(
     draws: int,
     seed: int,
 ) -> np.ndarray:
-    """Draws (N, draws) of κ from the reference sightlines that match each row of `counts`.
-
-    Both counts are as `number_counts` gives them. The thresholds are 0, 1, 2, 4, ... on the count
-    and 1, 2, 4, ... arcmin⁻¹ on the inverse distance. Joint matching takes the count's thresholds,
-    and a window on the inverse distance that is as wide in units of each one's interquartile range.
-    A draw repeats only once every match has been used. Rows that are not finite give NaN.
-    """
-    counts, reference = np.asarray(counts, dtype=float), np.asarray(reference_counts, dtype=float)
-    kappa = np.ravel(reference_kappa)
-    _check(counts, reference, kappa, statistic)
-    axis = int(statistic == "inverse_distance")
-    order = np.argsort(reference[:, axis], kind="stable")
-    keys, inverse_distances, kappa = reference[order, axis], reference[order, 1], kappa[order]
-    ranges = np.ptp(np.percentile(reference, [25, 75], axis=0), axis=0)
-    ratio = (ranges[1] or 1) / (ranges[0] or 1)
-
-    samples = np.full((len(counts), draws), np.nan)
-    for row in np.flatnonzero(np.isfinite(counts).all(axis=1)):
-        own = counts[row]
-        for threshold in _thresholds(axis):
-            near = slice(
-                keys.searchsorted(own[axis] - threshold),
-                keys.searchsorted(own[axis] + threshold, side="right"),
-            )
-            matches = kappa[near]
-            if statistic == "joint":
-                window = (threshold + 0.5) * ratio
-                matches = matches[np.abs(inverse_distances[near] - own[1]) <= window]
-            if len(matches) > MIN_MATCHES:
-                break
-        # Single precision, so that the order in which galaxies were summed does not matter.
-        rng = np.random.default_rng([seed, *own.astype(np.float32).view(np.uint32)])
-        chosen = rng.choice(matches, min(draws, len(matches)), replace=False)
-        samples[row] = np.resize(chosen, draws)
-    return samples
+    """`CountMatcher.sample`, for a reference that is used once."""
+    matcher = CountMatcher(reference_counts, reference_kappa, statistic=statistic)
+    return matcher.sample(counts, draws=draws, seed=seed)
 
 
 def _thresholds(axis: int) -> Iterator[float]:
@@ -76,13 +94,13 @@ def _thresholds(axis: int) -> Iterator[float]:
     yield from (2.0**power / (60 if axis else 1) for power in itertools.count())
 
 
-def _check(counts: np.ndarray, reference: np.ndarray, kappa: np.ndarray, statistic: str) -> None:
+def _check(reference: np.ndarray, kappa: np.ndarray, statistic: str) -> None:
     if statistic not in get_args(Statistic):
         raise ValueError(f"`statistic` is {statistic!r}. Choose {', '.join(get_args(Statistic))}.")
-    if counts.shape[1:] != (2,) or reference.shape != (len(kappa), 2):
+    if reference.shape != (len(kappa), 2):
         raise ValueError(
-            f"`counts` has shape {counts.shape}, `reference_counts` {reference.shape} and "
-            f"`reference_kappa` {kappa.shape}. Give (N, 2), (M, 2) and (M,)."
+            f"the reference has counts of shape {reference.shape} and κ of shape {kappa.shape}. "
+            "Give (M, 2) and (M,)."
         )
     if len(kappa) <= MIN_MATCHES or not (np.isfinite(reference).all() and np.isfinite(kappa).all()):
         raise ValueError(

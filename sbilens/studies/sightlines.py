@@ -121,16 +121,17 @@ def _recover(
     truth = {"mu": kappa.mean(), "sigma": kappa.std()}
     methods, first_draw = {}, {}
     for name, model in models.items():
-        try:
-            found = [
-                infer_population(_posteriors(model, path, study.seed))
-                for path in (paths if name == study.main else paths[:1])
-            ]
-        except ValueError as refusal:
-            methods[name] = {"refused": str(refusal)}
-            continue
-        first_draw[name] = found[0]
-        methods[name] = _summary([own.metrics for own in found], truth)
+        found = []
+        for path in paths if name == study.main else paths[:1]:
+            posteriors = _posteriors(model, path, study.seed)
+            try:
+                found.append(infer_population(posteriors))
+            except ValueError as refusal:
+                methods[name] = {"refused": str(refusal)}
+                break
+        else:
+            first_draw[name] = found[0]
+            methods[name] = _summary([own.metrics for own in found], truth)
     return {"truth": truth, "methods": methods}, first_draw
 
 

@@ -11,11 +11,9 @@ from .fields import Block
 from .inputs import Inputs
 from .prior import SMALLEST
 from .rules import Constant, Derived, Index, Lookup, Reference
-from .scene import Camera
+from .scene import MAX_BANDS, MAX_PIXELS, Camera
 
-MAX_PIXELS = 1024
 MAX_FINE_PIXELS = 4096
-MAX_BANDS = 32
 MAX_PSF_BYTES = 16 * 2**20
 MAX_PSF_SIDE = 255
 MAX_SEEING_PIXELS = 200

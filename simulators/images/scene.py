@@ -10,6 +10,9 @@ from typing import Any
 
 import numpy as np
 
+MAX_PIXELS = 1024  # along a side
+MAX_BANDS = 32
+
 Values = Mapping[str, np.ndarray]
 """Parameters by name: (rows, 1) if the bands share one, else (rows, bands)."""
 
@@ -92,6 +95,17 @@ class Camera:
     fine_convolution: bool = False  # blur before binning to pixels
     noise: bool = True
     in_adu: bool = False  # the unit of counts in the config, otherwise electrons
+
+
+def check_shape(shape: tuple[int, ...], *, origin: object) -> None:
+    """Refuse anything but (N, bands, side, side) within the limits."""
+    if not (len(shape) == 4 and min(shape) > 0 and shape[2] == shape[3]):
+        raise ValueError(f"{origin}: the images have shape {shape}. Give (N, bands, side, side).")
+    if shape[1] > MAX_BANDS or shape[2] > MAX_PIXELS:
+        raise ValueError(
+            f"{origin}: the images have {shape[1]:,} band(s) of {shape[2]:,} pixels a side, and "
+            f"the limits are {MAX_BANDS} and {MAX_PIXELS:,}. Crop or bin them."
+        )
 
 
 def in_band(value: np.ndarray, band: int) -> np.ndarray:

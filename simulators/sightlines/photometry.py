@@ -6,7 +6,7 @@ galaxy, and unlike it stays physical for a faint one. A flux below 1 sigma is a 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cache
 
 import numba
@@ -14,6 +14,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .settings import BANDS, Survey
+
+MAX_GALAXIES = 20_000  # in one sightline
 
 _LN_FLUX_PER_MAG = np.float32(0.4 * np.log(10))
 _NORMAL_BITS = 16
@@ -40,9 +42,21 @@ class Catalogs:
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
+    def check(self) -> None:
+        """Refuse catalogs built by hand whose parts do not fit together."""
+        offsets, count = np.asarray(self.offsets), len(self.x)
+        is_list = offsets.ndim == 1 and offsets.size and offsets.dtype.kind in "iu"
+        if not is_list or offsets[0] or offsets[-1] != count or np.any(offsets[1:] < offsets[:-1]):
+            raise ValueError(f"offsets: must be whole numbers that rise from 0 to len(x), {count}.")
+        check_galaxy_counts(offsets, origin="catalogs")
+        for field in fields(self)[2:]:
+            if (column := getattr(self, field.name)) is not None and len(column) != count:
+                raise ValueError(f"{field.name}: needs {count} rows, one for each of x.")
+
     def take(self, rows: ArrayLike | slice) -> "Catalogs":
         """The catalogs of these sightlines, in the order given."""
-        rows = rows if isinstance(rows, slice) else _as_index(rows)
+        if not isinstance(rows, slice):
+            rows = np.atleast_1d(rows) if np.size(rows) else slice(0)
         starts = self.offsets[:-1][rows]
         counts = self.offsets[1:][rows] - starts
         offsets = offsets_from_counts(counts)
@@ -79,9 +93,17 @@ def offsets_from_counts(counts: np.ndarray) -> np.ndarray:
     return np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
 
 
-def _as_index(rows: ArrayLike) -> np.ndarray:
+def as_rows(rows: ArrayLike) -> np.ndarray:
     rows = np.atleast_1d(rows)
-    return rows if rows.size else rows.astype(np.int64)
+    return rows.astype(np.int64, casting="same_kind" if rows.size else "unsafe")
+
+
+def check_galaxy_counts(offsets: np.ndarray, *, origin: str) -> None:
+    if (counts := np.diff(offsets)).max(initial=0) > MAX_GALAXIES:
+        raise ValueError(
+            f"{origin}: sightline {counts.argmax()} has {counts.max():,} galaxies, and the limit "
+            f"is {MAX_GALAXIES:,}. Use a smaller aperture or a brighter depth."
+        )
 
 
 @cache
@@ -131,14 +153,13 @@ def _normal_quantiles() -> np.ndarray:
 def observe(
     truth: Catalogs, rows: ArrayLike, *, stored_bands: Sequence[str], survey: Survey, seed: int
 ) -> Catalogs:
-    """Noise, depth cut, aperture and inner mask on some sightlines of a noise-free set.
+    """Noise, depth cut, aperture and inner mask on noise-free sightlines, these rows of their set.
 
     The noise of one magnitude depends only on the seed, its row, its galaxy and its band.
     """
-    rows = _as_index(rows).astype(np.int64, casting="same_kind")
-    if rows.size and not 0 <= rows.min() <= rows.max() < len(truth):
-        raise IndexError(f"rows must lie between 0 and {len(truth) - 1}")
-    most = int((truth.offsets[rows + 1] - truth.offsets[rows]).sum())
+    rows, most = as_rows(rows), len(truth.x)
+    if rows.shape != (len(truth),):
+        raise ValueError(f"rows: give one for each of the {len(truth)} sightlines.")
     offsets = np.zeros(len(rows) + 1, np.int64)
     kept = np.empty(most, np.int64)
     magnitudes = np.empty((most, len(survey.bands)), np.float32)
@@ -185,10 +206,10 @@ def _observe(
     count = 0
     for k, row in enumerate(rows):
         stream = scramble(seed + np.uint64(row))
-        for galaxy in range(offsets[row], offsets[row + 1]):
+        for galaxy in range(offsets[k], offsets[k + 1]):
             if not inner_squared <= x[galaxy] ** 2 + y[galaxy] ** 2 <= outer_squared:
                 continue
-            counter = stream + np.uint64(len(BANDS) * (galaxy - offsets[row]))
+            counter = stream + np.uint64(len(BANDS) * (galaxy - offsets[k]))
             for band in range(len(bands)):
                 true = true_magnitudes[galaxy, bands[band, 0]]
                 faint = np.exp(_LN_FLUX_PER_MAG * (true - terms[band, 1]))

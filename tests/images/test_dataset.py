@@ -77,7 +77,7 @@ def test_an_unlabelled_file_stays_unlabelled(document, tmp_path):
 def test_a_damaged_file_is_named(path):
     with h5py.File(path, "a") as file:
         del file["conditions"]
-    with pytest.raises(ValueError, match=r"data\.h5: is incomplete"):
+    with pytest.raises(ValueError, match=r"data\.h5: is damaged: `conditions` is missing"):
         ImageData.read(path)
 
 

@@ -62,6 +62,7 @@ def test_a_folder_gives_labels_and_nanomaggies(original, caplog):
     assert (data.bands, data.pixel_scale, data.config) == (("g", "z"), 0.263, None)
     assert data.parameters == ("theta_E", "e1", "e2", "center_x", "center_y")
     assert np.isinf(data.bounds).all()
+    assert isinstance(data.images, np.memmap)
     np.testing.assert_array_equal(data.theta[:, 2], table["PLANE_1-OBJECT_1-MASS_PROFILE_1-e2-g"])
     np.testing.assert_array_equal(data.conditions["seeing"], table[["seeing-g", "seeing-z"]])
     floor, slope = (data.conditions[k][..., None, None] for k in ("background_noise", "shot_noise"))
@@ -102,6 +103,8 @@ def test_a_sorted_table_and_a_second_configuration_in_hdf5(folder):
         (lambda f, t: (f / IMAGES).unlink(), "images.npy: cannot be read"),
         (lambda f, t: (f / METADATA).unlink(), "has no CONFIGURATION_1_metadata.csv"),
         (lambda f, t: np.save(f / IMAGES, np.array([{}])), "images.npy: cannot be read"),
+        (lambda f, t: (f / IMAGES).write_bytes((f / IMAGES).read_bytes()[:-9]), "cannot be read"),
+        (lambda f, t: np.save(f / IMAGES, np.zeros((1, 1, 1025, 1025))), "limits are 32 and 1,024"),
         (lambda f, t: t[1:].to_csv(f / METADATA), f"describes {ROWS - 1} images"),
         (lambda f, t: t.iloc[:, ::-1].to_csv(f / METADATA), "were reordered"),
         (lambda f, t: t.assign(**{"seeing-g": "1,1"}).to_csv(f / METADATA), "seeing-g is '1,1'"),

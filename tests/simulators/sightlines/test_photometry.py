@@ -17,7 +17,7 @@ def identical_galaxies(magnitudes, rows=200, per_row=200):
 
 def see(truth, rows=None, seed=0, **survey):
     rows = np.arange(len(truth)) if rows is None else rows
-    return observe(truth, rows, stored_bands=BANDS, survey=Survey(**survey), seed=seed)
+    return observe(truth.take(rows), rows, stored_bands=BANDS, survey=Survey(**survey), seed=seed)
 
 
 @pytest.mark.parametrize("magnitude", [18.0, 22.0, 24.0])
@@ -62,12 +62,12 @@ def test_noise_depends_only_on_seed_row_galaxy_and_band():
     np.testing.assert_array_equal(part.redshift, part.x + 1)
 
 
-def test_empty_requests_and_rows_out_of_range():
+def test_empty_requests_and_rows_that_do_not_fit():
     truth = identical_galaxies(26.5, rows=3)
     assert see(truth).offsets.tolist() == [0, 0, 0, 0]
     assert len(see(truth, [])) == len(truth.take([])) == 0
-    with pytest.raises(IndexError):
-        see(truth, [3])
+    with pytest.raises(ValueError, match="one for each of the 3"):
+        observe(truth, [0, 1], stored_bands=BANDS, survey=Survey(), seed=0)
 
 
 @pytest.mark.parametrize(
