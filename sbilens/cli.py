@@ -1,9 +1,12 @@
 """The command line. Each command calls the Python function of its name."""
 
+import functools
+import inspect
 import logging
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
@@ -34,34 +37,57 @@ Workers = Annotated[
 Seed = Annotated[int, Option(min=0, max=2**63 - 1)]
 Range = Annotated[tuple[float, float] | None, Option(help="The limits of its hyperprior.")]
 
-Center = Annotated[
-    str | None, Option(help='Catalogs: the field\'s "RA DEC", in degrees or sexagesimal.')
-]
-Pointings = Annotated[Path | None, Option(help="Catalogs: a table of name, ra and dec.")]
-Columns = Annotated[
-    list[str] | None, Option("--column", help="Catalogs: a column's name, as ra=ALPHA.")
-]
-Drop = Annotated[list[str] | None, Option(help='Catalogs: rows to leave out, as "class<0".')]
-PixelScale = Annotated[float | None, Option(help="Images: arcsec per pixel.")]
-ZeroPoint = Annotated[float | None, Option(help="Images: the AB magnitude of a pixel value of 1.")]
-Orientation = Annotated[float | None, Option(help="Images: degrees east of north of the +y axis.")]
-Bands = Annotated[str | None, Option(help="Images: the bands of a file's planes, as g,r,i.")]
-Mask = Annotated[str | None, Option(help="Images: nonzero mask pixels are bad or good; or ignore.")]
-
 
 def _workers(text: str | None) -> int | str | None:
     return int(text) if text is not None and text.lstrip("-").isdecimal() else text
 
 
-def _read_options(given: dict) -> ReadOptions:
-    """From a command's arguments, which are named as the fields are."""
-    pairs = [text.partition("=") for text in given["columns"] or ()]
+def _read_options(
+    *,
+    center: Annotated[
+        str | None, Option(help='Catalogs: the field\'s "RA DEC", in degrees or sexagesimal.')
+    ] = None,
+    pointings: Annotated[Path | None, Option(help="Catalogs: a table of name, ra and dec.")] = None,
+    columns: Annotated[
+        list[str] | None, Option("--column", help="Catalogs: a column's name, as ra=ALPHA.")
+    ] = None,
+    drop: Annotated[
+        list[str] | None, Option(help='Catalogs: rows to leave out, as "class<0".')
+    ] = None,
+    pixel_scale: Annotated[float | None, Option(help="Images: arcsec per pixel.")] = None,
+    zero_point: Annotated[
+        float | None, Option(help="Images: the AB magnitude of a pixel value of 1.")
+    ] = None,
+    orientation: Annotated[
+        float | None, Option(help="Images: degrees east of north of the +y axis.")
+    ] = None,
+    bands: Annotated[
+        str | None, Option(help="Images: the bands of a file's planes, as g,r,i.")
+    ] = None,
+    mask: Annotated[
+        str | None, Option(help="Images: nonzero mask pixels are bad or good; or ignore.")
+    ] = None,
+) -> ReadOptions:
+    fields = dict(locals())
+    pairs = [text.partition("=") for text in columns or ()]
     if not all(name and column for name, _, column in pairs):
         raise ValueError("--column: write each as name=column, such as ra=ALPHA_J2000.")
-    fields = {name: given[name] for name in ReadOptions.__dataclass_fields__}
-    fields["columns"] = {name: column for name, _, column in pairs}
-    fields["drop"] = tuple(given["drop"] or ())
+    fields.update(columns={name: column for name, _, column in pairs}, drop=tuple(drop or ()))
     return ReadOptions(**fields)
+
+
+def _reads_real_data(command: Callable[..., None]) -> Callable[..., None]:
+    """Show a command's `options` on the command line as the parameters of `_read_options`."""
+    own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
+    added = inspect.signature(_read_options).parameters
+
+    @functools.wraps(command)
+    def wrapped(**given: Any) -> None:
+        options = _read_options(**{name: given.pop(name) for name in added})
+        command(**given, options=options)
+
+    wrapped.__signature__ = inspect.Signature([*own, *added.values()])  # type: ignore[attr-defined]
+    return wrapped
 
 
 @app.command()
@@ -102,24 +128,16 @@ def simulate(
 
 
 @app.command()
+@_reads_real_data
 def train(
     experiment: Experiment,
     source: Annotated[Path, Option(help="Labelled simulations.")],
     output: OutputFolder,
     overrides: Overrides = None,
     target: Annotated[Path | None, Option(help="Unlabelled data to adapt to.")] = None,
-    center: Center = None,
-    pointings: Pointings = None,
-    columns: Columns = None,
-    drop: Drop = None,
-    pixel_scale: PixelScale = None,
-    zero_point: ZeroPoint = None,
-    orientation: Orientation = None,
-    bands: Bands = None,
-    mask: Mask = None,
+    options: ReadOptions | None = None,
 ) -> None:
     """Train a model, adapting it to a target survey if one is given."""
-    options = _read_options(locals())
     sbilens.train(
         experiment,
         source=source,
@@ -131,28 +149,30 @@ def train(
 
 
 @app.command()
+@_reads_real_data
 def infer(
     model: Annotated[Path, Argument(help="A model's folder.")],
     inputs: Annotated[list[Path], Argument(help="Data sets, images or catalogs.")],
     output: OutputFile,
     draws: Annotated[int, Option(help="Per observation.")] = 1000,
     seed: Seed = 0,
+    workers: Workers = None,
     pictures: Annotated[
         bool | None, Option(help="One per real object; by default for up to 100.")
     ] = None,
-    center: Center = None,
-    pointings: Pointings = None,
-    columns: Columns = None,
-    drop: Drop = None,
-    pixel_scale: PixelScale = None,
-    zero_point: ZeroPoint = None,
-    orientation: Orientation = None,
-    bands: Bands = None,
-    mask: Mask = None,
+    options: ReadOptions | None = None,
 ) -> None:
     """Write posteriors, and a CSV table of estimates beside them."""
-    options = _read_options(locals())
-    sbilens.infer(model, inputs, output, draws=draws, seed=seed, options=options, pictures=pictures)
+    sbilens.infer(
+        model,
+        inputs,
+        output,
+        draws=draws,
+        seed=seed,
+        workers=_workers(workers),
+        options=options,
+        pictures=pictures,
+    )
 
 
 @app.command()
@@ -204,5 +224,6 @@ def main() -> None:
     try:
         app(prog_name="sbilens")
     except (ValueError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        explained = isinstance(error, OSError) and error.strerror and not error.filename
+        print(f"Error: {error.strerror if explained else error}", file=sys.stderr)
         sys.exit(2)

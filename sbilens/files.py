@@ -1,11 +1,15 @@
 """Output that appears whole or not at all, and versioned HDF5 files."""
 
+import errno
 import fcntl
+import hashlib
 import json
 import os
+import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -22,6 +26,12 @@ DEFINING_DATASET: dict[Kind, str] = {
 }
 
 
+def hidden_sibling(path: Path, suffix: str) -> Path:
+    """`.NAME.suffix` beside the path, and so on its disk."""
+    path = Path(path).resolve()
+    return path.with_name(f".{path.name}.{suffix}")
+
+
 @contextmanager
 def locked_folder(folder: Path, *, name: Path | None = None) -> Iterator[None]:
     """Create `folder` and keep other processes out of it. The lock dies with the process."""
@@ -30,11 +40,50 @@ def locked_folder(folder: Path, *, name: Path | None = None) -> Iterator[None]:
     try:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+            # The last holder may have deleted the folder since it was opened here.
+            held = os.path.samestat(os.fstat(descriptor), folder.stat())
+        except (BlockingIOError, FileNotFoundError):
+            held = False
+        if not held:
             raise ValueError(
                 f"{name or folder}: another run is writing here. Wait, or choose another output."
-            ) from None
+            )
         yield
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def claimed(path: Path) -> Iterator[None]:
+    """Refuse a second command for this output from the start, not when it comes to write."""
+    lock = hidden_sibling(path, "lock")
+    with locked_folder(lock, name=path):
+        try:
+            yield
+        finally:
+            lock.rmdir()
+
+
+@contextmanager
+def explaining_full_disk(path: Path) -> Iterator[None]:
+    """Name the output and the fix, in place of a scratch file and a library's internals."""
+    try:
+        yield
+    except (OSError, RuntimeError) as error:
+        # HDF5 gives some errors' numbers only in their text.
+        in_text = re.search(r"errno = (\d+)", str(error))
+        number = int(in_text[1]) if in_text else getattr(error, "errno", None)
+        if number not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        message = f"{path}: {os.strerror(number)}. Make room, and run the same command again."
+        raise OSError(number, message) from None
+
+
+def sync(path: Path) -> None:
+    """Wait until a file, or a folder's list of files, would survive a power cut."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
     finally:
         os.close(descriptor)
 
@@ -42,20 +91,39 @@ def locked_folder(folder: Path, *, name: Path | None = None) -> Iterator[None]:
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
     """Yield a scratch path for a file or folder, which becomes `path` if the block succeeds."""
-    path = Path(path).resolve()
-    scratch = path.with_name(f".{path.name}.partial")
-    with locked_folder(scratch, name=path):
+    scratch, final = hidden_sibling(path, "partial"), Path(path).resolve()
+    draft, old = scratch / "new" / final.name, scratch / "old"
+
+    def clear() -> None:
+        # Replacing a folder takes two renames, and a run may have stopped between them.
+        if old.exists() and not final.exists() and draft.exists():
+            old.rename(final)
+        for leftover in (old, draft.parent):
+            shutil.rmtree(leftover, ignore_errors=True)
+
+    with explaining_full_disk(path), locked_folder(scratch, name=path):
         try:
-            for leftover in ("new", "old"):
-                shutil.rmtree(scratch / leftover, ignore_errors=True)
-            draft = scratch / "new" / path.name
+            clear()
             draft.parent.mkdir()
             yield draft
-            if draft.is_dir() and path.is_dir():
-                path.rename(scratch / "old")
-            draft.replace(path)
+            for written in draft.parent.rglob("*"):
+                sync(written)
+            if draft.is_dir() and final.is_dir():
+                final.rename(old)
+            draft.replace(final)
         finally:
+            clear()
             shutil.rmtree(scratch)
+
+
+def check_space(path: Path, size: float) -> None:
+    """Refuse an output that needs `size` more bytes than its disk has."""
+    folder = next(parent for parent in Path(path).resolve().parents if parent.exists())
+    if size > (free := shutil.disk_usage(folder).free):
+        raise ValueError(
+            f"{path}: needs {size / 1e9:,.3g} GB more, and {free / 1e9:,.3g} GB is free. "
+            "Make room, lower n, or write elsewhere."
+        )
 
 
 def foreign_output(path: Path, what: str) -> ValueError:
@@ -96,14 +164,39 @@ def check_replaceable(path: Path, kind: Kind) -> None:
 def create_hdf5(
     path: Path, kind: Kind, *, parameters: Sequence[str], config: Mapping[str, Any], seed: int
 ) -> Iterator[h5py.File]:
-    """Write an HDF5 file atomically, with the root attributes that every sbilens file has."""
+    """Write an sbilens HDF5 file atomically."""
     check_replaceable(path, kind)
-    with atomic_path(path) as draft, h5py.File(draft, "w") as file:
-        file.attrs["format_version"] = FORMAT_VERSION
-        file.attrs.create("parameters", list(parameters), dtype=h5py.string_dtype())
-        file.attrs["config"] = to_json(config)
-        file.attrs["seed"] = seed
+    with atomic_path(path) as draft, writable_hdf5(draft) as file:
+        write_header(file, parameters=parameters, config=config, seed=seed)
         yield file
+
+
+def write_header(
+    file: h5py.File, *, parameters: Sequence[str], config: Mapping[str, Any], seed: int
+) -> None:
+    """The root attributes that every sbilens file has."""
+    file.attrs["format_version"] = FORMAT_VERSION
+    file.attrs.create("parameters", list(parameters), dtype=h5py.string_dtype())
+    file.attrs["config"] = to_json(config)
+    file.attrs["seed"] = seed
+
+
+@contextmanager
+def writable_hdf5(path: Path) -> Iterator[h5py.File]:
+    """Open or create a file without data buffers: HDF5 crashes if it cannot flush one."""
+    access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
+    access.set_libver_bounds(h5py.h5f.LIBVER_EARLIEST, h5py.h5f.LIBVER_LATEST)
+    access.set_sieve_buf_size(0)
+    access.set_cache(0, 0, 0, 0)
+    opener = h5py.h5f.open if path.exists() else h5py.h5f.create
+    file = h5py.File(opener(os.fsencode(path), fapl=access))
+    try:
+        yield file
+    except BaseException:
+        with suppress(OSError, RuntimeError):  # which would hide the first error
+            file.close()
+        raise
+    file.close()
 
 
 @contextmanager
@@ -159,3 +252,17 @@ def stamp(path: Path) -> list[tuple[str, int, int]]:
     """The names, sizes and times of a file or of a folder's files, which change when they do."""
     paths = sorted(path.rglob("*")) if path.is_dir() else [path]
     return [(p.name, p.stat().st_size, p.stat().st_mtime_ns) for p in paths if p.is_file()]
+
+
+@cache
+def code_digest() -> str:
+    """A digest of the package's source. Work that was saved under another is not reused."""
+    package = Path(__file__).parent
+    folders = os.walk(package, followlinks=True)
+    sources = [
+        Path(home, name) for home, _, names in folders for name in names if name.endswith(".py")
+    ]
+    digest = hashlib.sha256()
+    for source in sorted(sources):
+        digest.update(f"{source.relative_to(package)}\0".encode() + source.read_bytes())
+    return digest.hexdigest()

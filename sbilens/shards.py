@@ -1,9 +1,14 @@
 """One ordered parallel map for this process, local processes and Dask clusters."""
 
+import os
+import signal
+import threading
+import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, Future
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import BrokenExecutor, Executor, Future
+from contextlib import closing, contextmanager
+from functools import partial
 from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -16,74 +21,139 @@ Result = TypeVar("Result")
 Workers = int | str
 """A number of local processes, or the address of a Dask scheduler."""
 
+Pool = tuple[Executor, Callable[[], int]]
+"""An executor, and how many tasks it can run at once just now."""
+
+WORKER_DIED = "workers: one died, perhaps for lack of memory. Run again with fewer workers."
 MAX_WORKERS = 1024
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
-def available_cores() -> int:
-    from loky import cpu_count
+def resolve_workers(workers: Workers | None) -> Workers:
+    """What the user asked for, checked; by default one process per core."""
+    if workers is None:
+        from loky import cpu_count
 
-    return cpu_count()
+        return min(cpu_count(), MAX_WORKERS)
+    if not (":" in workers if isinstance(workers, str) else 1 <= workers <= MAX_WORKERS):
+        raise ValueError(
+            f"workers: must be from 1 to {MAX_WORKERS}, or a Dask scheduler's address such as "
+            f"tcp://host:8786, not {workers!r}."
+        )
+    return workers
 
 
 def map_shards(
     function: Callable[[Task], Result],
-    tasks: Sequence[Task],
+    tasks: Iterable[Task],
     *,
     workers: Workers,
     description: str,
-) -> Iterator[Result]:
-    """Yield `function(task)` in order, holding only a few results at a time.
+    count: int | None = None,
+    startup_seconds: float = 0,
+) -> Generator[Result, None, None]:
+    """Yield `function(task)` in order, holding only a few tasks and results at a time.
 
     `function` is pickled with each task, so bind only small things to it. Local processes stay
     warm between calls. Each task gets one thread, so its result is the same wherever it runs.
+    Closing the generator early stops the work.
+
+    Args:
+        count: The number of tasks, if they are made as they are needed.
+        startup_seconds: Tasks run in this process until local workers would save more than this.
     """
-    if isinstance(workers, int) and not 1 <= workers <= MAX_WORKERS:
-        raise ValueError(f"workers: must be from 1 to {MAX_WORKERS}, not {workers}.")
-    with progress_bar(description, len(tasks)) as advance:
-        serial = workers == 1 or (isinstance(workers, int) and len(tasks) == 1)
-        results = _in_process(function, tasks) if serial else _pooled(function, tasks, workers)
-        for result in results:
+    workers, work = resolve_workers(workers), partial(_on_one_thread, function)
+    if count is None:
+        count = len(tasks := list(tasks))
+    waiting, done, seconds = iter(tasks), 0, 0.0
+
+    def stays_here() -> bool:
+        if isinstance(workers, str):
+            return False
+        left = count - done
+        slots = min(workers, left)
+        return slots == 1 or seconds * left * (1 - 1 / slots) < startup_seconds
+
+    with progress_bar(description, count) as advance:
+        while done < count and stays_here():
+            task, start = next(waiting), time.perf_counter()
+            result = work(task)
+            seconds = time.perf_counter() - start if done else 0  # the first one warms up
+            done += 1
             advance()
             yield result
+        if done < count:
+            with closing(_pooled(work, waiting, workers)) as results:
+                for result in results:
+                    advance()
+                    yield result
 
 
-def _in_process(function: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:
-    for task in tasks:
-        with threadpool_limits(1):
-            result = function(task)
-        yield result
+def _on_one_thread(function: Callable[[Task], Result], task: Task) -> Result:
+    with threadpool_limits(1):
+        return function(task)
 
 
 def _pooled(
-    function: Callable[[Task], Result], tasks: Sequence[Task], workers: Workers
-) -> Iterator[Result]:
+    function: Callable[[Task], Result], tasks: Iterable[Task], workers: Workers
+) -> Generator[Result, None, None]:
     pending: deque[Future[Result]] = deque()
-    with _executor(workers) as (executor, slots):
-        try:
-            for task in tasks:
-                pending.append(executor.submit(function, task))
-                if len(pending) > 2 * slots:
-                    yield pending.popleft().result()
-            while pending:
+    pool = _cluster(workers) if isinstance(workers, str) else _local_processes(workers)
+    with pool as (executor, slots):
+        for task in tasks:
+            pending.append(executor.submit(function, task))
+            if len(pending) > 2 * slots():
                 yield pending.popleft().result()
-        finally:
-            for future in pending:
-                future.cancel()
+        while pending:
+            yield pending.popleft().result()
 
 
 @contextmanager
-def _executor(workers: Workers) -> Iterator[tuple[Executor, int]]:
-    """An executor, and how many tasks it runs at once."""
-    if isinstance(workers, int):
-        from loky import get_reusable_executor
+def _local_processes(count: int) -> Iterator[Pool]:
+    from loky import get_reusable_executor
 
-        one_thread = dict.fromkeys(THREAD_VARIABLES, "1")
-        yield get_reusable_executor(workers, timeout=60, env=one_thread), workers
-        return
+    executor = get_reusable_executor(
+        count,
+        timeout=60,
+        env=dict.fromkeys(THREAD_VARIABLES, "1"),
+        initializer=_serve,
+        initargs=(os.getpid(),),
+    )
     try:
-        from distributed import Client
+        yield executor, lambda: count
+    except BrokenExecutor as error:
+        raise ChildProcessError(WORKER_DIED) from error
+    except BaseException:
+        executor.shutdown(kill_workers=True)
+        raise
+
+
+def _serve(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and stop when it is gone, however it went."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+@contextmanager
+def _cluster(address: str) -> Iterator[Pool]:
+    """Dask repeats a lost worker's tasks, and drops those of a client that has left."""
+    try:
+        from distributed import Client, KilledWorker
     except ImportError:
         raise ValueError("workers: a scheduler needs Dask. Install `dask[distributed]`.") from None
-    with Client(workers, set_as_default=False) as client:
-        yield client.get_executor(pure=False), max(1, sum(client.nthreads().values()))
+    try:
+        client = Client(address, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise ValueError(f"workers: no Dask scheduler answers at {address} ({error}).") from None
+    with client:
+        try:
+            # Workers from a batch queue may arrive after the job has begun.
+            yield client.get_executor(pure=False), lambda: max(1, sum(client.nthreads().values()))
+        except KilledWorker as error:
+            raise ChildProcessError(WORKER_DIED) from error

@@ -2,8 +2,11 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from sbilens import files, summaries
 from sbilens.feeds import Feed
@@ -13,6 +16,7 @@ from sbilens.models.model import Model
 from sbilens.observations.options import ReadOptions
 from sbilens.populations.export import check_export_path, write_hierarc
 from sbilens.posteriors import Posteriors
+from sbilens.shards import Workers, resolve_workers
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +30,7 @@ def infer(
     *,
     draws: int = 1000,
     seed: int = 0,
+    workers: Workers | None = None,
     options: ReadOptions | None = None,
     pictures: bool | None = None,
 ) -> Posteriors:
@@ -36,6 +41,8 @@ def infer(
 
     Args:
         inputs: Simulated data sets, or real images or catalogs as files or folders.
+        workers: The most processes to use, or a Dask scheduler's address. By default there is one
+            per core, but one in all for a network of your own, which workers need to pickle.
         options: What the files do not say themselves, such as a field's centre.
     """
     output = Path(output)
@@ -47,20 +54,18 @@ def infer(
     check_export_path(export)
     model = model if isinstance(model, Model) else load_model(model)
     paths = [Path(inputs)] if isinstance(inputs, str | Path) else [Path(path) for path in inputs]
+    workers = resolve_workers(1 if workers is None and model.card.own_network else workers)
     feeds = _read(model, paths, options or ReadOptions())
-    posteriors = model.posteriors(feeds, draws=draws, seed=seed)
-    summary = summaries.summarise(posteriors)
-    posteriors.write(output)
-    summaries.write_table(table, posteriors, summary)
-    if summaries.is_reweighted(posteriors):
-        write_hierarc(export, posteriors)
-    else:
-        export.unlink(missing_ok=True)
-    if feeds[0].observed and (len(posteriors) <= MAX_PICTURES if pictures is None else pictures):
-        from sbilens.reports.pictures import write_pictures
+    with files.claimed(output):
+        posteriors = model.posteriors(feeds, draws=draws, seed=seed, workers=workers)
+        summary = summaries.summarise(posteriors)
+        _write(posteriors, summary, output, table, export)
+        wanted = len(posteriors) <= MAX_PICTURES if pictures is None else pictures
+        if feeds[0].observed and wanted:
+            from sbilens.reports.pictures import write_pictures
 
-        folder = output.with_name(f"{output.stem}_pictures")
-        write_pictures(folder, model.card.instrument, feeds[0], posteriors, summary)
+            folder = output.with_name(f"{output.stem}_pictures")
+            write_pictures(folder, model.card.instrument, feeds[0], posteriors, summary)
     flagged = sum(map(bool, posteriors.flags))
     log.info(
         "Wrote %s and %s: %d observations, %d flagged.", output, table, len(posteriors), flagged
@@ -70,6 +75,19 @@ def infer(
             "This model's verdict on held-out simulations was `%s`.", model.card.calibration_verdict
         )
     return posteriors
+
+
+def _write(
+    posteriors: Posteriors, summary: dict[str, np.ndarray], output: Path, table: Path, export: Path
+) -> None:
+    """All are drafted before any is replaced, and no old table stays beside new posteriors."""
+    with ExitStack() as drafts:
+        summaries.write_table(drafts.enter_context(files.atomic_path(table)), posteriors, summary)
+        if summaries.is_reweighted(posteriors):
+            write_hierarc(drafts.enter_context(files.atomic_path(export)), posteriors)
+        posteriors.write(drafts.enter_context(files.atomic_path(output)))
+        table.unlink(missing_ok=True)
+        export.unlink(missing_ok=True)
 
 
 def _read(model: Model, paths: Sequence[Path], options: ReadOptions) -> list:

@@ -12,7 +12,7 @@ from sbilens.experiments.experiment import Experiment, SightlinePart
 from sbilens.experiments.loading import load_experiment
 from sbilens.models.folder import check_model_folder
 from sbilens.reports.page import Section, Verdict, check_report_folder, write_report
-from sbilens.shards import Workers, available_cores
+from sbilens.shards import Workers, resolve_workers
 from sbilens.studies.images import image_study
 from sbilens.studies.sightlines import sightline_study
 from sbilens.studies.stages import Stages
@@ -34,6 +34,7 @@ def run(
     models and posteriors that were already made with the same settings are kept.
     """
     settings, output = load_experiment(experiment, overrides), Path(output)
+    resolve_workers(workers)  # a mistake is found now, though each stage has its own default
     check_report_folder(output)
     stages = Stages(output)
     studies = [
@@ -42,7 +43,7 @@ def run(
             settings.seed,
             stages,
             output / "model" / part.kind if len(settings.parts) > 1 else output / "model",
-            available_cores() if workers is None else workers,
+            workers,
         )
         for part in settings.parts
     ]

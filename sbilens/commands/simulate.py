@@ -7,7 +7,7 @@ from typing import get_args
 from sbilens.experiments.experiment import Domain, Experiment, ImagePart, Part, SightlinePart
 from sbilens.experiments.loading import experiment_path, load_experiment
 from sbilens.seeds import derive_seed
-from sbilens.shards import Workers, available_cores
+from sbilens.shards import Workers
 from sbilens.simulators.documents import read_yaml
 
 
@@ -22,7 +22,7 @@ def simulate(
     test: bool = False,
     overrides: Sequence[str] = (),
 ) -> Path:
-    """Write a data set, and return its path.
+    """Write a data set, and return its path. A killed call resumes when it is repeated.
 
     Args:
         config: A built-in name, an experiment's YAML, or a deeplenstronomy YAML. An experiment
@@ -57,7 +57,6 @@ def simulate_part(
     test: bool,
 ) -> Path:
     """`simulate`, for one part of an experiment."""
-    workers = available_cores() if workers is None else workers
     n = part.rows(domain, test) if n is None else n
     if isinstance(part, SightlinePart):
         from sbilens.sightlines.simulate import simulate_sightlines

@@ -3,6 +3,7 @@
 import logging
 import shutil
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -10,13 +11,17 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from sbilens.files import create_hdf5, to_json
-from sbilens.shards import Workers, map_shards
+from sbilens import files
+from sbilens.journal import Journal, open_journal
+from sbilens.shards import Workers, map_shards, resolve_workers
 from sbilens.simulators.images.blocks import ImageBlock, simulate_block, split_rows, stream_key
 from sbilens.simulators.images.config import MAX_SEED, MAX_SIZE, ImageConfig
 from sbilens.simulators.images.targets import Targets, choose_targets
 
 logger = logging.getLogger(__name__)
+
+GPU_WORKERS = 4
+"""The default's limit where there is a GPU, on which each process takes memory of its own."""
 
 
 def simulate_images(
@@ -25,18 +30,20 @@ def simulate_images(
     *,
     n: int | None = None,
     seed: int | None = None,
-    workers: Workers = 1,
+    workers: Workers | None = 1,
     parameters: Sequence[str] | None = None,
     role: str = "source",
-    device: str = "cpu",
+    device: str | None = None,
 ) -> Path:
     """Write exactly `n` images, with their labels, nuisance parameters and conditions.
 
     `n` and `seed` default to the config's. `parameters` are the inference targets: short names
     for the main lens, such as theta_E or gamma1, or any drawn parameter's full name. Sets that
     differ in config, `n`, `seed` or `role` share no lenses. `workers` never changes the result.
+    `device` is by default a GPU, if this machine has one and the workers are local.
     """
     output = Path(output)
+    seeded = seed is not None or "SEED" in config.resolved["DATASET"]["PARAMETERS"]
     n, seed = config.size if n is None else int(n), config.seed if seed is None else int(seed)
     if not 1 <= n <= MAX_SIZE:
         raise ValueError(f"n: must be from 1 to {MAX_SIZE:,}, not {n}")
@@ -45,37 +52,77 @@ def simulate_images(
     targets = choose_targets(
         parameters, config.supports, config.fixed, config.bands, origin=config.name
     )
-    _check_space(output, 4 * n * len(config.bands) * config.num_pix**2)
+    files.check_replaceable(output, "images")
+    device, workers = _hardware(device, workers)
     notes = [*config.notes, *_label_notes(config, targets)]
-    for note in notes:
-        logger.warning("%s: %s", config.name, note)
-    logger.info("Drawing %s images with the %s engine", f"{n:,}", config.engine)
-
-    key = stream_key(config, n=n, seed=seed, role=role)
-    work, tasks = partial(simulate_block, config, key, device=device), split_rows(config, n)
-    with create_hdf5(
-        output, "images", parameters=targets.labels, config=config.resolved, seed=seed
-    ) as file:
-        _describe(file, config, role, notes)
-        blocks = map_shards(work, tasks, workers=workers, description=f"Simulating {role} images")
-        datasets: dict[str, h5py.Dataset] = {}
-        for rows, block in zip(tasks, blocks, strict=True):
-            for name, array in _arrays(block, targets).items():
-                if name not in datasets:
-                    datasets[name] = file.create_dataset(name, (n, *array.shape[1:]), array.dtype)
-                datasets[name][rows.start : rows.stop] = array
-        for name, support in config.supports.items():
-            datasets[f"drawn/{name}"].attrs["support"] = support
+    identity = [config.resolved, n, seed if seeded else None, targets.labels, role, device]
+    with open_journal(output, identity) as journal:
+        draft = journal.folder / "draft.h5"
+        done, seed = _resume(journal, draft) or (0, seed)
+        pixels = n * len(config.bands) * config.num_pix**2
+        files.check_space(output, 4 * pixels - journal.bytes_held())
+        for note in notes:
+            logger.warning("%s: %s", config.name, note)
+        logger.info("Drawing %s images with the %s engine", f"{n:,}", config.engine)
+        key = stream_key(config, n=n, seed=seed, role=role)
+        tasks = [rows for rows in split_rows(config, n) if rows.start >= done]
+        blocks = map_shards(
+            partial(simulate_block, config, key, device=device),
+            tasks,
+            workers=workers,
+            description=f"Simulating {role} images",
+        )
+        # The draft is its own record. Its layout is fixed by the first block, after which rows
+        # are only filled in, so a kill cannot damage it and no image is written twice.
+        with files.writable_hdf5(draft) as file, closing(blocks):
+            for rows, block in zip(tasks, blocks, strict=True):
+                arrays = _arrays(block, targets)
+                if rows.start == 0:
+                    files.write_header(
+                        file, parameters=targets.labels, config=config.resolved, seed=seed
+                    )
+                    _describe(file, config, role, notes)
+                    _lay_out(file, config, arrays, n)
+                for name, array in arrays.items():
+                    file[name][rows.start : rows.stop] = array
+                journal.note_progress("progress", {"rows": rows.stop, "seed": seed}, file)
+        files.sync(draft)
+        draft.replace(output.resolve())
     return output
 
 
-def _check_space(output: Path, size: int) -> None:
-    folder = next(parent for parent in output.resolve().parents if parent.exists())
-    if size > (free := shutil.disk_usage(folder).free):
-        raise ValueError(
-            f"{output}: the images need {size / 1e9:,.1f} GB and {free / 1e9:,.1f} GB is free; "
-            "lower n, or write elsewhere"
-        )
+def _hardware(device: str | None, workers: Workers | None) -> tuple[str, Workers]:
+    chosen = resolve_workers(workers)
+    if isinstance(chosen, str):
+        return device or "cpu", chosen
+    if device is None:
+        device = "cuda" if _has_gpu() else "cpu"
+    return device, min(chosen, GPU_WORKERS) if workers is None and device != "cpu" else chosen
+
+
+def _has_gpu() -> bool:
+    if not shutil.which("nvidia-smi"):  # which spares most machines the import
+        return False
+    import torch
+
+    return torch.cuda.is_available()
+
+
+def _resume(journal: Journal, draft: Path) -> tuple[int, int] | None:
+    """The rows that an earlier draft holds, and their seed; None if it must start afresh."""
+    progress = journal.load("progress")
+    if progress is None or not draft.exists():
+        journal.clear()
+        return None
+    logger.info("Resuming after %s images.", f"{progress['rows']:,}")
+    return int(progress["rows"]), int(progress["seed"])
+
+
+def _lay_out(file: h5py.File, config: ImageConfig, first: dict[str, np.ndarray], n: int) -> None:
+    for name, array in first.items():
+        file.create_dataset(name, (n, *array.shape[1:]), array.dtype)
+    for name, support in config.supports.items():
+        file[f"drawn/{name}"].attrs["support"] = support
 
 
 def _label_notes(config: ImageConfig, targets: Targets) -> list[str]:
@@ -94,12 +141,12 @@ def _describe(file: h5py.File, config: ImageConfig, role: str, notes: list[str])
     file.attrs["pixel_scale"] = config.pixel_scale
     file.attrs["engine"] = config.engine
     file.attrs["role"] = role
-    file.attrs["notes"] = to_json(notes)
+    file.attrs["notes"] = files.to_json(notes)
     file.attrs["configurations"] = [entry.label for entry in config.configurations]
     # With `drawn`, these are all it takes to render a row again.
-    file.attrs["fixed"] = to_json(config.fixed)
-    file.attrs["camera"] = to_json(asdict(config.camera))
-    file.attrs["scenes"] = to_json([asdict(entry.scene) for entry in config.configurations])
+    file.attrs["fixed"] = files.to_json(config.fixed)
+    file.attrs["camera"] = files.to_json(asdict(config.camera))
+    file.attrs["scenes"] = files.to_json([asdict(entry.scene) for entry in config.configurations])
     if config.kernels is not None:
         file["kernels"] = config.kernels
 

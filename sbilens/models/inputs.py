@@ -4,8 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from sbilens import files
 from sbilens.experiments.training import Kind
+from sbilens.images.feed import ImageFeed
 from sbilens.images.instrument import ImageInstrument
 from sbilens.observations.options import ReadOptions
 from sbilens.sightlines.instrument import SightlineInstrument
@@ -40,3 +43,8 @@ def read_feed(
     if kinds[0] != instrument.kind:
         raise ValueError(f"{paths[0]}: holds {kinds[0]}, and the model takes {instrument.kind}.")
     return instrument.read_simulated(paths[0], parameters)
+
+
+def observations_of(feed: Any, rows: np.ndarray) -> Any:
+    """These rows alone and in memory, as an instrument's `feed` takes them."""
+    return np.asarray(feed.images[rows]) if isinstance(feed, ImageFeed) else feed.catalogs(rows)

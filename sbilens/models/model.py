@@ -2,7 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,9 +15,10 @@ from sbilens import files
 from sbilens.calibration.recalibration import Recalibration
 from sbilens.experiments.training import Training
 from sbilens.feeds import Feed, batches
-from sbilens.models.inputs import Instrument
+from sbilens.models.inputs import Instrument, observations_of
 from sbilens.posteriors import MAX_VALUES, Posteriors
-from sbilens.progress import progress_bar
+from sbilens.shards import Workers, map_shards
+from sbilens.simulators.images.observe import one_torch_thread
 
 if TYPE_CHECKING:
     from sbi.inference import DirectPosterior
@@ -23,6 +26,7 @@ if TYPE_CHECKING:
 MAX_DRAWS = 100_000
 DRAWS_PER_PASS = 250_000
 ROWS_PER_PASS = 256
+WORKER_STARTUP_SECONDS = 5.0  # about what importing torch and sbi takes
 SHARED_ARRAYS = ("prior_samples", "marginal_samples", "natural_samples", "grid", "marginal_density")
 
 
@@ -77,6 +81,12 @@ class Model(ABC):
     @abstractmethod
     def _infer(self, feed: Any, rows: np.ndarray, draws: int, seed: int) -> Rows: ...
 
+    def _infer_shard(self, shard: tuple[Any, bool], *, draws: int, seed: int) -> Rows:
+        observations, observed = shard
+        feed = replace(self.card.instrument.feed(observations), observed=observed)
+        with one_torch_thread():
+            return self._infer(feed, np.arange(len(feed)), draws, seed)
+
     def sample(self, observations: Any, draws: int = 1000, *, seed: int = 0) -> np.ndarray:
         """(N, draws, D), for (N, bands, y, x) nanomaggies or for Catalogs."""
         feed = self.card.instrument.feed(observations)
@@ -90,7 +100,9 @@ class Model(ABC):
         """An sbi posterior. Its x is images in nanomaggies or, for catalogs, `embed(catalogs)`."""
         raise ValueError(f"recipe: {self.card.training.recipe} has no density to give to sbi.")
 
-    def posteriors(self, feeds: Sequence[Feed], *, draws: int, seed: int) -> Posteriors:
+    def posteriors(
+        self, feeds: Sequence[Feed], *, draws: int, seed: int, workers: Workers = 1
+    ) -> Posteriors:
         """Each row depends on its own observation and the seed alone."""
         count, dimensions = sum(map(len, feeds)), len(self.parameters)
         if not 2 <= draws <= MAX_DRAWS or count * draws * dimensions > MAX_VALUES:
@@ -112,9 +124,16 @@ class Model(ABC):
             for feed, start in zip(feeds, starts, strict=False)
             for rows in batches(feed.usable_rows(), size)
         ]
-        with progress_bar("Inferring", len(work)) as advance:
-            for feed, rows, places in work:
-                found = self._infer(feed, rows, draws, seed)
+        results = map_shards(
+            partial(self._infer_shard, draws=draws, seed=seed),
+            ((observations_of(feed, rows), feed.observed) for feed, rows, _ in work),
+            workers=workers,
+            description="Inferring",
+            count=len(work),
+            startup_seconds=WORKER_STARTUP_SECONDS,
+        )
+        with closing(results):
+            for (_, _, places), found in zip(work, results, strict=True):
                 samples[places] = found.samples
                 if density is not None:
                     density[places] = found.density
@@ -122,7 +141,6 @@ class Model(ABC):
                     conditions.setdefault(name, np.full(count, np.nan))[places] = values
                 for place, flag in zip(places, found.flags, strict=True):
                     flags[place] = "; ".join(filter(None, [flags[place], flag]))
-                advance()
         labels = [feed.theta for feed in feeds if feed.theta is not None]
         return Posteriors(
             samples,

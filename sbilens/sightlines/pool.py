@@ -1,12 +1,13 @@
 """The two parallel passes over a light cone: trace many sightlines, then cut a few catalogs."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
-from sbilens.shards import Workers, map_shards
+from sbilens.journal import Arrays, Journal
+from sbilens.shards import Workers
 from sbilens.simulators.sightlines.lightcone import LightCone, Visit, cut_catalogs, lensing
 from sbilens.simulators.sightlines.photometry import Catalogs
 from sbilens.simulators.sightlines.selection import pool_size
@@ -34,6 +35,7 @@ def trace_pool(
     set_size: int,
     role: Role,
     workers: Workers,
+    journal: Journal,
 ) -> Pool:
     """Trace until each distribution can get its number of sightlines, or the cone runs out."""
     done: list[Visit] = []
@@ -49,8 +51,12 @@ def trace_pool(
             per_patch = _TEST_SIGHTLINES_PER_PATCH * size // set_size
         visits = cone.plan(done, count=size - len(kappa), per_patch=max(per_patch, 1))
         done += visits
-        parts += map_shards(
-            partial(_trace, cone), _shards(visits), workers=workers, description="Tracing"
+        parts += journal.map_shards(
+            f"traced-{len(parts)}",
+            partial(_trace, cone),
+            _shards(visits),
+            workers=workers,
+            description="Tracing",
         )
         before = len(kappa)
         kappa = np.concatenate([part[cone.settings.label_name] for part in parts])
@@ -62,8 +68,8 @@ def trace_pool(
 
 
 def cut_pool(
-    cone: LightCone, pool: Pool, rows: np.ndarray, *, workers: Workers
-) -> Iterator[tuple[np.ndarray, Catalogs]]:
+    cone: LightCone, pool: Pool, rows: np.ndarray, *, workers: Workers, journal: Journal
+) -> Generator[tuple[np.ndarray, Catalogs], None, None]:
     """The noise-free catalogs of these sorted rows of the pool, some rows at a time."""
     patches, starts = np.unique(pool["patch"][rows], return_index=True)
     by_patch = np.split(rows, starts[1:])
@@ -71,11 +77,11 @@ def cut_pool(
         (int(patch), *(pool[name][group] for name in PLACE_COLUMNS))
         for patch, group in zip(patches, by_patch, strict=True)
     ]
-    shards = map_shards(
-        partial(_cut, cone), _shards(places), workers=workers, description="Cutting catalogs"
+    shards = journal.map_shards(
+        "cut", partial(_cut, cone), _shards(places), workers=workers, description="Cutting catalogs"
     )
-    for catalogs, groups in zip(shards, _shards(by_patch), strict=True):
-        yield np.concatenate(groups), catalogs
+    for columns, groups in zip(shards, _shards(by_patch), strict=True):
+        yield np.concatenate(groups), Catalogs(**columns)
 
 
 def _trace(cone: LightCone, visits: Sequence[Visit]) -> Pool:
@@ -89,13 +95,14 @@ def _trace(cone: LightCone, visits: Sequence[Visit]) -> Pool:
     return _join(parts)
 
 
-def _cut(cone: LightCone, places: Sequence[tuple]) -> Catalogs:
-    return Catalogs.concatenate(
+def _cut(cone: LightCone, places: Sequence[tuple]) -> Arrays:
+    catalogs = Catalogs.concatenate(
         [
             cut_catalogs(cone.open(patch).galaxies(x, y), x, y, north, cone.settings)
             for patch, x, y, north in places
         ]
     )
+    return vars(catalogs)
 
 
 def _shards(items: Sequence[Item]) -> list[Sequence[Item]]:

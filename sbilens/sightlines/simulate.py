@@ -3,20 +3,23 @@
 import logging
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import get_args
 
+import h5py
 import numpy as np
 
 from sbilens import files
-from sbilens.shards import Workers
+from sbilens.journal import Journal, open_journal
+from sbilens.shards import Workers, resolve_workers
 from sbilens.sightlines.dataset import CatalogWriter
-from sbilens.sightlines.pool import PLACE_COLUMNS, cut_pool, trace_pool
+from sbilens.sightlines.pool import PLACE_COLUMNS, Pool, cut_pool, trace_pool
 from sbilens.simulators.sightlines.lightcone import LightCone
 from sbilens.simulators.sightlines.selection import choose
 from sbilens.simulators.sightlines.settings import KappaDistribution, Role, SightlineSettings
 from sbilens.simulators.sightlines.sky import BuiltInSky
+from sbilens.simulators.sightlines.tables import find_files
 
 logger = logging.getLogger(__name__)
 
@@ -30,7 +33,7 @@ def simulate_sightlines(
     *,
     n: int,
     seed: int,
-    workers: Workers = 1,
+    workers: Workers | None = 1,
     role: Role = "train",
 ) -> Path:
     """Write `n` sightlines whose κ follows `settings.kappa` as closely as the sky allows.
@@ -47,7 +50,7 @@ def simulate_test_sets(
     *,
     n: int,
     seed: int,
-    workers: Workers = 1,
+    workers: Workers | None = 1,
     role: Role = "test",
 ) -> list[Path]:
     """Write `n` sightlines to each output, with its own κ distribution, from one traced pool.
@@ -56,17 +59,24 @@ def simulate_test_sets(
     """
     _check_request(n, seed, role, len(outputs))
     demands = {target: n * sets for target, sets in Counter(outputs.values()).items()}
+    workers = resolve_workers(workers)
+    configs = {
+        path: settings.model_copy(update={"kappa": target}).model_dump(mode="json")
+        for path, target in outputs.items()
+    }
+    stamps = [files.stamp(path) for path in light_cone_files(settings)]
+    identity = [list(configs.values()), stamps, n, seed, role]
     with ExitStack() as stack:
+        journal = stack.enter_context(open_journal(next(iter(outputs)), identity))
         handles = {}
-        for path, target in outputs.items():
-            config = settings.model_copy(update={"kappa": target}).model_dump(mode="json")
+        for path, config in configs.items():
             handles[path] = stack.enter_context(
                 files.create_hdf5(
                     path, "sightlines", parameters=["kappa"], config=config, seed=seed
                 )
             )
         cone = stack.enter_context(_open_cone(settings, seed, role))
-        pool = trace_pool(cone, demands, set_size=n, role=role, workers=workers)
+        pool = trace_pool(cone, demands, set_size=n, role=role, workers=workers, journal=journal)
         kappa = pool[settings.label_name]
         if len(kappa) < max(demands.values()):
             raise ValueError(
@@ -91,15 +101,39 @@ def simulate_test_sets(
             file.attrs.update(kappa_mean=kappa[rows].mean(), kappa_std=kappa[rows].std())
             _report(path, kappa[rows], outputs[path], len(kappa))
 
-        writers = {path: CatalogWriter(handles[path], settings.survey.bands) for path in outputs}
-        wanted = np.unique(np.concatenate(list(chosen.values())))
-        for rows, catalogs in cut_pool(cone, pool, wanted, workers=workers):
+        _write_catalogs(cone, pool, chosen, handles, workers=workers, journal=journal)
+    return [Path(path) for path in outputs]
+
+
+def light_cone_files(settings: SightlineSettings) -> list[Path]:
+    """The files on which these sightlines depend; none for the built-in sky."""
+    return [] if settings.light_cone is None else find_files(settings.light_cone)
+
+
+def _write_catalogs(
+    cone: LightCone,
+    pool: Pool,
+    chosen: Mapping[Path, np.ndarray],
+    handles: Mapping[Path, h5py.File],
+    *,
+    workers: Workers,
+    journal: Journal,
+) -> None:
+    """Cut each catalog once, and append it to every file that chose its row of the pool."""
+    writers = {path: CatalogWriter(handles[path], cone.settings.survey.bands) for path in chosen}
+    wanted = np.unique(np.concatenate(list(chosen.values())))
+    with closing(cut_pool(cone, pool, wanted, workers=workers, journal=journal)) as shards:
+        for rows, catalogs in shards:
+            if rows[0] == wanted[0]:
+                # The first shard tells a catalog's size. The journal holds a copy of each.
+                each = sum(column.nbytes for column in vars(catalogs).values()) / len(rows)
+                copies = len(wanted) + sum(map(len, chosen.values()))
+                files.check_space(next(iter(chosen)), each * copies - journal.bytes_held())
             for path, own in chosen.items():
                 start, stop = np.searchsorted(own, [rows[0], rows[-1] + 1])
                 writers[path].append(catalogs.take(np.searchsorted(rows, own[start:stop])))
-        for writer in writers.values():
-            writer.flush()
-    return [Path(path) for path in outputs]
+    for writer in writers.values():
+        writer.flush()
 
 
 @contextmanager

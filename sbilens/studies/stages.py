@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import sbilens
 from sbilens import files
 from sbilens.seeds import derive_seed
 
@@ -17,7 +16,7 @@ LEDGER = "stages.json"
 
 
 class Stages:
-    """The ledger ties each stage's settings and inputs to the files that it left.
+    """The ledger ties each stage's settings, inputs and code to the files that it left.
 
     Files that have changed since, by anyone's hand, no longer match it and are made again.
     """
@@ -41,7 +40,7 @@ class Stages:
     ) -> None:
         def fingerprint() -> str:
             stamps = [files.stamp(path) for path in (*inputs, *outputs)]
-            return f"{derive_seed(sbilens.__version__, files.to_json(settings), stamps):x}"
+            return f"{derive_seed(files.code_digest(), files.to_json(settings), stamps):x}"
 
         if self._ledger["stages"].get(name, {}).get("fingerprint") == fingerprint():
             log.info("%s: already done.", name)

@@ -19,6 +19,7 @@ from sbilens.experiments.experiment import (
 from sbilens.experiments.training import Training
 from sbilens.posteriors import Posteriors
 from sbilens.shards import Workers
+from sbilens.sightlines.simulate import light_cone_files
 from sbilens.simulators.sightlines.settings import SightlineSettings
 from sbilens.studies.stages import Stages
 
@@ -31,7 +32,7 @@ class Study:
     seed: int
     stages: Stages
     model_folder: Path
-    workers: Workers
+    workers: Workers | None
     models: dict[str, Path] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -56,12 +57,7 @@ class Study:
 
     def external_files(self) -> list[Path]:
         """Light cones on disk, on which the data sets depend."""
-        if isinstance(self.part, ImagePart) or self.part.simulation.light_cone is None:
-            return []
-        patterns = self.part.simulation.light_cone.files
-        return [
-            path for pattern in patterns for path in sorted(Path("/").glob(pattern.lstrip("/")))
-        ]
+        return [] if isinstance(self.part, ImagePart) else light_cone_files(self.part.simulation)
 
     def data(self, domain: Domain, *, test: bool = False) -> Path:
         name = f"{domain}_test" if test else domain
@@ -116,7 +112,7 @@ class Study:
         path = self.path("posteriors", f"{name}, {test.stem}.h5")
         self.stages.do(
             f"Inferring {self.part.kind}, {name} on {test.stem.replace('_', ' ')}",
-            lambda: infer(self.models[name], test, path, seed=self.seed),
+            lambda: infer(self.models[name], test, path, seed=self.seed, workers=self.workers),
             outputs=[path],
             inputs=[self.models[name], test],
             settings=self.seed,

@@ -23,7 +23,7 @@ def observe(
 ) -> np.ndarray:
     """Images (rows, bands, y, x) in nanomaggies, float32; noise-free if `rng` is None."""
     batched, rest = scene.split()
-    with _one_thread():
+    with one_torch_thread():
         images = render(batched, camera, values, kernels=kernels, device=device).cpu()
         if not rest.is_empty:
             from .fallback import draw_with_deeplenstronomy
@@ -53,7 +53,7 @@ def add_noise(images: Tensor, conditions: Values, rng: np.random.Generator) -> N
 
 
 @contextmanager
-def _one_thread() -> Iterator[None]:
+def one_torch_thread() -> Iterator[None]:
     """Rounding depends on how torch divides work among threads, and batches are too small to."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
