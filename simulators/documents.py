@@ -8,12 +8,12 @@ import yaml
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 32
-MAX_VALUES = 100_000  # counted with every alias expanded
+MAX_VALUES = 20_000  # counted with every alias expanded
 
 _TAG = "tag:yaml.org,2002:"
 _INTEGER = r"[-+]?[0-9][0-9_]*"
 _FLOAT = (
-    r"[-+]?([0-9][0-9_]*\.?[0-9_]*|\.[0-9]+)([eE][-+]?[0-9]+)?"
+    r"[-+]?([0-9][0-9_]*(\.[0-9_]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?"
     r"|[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)"
 )
 
@@ -27,7 +27,7 @@ class _Loader(yaml.SafeLoader):
 
     def __init__(self, stream: bytes) -> None:
         super().__init__(stream)
-        self._depth = 0
+        self._depth = self._values = 0
         self._extents: dict[int, tuple[int, int]] = {}  # values and levels under each node
 
     def compose_node(self, parent: Any, index: Any) -> Any:
@@ -36,26 +36,29 @@ class _Loader(yaml.SafeLoader):
         self._depth += 1
         if self._depth > MAX_DEPTH:
             raise _problem(f"nested more than {MAX_DEPTH} levels deep; flatten it", mark)
+        before = self._values
         node = super().compose_node(parent, index)
         self._depth -= 1
         if not is_alias:
-            self._measure(node, mark)
-        elif id(node) not in self._extents:
+            self._values += 1
+            self._extents[id(node)] = (self._values - before, self._levels(node, mark))
+        elif id(node) in self._extents:
+            self._values += self._extents[id(node)][0]
+        else:
             raise _problem("an alias refers to the block that holds it; remove it", mark)
+        if self._values > MAX_VALUES:
+            raise _problem(f"over {MAX_VALUES:,} values; write fewer, or use fewer aliases", mark)
         return node
 
-    def _measure(self, node: Any, mark: Any) -> None:
+    def _levels(self, node: Any, mark: Any) -> int:
         children = node.value if isinstance(node, yaml.SequenceNode) else []
         if isinstance(node, yaml.MappingNode):
             _refuse_duplicates(node)
             children = [child for pair in node.value for child in pair]
-        extents = [self._extents[id(child)] for child in children]
-        values = 1 + sum(count for count, _ in extents)
-        levels = 1 + max((depth for _, depth in extents), default=0)
-        if values > MAX_VALUES or levels > MAX_DEPTH:
-            limit = f"{MAX_VALUES:,} values or {MAX_DEPTH} levels"
-            raise _problem(f"expands to more than {limit}; use fewer aliases", mark)
-        self._extents[id(node)] = (values, levels)
+        levels = 1 + max((self._extents[id(child)][1] for child in children), default=0)
+        if levels > MAX_DEPTH:
+            raise _problem(f"expands to over {MAX_DEPTH} levels; use fewer aliases", mark)
+        return levels
 
 
 def _refuse_duplicates(node: yaml.MappingNode) -> None:
@@ -111,5 +114,5 @@ def parse_yaml(content: bytes, path: Path | str) -> Any:
         raise ValueError(f"{path}{line}: {error.problem}{fix}") from None
     except yaml.YAMLError:
         raise ValueError(f"{path}: not YAML text; save it as UTF-8") from None
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise ValueError(f"{path}: a value does not fit its type ({error})") from None

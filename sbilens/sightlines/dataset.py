@@ -12,7 +12,12 @@ from pydantic import BaseModel, Json, NonNegativeInt
 
 from sbilens import files, stored
 from sbilens.sightlines.storage import PLAIN_COLUMNS, StoredCatalogs, column_names
-from sbilens.simulators.sightlines.photometry import Catalogs, observe, true_depth
+from sbilens.simulators.sightlines.photometry import (
+    Catalogs,
+    check_galaxy_counts,
+    observe,
+    true_depth,
+)
 from sbilens.simulators.sightlines.settings import Role, SightlineSettings, Survey
 
 _GALAXIES_PER_WRITE = 250_000
@@ -105,6 +110,7 @@ class CatalogWriter:
             file.create_dataset(f"galaxies/{name}", (0,), "f4", maxshape=(None,), chunks=(32768,))
 
     def append(self, catalogs: Catalogs) -> None:
+        check_galaxy_counts(catalogs.offsets, origin="survey")
         self._waiting.append(catalogs)
         self._waiting_galaxies += len(catalogs.x)
         if self._waiting_galaxies > _GALAXIES_PER_WRITE:

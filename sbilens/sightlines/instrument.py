@@ -47,16 +47,17 @@ class SightlineInstrument(Settings):
         )
 
     def feed(self, observations: Catalogs) -> SightlineFeed:
-        """Catalogs that are already cut to this instrument's survey."""
+        """Observed catalogs, which lose any galaxy outside the survey's depth and aperture."""
         if not isinstance(observations, Catalogs):
             raise ValueError("observations: this model takes sightlines. Give them as Catalogs.")
         observations.check()
-        if observations.magnitudes.shape[1:] != (len(self.survey.bands),):
+        if observations.magnitudes.shape[1] != len(self.survey.bands):
             raise ValueError(
                 f"magnitudes: the model takes one column for each of {self.survey.bands}."
             )
         return SightlineFeed(
-            names=numbered(len(observations)), observe=lambda rows, _: observations.take(rows)
+            names=numbered(len(observations)),
+            observe=lambda rows, _: observations.take(rows).within(self.survey),
         )
 
     def read_simulated(self, path: Path, parameters: Sequence[str] = ()) -> SightlineFeed:

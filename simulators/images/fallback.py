@@ -15,7 +15,7 @@ from deeplenstronomy.image_generator import ImageGenerator
 from lenstronomy.LensModel.lens_model import LensModel
 from lenstronomy.LensModel.Solver.lens_equation_solver import LensEquationSolver
 
-from .scene import Camera, Profile, Scene, Values, in_band
+from .scene import MAX_SAMPLES, Camera, Profile, Scene, Values, in_band
 
 SUPERSAMPLING = 8  # even, so that no sample lands on the cusp of a centred galaxy
 POINT_SUPERSAMPLING = 5
@@ -42,6 +42,12 @@ def draw_with_deeplenstronomy(scene: Scene, camera: Camera, values: Values) -> n
         raise ValueError(
             f"this mix of {what} needs deeplenstronomy, which has no {camera.psf_type} PSF; "
             "set psf_type to GAUSSIAN, or keep to Sérsic light and the batched mass profiles"
+        )
+    is_extended = scene.lens_lights or scene.source_lights
+    if is_extended and camera.num_pix * (camera.supersampling or SUPERSAMPLING) > MAX_SAMPLES:
+        raise ValueError(
+            f"this mix of {what} needs deeplenstronomy, which takes up to {MAX_SAMPLES} samples a "
+            f"side; set supersampling_factor to {MAX_SAMPLES // camera.num_pix} or less"
         )
     images = []
     for row in range(len(values["exposure_time"])):

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..documents import read_yaml
+from ..documents import MAX_BYTES, read_yaml
 from .fields import Block
 
-MAX_INCLUDES = 64
+MAX_INCLUDED_BYTES = MAX_BYTES // 2  # in all, with a file counted each time it is named
 
 
 @dataclass
@@ -36,7 +36,7 @@ class Inputs:
 
     def include(self, document: dict[str, Any]) -> dict[str, Any]:
         """A copy of `document`, with each `INPUT: file` replaced by the entries of that file."""
-        included: list[str] = []
+        sizes: list[int] = []
 
         def expand(block: Block) -> dict[str, Any]:
             content = {
@@ -47,10 +47,12 @@ class Inputs:
                 if key != "INPUT"
             }
             if "INPUT" in block:
-                included.append(block.text("INPUT"))
-                if len(included) > MAX_INCLUDES:
-                    raise block.error("INPUT", f"more than {MAX_INCLUDES} INPUTs; merge some")
-                content |= read_yaml(self.find(included[-1], block, "INPUT", max_bytes=2**20))
+                path = self.find(block.text("INPUT"), block, "INPUT", max_bytes=MAX_BYTES)
+                sizes.append(path.stat().st_size)
+                if sum(sizes) > MAX_INCLUDED_BYTES:
+                    limit = f"{MAX_INCLUDED_BYTES // 1024} KiB"
+                    raise block.error("INPUT", f"the INPUTs add up to over {limit}; use fewer")
+                content |= read_yaml(path)
             return content
 
         return expand(Block(document))

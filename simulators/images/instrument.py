@@ -11,9 +11,8 @@ from .fields import Block
 from .inputs import Inputs
 from .prior import SMALLEST
 from .rules import Constant, Derived, Index, Lookup, Reference
-from .scene import MAX_BANDS, MAX_PIXELS, Camera
+from .scene import MAX_BANDS, MAX_PIXELS, MAX_SAMPLES, Camera
 
-MAX_FINE_PIXELS = 4096
 MAX_PSF_BYTES = 16 * 2**20
 MAX_PSF_SIDE = 255
 MAX_SEEING_PIXELS = 200
@@ -84,8 +83,8 @@ def read_camera(settings: Settings, notes: list[str]) -> Camera:
     if camera.fine_convolution and camera.psf_type == "PIXEL":
         problem = "a PIXEL PSF is known only on whole pixels; set this to false"
         raise Block.error(*at("supersampling_convolution"), problem)
-    if camera.fine_convolution and camera.num_pix * (factor or 1) > MAX_FINE_PIXELS:
-        problem = f"times numPix must be at most {MAX_FINE_PIXELS} to convolve on the fine grid"
+    if camera.num_pix * (factor or 1) > MAX_SAMPLES:
+        problem = f"times numPix must be at most {MAX_SAMPLES}; lower it, or leave it out"
         raise Block.error(*at("supersampling_factor"), problem)
     idle = dict.fromkeys(_SUPERSEDED, "is chosen by the renderer")
     for key in _PSF:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 MAX_PIXELS = 1024  # along a side
+MAX_SAMPLES = 4096  # along a side, with a fixed supersampling
 MAX_BANDS = 32
 
 Values = Mapping[str, np.ndarray]

@@ -88,7 +88,7 @@ class SpeciesReader:
 
     def _special(self, block: Block) -> None:
         """As in deeplenstronomy, this acts on that profile of every object placed so far."""
-        modes = Block({key.upper(): value for key, value in block.content.items()}, block.path)
+        modes = Block({str(k).upper(): value for k, value in block.content.items()}, block.path)
         modes.allow(*BRIGHTENING)
         for mode, entries in modes.content.items():
             for entry in entries if isinstance(entries, list) else [entries]:

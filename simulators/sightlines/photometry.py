@@ -6,7 +6,7 @@ galaxy, and unlike it stays physical for a faint one. A flux below 1 sigma is a 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cache
 
 import numba
@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from .settings import BANDS, Survey
 
-MAX_GALAXIES = 20_000  # in one sightline
+MAX_GALAXIES = 50_000  # in one sightline; the deepest and widest survey has about 12,000
 
 _LN_FLUX_PER_MAG = np.float32(0.4 * np.log(10))
 _NORMAL_BITS = 16
@@ -44,14 +44,18 @@ class Catalogs:
 
     def check(self) -> None:
         """Refuse catalogs built by hand whose parts do not fit together."""
-        offsets, count = np.asarray(self.offsets), len(self.x)
-        is_list = offsets.ndim == 1 and offsets.size and offsets.dtype.kind in "iu"
-        if not is_list or offsets[0] or offsets[-1] != count or np.any(offsets[1:] < offsets[:-1]):
-            raise ValueError(f"offsets: must be whole numbers that rise from 0 to len(x), {count}.")
-        check_galaxy_counts(offsets, origin="catalogs")
-        for field in fields(self)[2:]:
-            if (column := getattr(self, field.name)) is not None and len(column) != count:
-                raise ValueError(f"{field.name}: needs {count} rows, one for each of x.")
+        given = {name: column for name, column in vars(self).items() if column is not None}
+        for name, column in given.items():
+            dimensions = 2 if name == "magnitudes" else 1
+            if not isinstance(column, np.ndarray) or column.ndim != dimensions:
+                raise ValueError(f"{name}: must be a {dimensions}-dimensional numpy array.")
+            if name != "offsets" and len(column) != len(self.x):
+                raise ValueError(f"{name}: needs {len(self.x)} rows, one for each of x.")
+        ends = self.offsets
+        fits = ends.dtype.kind == "i" and [*ends[:1], *ends[-1:]] == [0, len(self.x)]
+        if not fits or np.any(ends[1:] < ends[:-1]):
+            raise ValueError(f"offsets: must be integers that rise from 0 to {len(self.x)}.")
+        check_galaxy_counts(ends, origin="catalogs")
 
     def take(self, rows: ArrayLike | slice) -> "Catalogs":
         """The catalogs of these sightlines, in the order given."""
@@ -61,13 +65,14 @@ class Catalogs:
         counts = self.offsets[1:][rows] - starts
         offsets = offsets_from_counts(counts)
         galaxies = np.repeat(starts - offsets[:-1], counts) + np.arange(offsets[-1])
-        return Catalogs(
-            offsets,
-            self.x[galaxies],
-            self.y[galaxies],
-            self.magnitudes.take(galaxies, axis=0),
-            *self._labels(galaxies),
-        )
+        return self._gather(offsets, galaxies)
+
+    def within(self, survey: Survey) -> "Catalogs":
+        """Without the galaxies that are, by more than rounding, outside the survey's cuts."""
+        radius, i = np.hypot(self.x, self.y), self.magnitudes[:, survey.bands.index("i")]
+        excess = np.max([radius - survey.aperture, survey.inner_mask - radius, i - survey.depth], 0)
+        kept = ~(excess > 1e-3)  # NaN stays, so that its sightline is flagged
+        return self._gather(offsets_from_counts(kept)[self.offsets], np.flatnonzero(kept))
 
     @staticmethod
     def concatenate(parts: Sequence["Catalogs"]) -> "Catalogs":
@@ -82,6 +87,10 @@ class Catalogs:
         ]
         offsets = offsets_from_counts(np.concatenate([np.diff(part.offsets) for part in parts]))
         return Catalogs(offsets, join("x"), join("y"), join("magnitudes"), *labels)
+
+    def _gather(self, offsets: np.ndarray, galaxies: np.ndarray) -> "Catalogs":
+        magnitudes, labels = self.magnitudes.take(galaxies, axis=0), self._labels(galaxies)
+        return Catalogs(offsets, self.x[galaxies], self.y[galaxies], magnitudes, *labels)
 
     def _labels(self, galaxies: np.ndarray) -> list[np.ndarray | None]:
         labels = (self.redshift, self.log_stellar_mass)
@@ -99,10 +108,10 @@ def as_rows(rows: ArrayLike) -> np.ndarray:
 
 
 def check_galaxy_counts(offsets: np.ndarray, *, origin: str) -> None:
-    if (counts := np.diff(offsets)).max(initial=0) > MAX_GALAXIES:
+    if (most := np.diff(offsets).max(initial=0)) > MAX_GALAXIES:
         raise ValueError(
-            f"{origin}: sightline {counts.argmax()} has {counts.max():,} galaxies, and the limit "
-            f"is {MAX_GALAXIES:,}. Use a smaller aperture or a brighter depth."
+            f"{origin}: a sightline has {most:,} galaxies, and the limit is {MAX_GALAXIES:,}. "
+            "Use a smaller aperture or a brighter depth."
         )
 
 

@@ -109,7 +109,7 @@ def test_rows_out_of_range_and_overfull_sightlines_are_refused(data, tmp_path):
         with pytest.raises(IndexError, match="between 0 and 19"):
             data.observe([row], seed=0)
     path = rewritten(data, tmp_path / "full.h5", [5, MAX_GALAXIES + 1])
-    with pytest.raises(ValueError, match=r"full\.h5: sightline 1 has 20,001 galaxies"):
+    with pytest.raises(ValueError, match=r"full\.h5: a sightline has 50,001 galaxies"):
         SightlineData.read(path)
 
 

@@ -71,6 +71,25 @@ def test_mistakes_are_refused_by_name(document, tmp_path, path, value, message):
         load_config(tmp_path / "mine.yaml")
 
 
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"supersampling_factor": 8}, "at most 4096"), ({}, "supersampling_factor to 4 or less")],
+)
+def test_too_many_samples_are_refused_by_either_engine(document, blocks, change, message):
+    blocks.image |= {"numPix": 1024} | change
+    light = {"NAME": "GAUSSIAN", "PARAMETERS": {"magnitude": 20, "sigma": 1}}
+    blocks.source["LIGHT_PROFILE_1"] = light
+    with pytest.raises(ValueError, match=message):
+        load_config(document)
+
+
+def test_inputs_are_limited_in_all(document, blocks, tmp_path):
+    (tmp_path / "part.yaml").write_text("NAME: A  " + "#" * 50_000)
+    blocks.species |= {f"GALAXY_{k}": {"INPUT": "part.yaml"} for k in (3, 4, 5)}
+    with pytest.raises(ValueError, match=r"GALAXY_5\.INPUT: the INPUTs add up to over 128 KiB"):
+        load_config(document, folder=tmp_path)
+
+
 def test_a_survey_without_the_band_is_refused(document, blocks, drawn):
     blocks.survey |= {"BANDS": "u", "seeing": drawn("des_seeing")}
     with pytest.raises(ValueError, match="des_seeing has no band 'u'"):

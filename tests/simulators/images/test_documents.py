@@ -1,6 +1,10 @@
-import pytest
+import json
 
-from sbilens.simulators.documents import MAX_BYTES, read_yaml
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sbilens.simulators.documents import MAX_BYTES, MAX_VALUES, parse_yaml, read_yaml
 
 
 def read(tmp_path, content):
@@ -42,6 +46,8 @@ ALIAS_BOMB = "a0: &a0 [1, 1]\n" + "".join(
         ("a: " + "[" * 500 + "]" * 500, "levels deep"),
         ("a: &a [*a]", "refers to the block that holds it"),
         (ALIAS_BOMB, "fewer aliases"),
+        ("a: [" + "1," * MAX_VALUES + "]", "over 20,000 values"),
+        ("a0: &a0 1\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}]\n" for i in range(40)), "32 levels"),
         ("#" * (MAX_BYTES + 1), "too large"),
         (b"a: \xe9\xff", "UTF-8"),
         ("", "key: value"),
@@ -57,3 +63,27 @@ def test_bad_files_are_refused_by_name(tmp_path, content, message):
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(ValueError, match=r"absent\.yaml: cannot be read"):
         read_yaml(tmp_path / "absent.yaml")
+
+
+def test_a_long_word_that_starts_as_a_number_is_text(tmp_path):
+    word = "1" * (MAX_BYTES - 10) + "x"
+    assert read(tmp_path, f"a: {word}") == {"a": word}
+
+
+NAMES = st.text("ab1_ -:#.", max_size=5)
+SCALARS = st.none() | st.booleans() | st.integers() | st.floats(-1e300, 1e300) | NAMES
+
+
+@settings(max_examples=60, deadline=None, derandomize=True, database=None)
+@given(st.recursive(SCALARS, lambda v: st.lists(v) | st.dictionaries(NAMES, v), max_leaves=10))
+def test_json_means_the_same_as_yaml(value):
+    assert parse_yaml(json.dumps(value).encode(), "text") == value
+
+
+@settings(max_examples=200, deadline=None, derandomize=True, database=None)
+@given(st.lists(st.sampled_from([*"a1[]{},\n\t'?", ": ", "- ", "&x ", "*x", "<<: ", "!!float "])))
+def test_any_text_is_read_or_refused_by_name(pieces):
+    try:
+        parse_yaml("".join(pieces).encode(), "mine.yaml")
+    except ValueError as error:
+        assert str(error).startswith("mine.yaml")

@@ -79,3 +79,19 @@ def test_concentrations_are_child18_with_a_third_of_scatter(background):
         expected = concentration(3e13 * 0.71, "200c", 0.62, model="child18")
     assert drawn.mean() == pytest.approx(expected, rel=0.01)
     assert drawn.std() == pytest.approx(expected / 3, rel=0.02)
+
+
+@settings(max_examples=25, derandomize=True, deadline=None, database=None)
+@given(st.integers(0, 1000), st.integers(0, 3), st.booleans())
+def test_turning_or_mirroring_a_cone_keeps_kappa_and_moves_shear(background, seed, turns, mirror):
+    """By quarter turns, which leave the square of rays as it is."""
+    cone = checks.random_cone(np.random.default_rng(seed), 50)
+    position = (cone.x + (-1j if mirror else 1j) * cone.y) * 1j**turns
+    moved = cone._replace(x=position.real.copy(), y=position.imag.copy())
+    before, after = (
+        checks.trace_cone(nfw_lenses(*halos, background), background, lens_redshift=0.6)
+        for halos in (cone, moved)
+    )
+    spin = (-1) ** turns
+    signs = [1, 1, 1, spin, -spin if mirror else spin]
+    np.testing.assert_allclose(after, before * signs, atol=1e-10)
