@@ -3,7 +3,9 @@
 import functools
 import inspect
 import logging
+import signal
 import sys
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -217,7 +219,16 @@ class _Messages(logging.Handler):
         print(prefix + record.getMessage(), file=sys.stderr)
 
 
+def _repeat_lost_interrupt(unraisable: "sys.UnraisableHookArgs") -> None:
+    """Python ignores a Ctrl-C that lands in a finaliser, as one often does while h5py writes."""
+    if unraisable.exc_type is KeyboardInterrupt:
+        threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
+    else:
+        sys.__unraisablehook__(unraisable)
+
+
 def main() -> None:
+    sys.unraisablehook = _repeat_lost_interrupt
     log = logging.getLogger("sbilens")
     log.handlers, log.propagate = [_Messages()], False
     log.setLevel(logging.INFO)

@@ -12,6 +12,7 @@ from sbilens import cli
 def command(monkeypatch, tmp_path, capsys):
     """Run a command line in an empty folder, and give its exit status and error output."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "unraisablehook", sys.unraisablehook)
     for name in ("handlers", "propagate", "level"):
         log = cli.logging.getLogger("sbilens")
         monkeypatch.setattr(log, name, getattr(log, name))
@@ -75,3 +76,18 @@ sys.exit("torch" in sys.modules)
 """
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True, capture_output=True)
     assert (tmp_path / "b/report.html").exists()
+
+
+def test_ctrl_c_in_a_finaliser_still_stops_the_command():
+    program = """
+import signal, time, weakref, sbilens.cli
+def init(name):
+    weakref.finalize(set(), signal.default_int_handler, signal.SIGINT, None)
+    time.sleep(0.5)
+    return ""
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sbilens.init = init
+sbilens.cli.main()
+"""
+    done = subprocess.run([sys.executable, "-c", program, "init", "demo"], capture_output=True)
+    assert (done.returncode, done.stderr) == (130, b"")

@@ -45,3 +45,39 @@ def test_truncated_foreign_and_newer_files_are_refused(tmp_path):
     path.write_bytes(path.read_bytes()[:1000])
     with pytest.raises(ValueError, match="not a whole HDF5 file"):
         sbilens.Posteriors.read(path)
+
+
+def test_a_folder_survives_a_stop_between_its_two_renames(tmp_path, monkeypatch):
+    def write(text):
+        with files.atomic_path(tmp_path / "model") as draft:
+            draft.mkdir()
+            (draft / "weights").write_text(text)
+
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    write("old")
+    monkeypatch.setattr(type(tmp_path), "replace", stop)
+    with pytest.raises(KeyboardInterrupt):
+        write("new")
+    assert [path.read_text() for path in tmp_path.glob("*/*")] == ["old"]
+
+
+def test_a_claimed_output_can_be_written_but_not_claimed_again(tmp_path):
+    with files.claimed(tmp_path / "out"):
+        with pytest.raises(ValueError, match="another run"), files.claimed(tmp_path / "out"):
+            pass
+        files.write_text(tmp_path / "out", "whole")
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+
+
+def test_the_code_digest_follows_the_linked_folders(tmp_path, monkeypatch):
+    for name in ("package", "simulators"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "package/simulators").symlink_to(tmp_path / "simulators")
+    monkeypatch.setattr(files, "__file__", str(tmp_path / "package/files.py"))
+    digests = []
+    for source in ("g = 1", "g = 2", "g = 1"):
+        (tmp_path / "simulators/sky.py").write_text(source)
+        digests.append(files.code_digest.__wrapped__())
+    assert digests[0] == digests[2] != digests[1]

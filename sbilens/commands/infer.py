@@ -81,7 +81,7 @@ def _write(
     posteriors: Posteriors, summary: dict[str, np.ndarray], output: Path, table: Path, export: Path
 ) -> None:
     """All are drafted before any is replaced, and no old table stays beside new posteriors."""
-    with ExitStack() as drafts:
+    with files.explaining_full_disk(output), ExitStack() as drafts:
         summaries.write_table(drafts.enter_context(files.atomic_path(table)), posteriors, summary)
         if summaries.is_reweighted(posteriors):
             write_hierarc(drafts.enter_context(files.atomic_path(export)), posteriors)
