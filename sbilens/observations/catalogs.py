@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from scipy.spatial import KDTree
 
-from sbilens.observations import completeness, sky
+from sbilens.observations import completeness, coverage, sky
 from sbilens.observations.galaxies import Galaxies, merged, read_galaxies
 from sbilens.observations.options import ReadOptions
 from sbilens.observations.pointings import read_pointings
-from sbilens.simulators.sightlines.photometry import Catalogs
+from sbilens.simulators.sightlines.photometry import MAX_GALAXIES, Catalogs
 from sbilens.simulators.sightlines.settings import BANDS, Survey
 
 logger = logging.getLogger(__name__)
@@ -159,7 +159,7 @@ def _cut_fields(
     galaxies: Galaxies, centers: np.ndarray, survey: Survey
 ) -> Iterator[tuple[Catalogs, str]]:
     tree = KDTree(sky.unit_vectors(galaxies.ra, galaxies.dec))
-    reach = completeness.SURROUNDINGS * survey.aperture / sky.ARCSEC_PER_RADIAN
+    reach = coverage.SURROUNDINGS * survey.aperture / sky.ARCSEC_PER_RADIAN
     for ra, dec in centers:
         placed = np.isfinite(ra)
         near = tree.query_ball_point(sky.unit_vectors(ra, dec), reach) if placed else []
@@ -169,9 +169,16 @@ def _cut_fields(
         squared = x**2 + y**2
         kept = (survey.inner_mask**2 <= squared) & (squared <= survey.aperture**2)
         kept &= galaxies.i[rows].astype(float) < survey.depth
-        flag = (
-            _field_problem(x, y, magnitudes, survey) if placed else "it has no readable position."
-        )
+        if not placed:
+            flag = "it has no readable position."
+        elif max(kept.sum(), len(rows) / coverage.SURROUNDINGS**2) > MAX_GALAXIES:
+            kept[:] = False
+            flag = (
+                f"it is denser than the limit of {MAX_GALAXIES:,} objects to an aperture. Check "
+                "the units of the positions, and that each object has one row."
+            )
+        else:
+            flag = _field_problem(x, y, magnitudes, survey)
         yield Catalogs(np.array([0, kept.sum()]), x[kept], y[kept], magnitudes[kept]), flag
 
 
@@ -180,7 +187,7 @@ def _field_problem(x: np.ndarray, y: np.ndarray, magnitudes: np.ndarray, survey:
     i = magnitudes[:, survey.bands.index("i")]
     uncovered = f"does not cover the {survey.aperture:g}″ aperture"
     fix = "Check the position, give a wider catalog, or retrain with a smaller aperture=..."
-    if gap := completeness.coverage_gap(x, y, i, survey.aperture, survey.inner_mask):
+    if gap := coverage.coverage_gap(x, y, i, survey.aperture, survey.inner_mask):
         return f"the catalog {uncovered}: {gap}, so κ would come out too low. {fix}"
     inside = np.hypot(x, y) <= survey.aperture
     for rows in (slice(None), inside):
@@ -191,7 +198,7 @@ def _field_problem(x: np.ndarray, y: np.ndarray, magnitudes: np.ndarray, survey:
     for band, seen in zip(survey.bands, np.isfinite(magnitudes).T, strict=True):
         # A few dropouts at the aperture's rim are no edge.
         if np.sum(~seen[inside]) > 5 and (
-            gap := completeness.coverage_gap(
+            gap := coverage.coverage_gap(
                 x[seen], y[seen], i[seen], survey.aperture, survey.inner_mask
             )
         ):

@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import sbilens
+from sbilens.observations.coverage import coverage_gap
+
+
+@pytest.fixture(scope="module")
+def fields(few_sightlines):
+    """Positions and i magnitudes of clustered fields, cropped to the aperture and to i < 24."""
+    data = sbilens.SightlineData.read(few_sightlines)
+    seen, band = data.observe(range(len(data)), seed=0), data.settings.survey.bands.index("i")
+    rows = np.column_stack([seen.x, seen.y, seen.magnitudes[:, band]])
+    return [field[field[:, 2] < 24].T for field in np.split(rows, seen.offsets[1:-1])]
+
+
+def share_refused(fields, observed, inner_mask=0):
+    cut = (field[:, observed(*field[:2])] for field in fields)
+    return np.mean([bool(coverage_gap(*field, 60, inner_mask)) for field in cut])
+
+
+@pytest.mark.parametrize("inner_mask", [0, 25])
+def test_covered_fields_are_seldom_refused(fields, inner_mask):
+    assert share_refused(fields, lambda x, y: np.hypot(x, y) > inner_mask, inner_mask) < 0.04
+
+
+@pytest.mark.parametrize(
+    ("observed", "least"),
+    [
+        (lambda x, y: 0.6 * x + 0.8 * y < 30, 0.85),
+        (lambda x, y: (x < 0) | (y < 0), 0.85),
+        (lambda x, y: np.hypot(x - 25, y) > 30, 0.7),
+        (lambda x, y: np.hypot(x, y + 60) > 45, 0.8),
+    ],
+)
+def test_a_missing_fifth_is_found_with_no_surroundings(fields, observed, least):
+    assert share_refused(fields, observed) > least
+
+
+@settings(derandomize=True, deadline=None, max_examples=100)
+@given(st.lists(st.tuples(st.integers(-9, 9), st.integers(-9, 9)), max_size=12))
+@pytest.mark.filterwarnings("error")
+def test_few_repeated_or_aligned_objects_get_an_answer_whatever_their_order(points):
+    x, y = 10.0 * np.reshape(points, (-1, 2)).T
+    i = np.full(len(x), 23.0)
+    assert coverage_gap(x, y, i, 60, 5) == coverage_gap(x[::-1], y[::-1], i, 60, 5)
