@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 from astropy.io import fits
 
-from sbilens.observations import exposures, layouts, planes, quality, sky
+from sbilens.observations import exposures, layouts, limits, planes, quality, sky
 from sbilens.observations.options import ReadOptions
 
 logger = logging.getLogger(__name__)
@@ -82,6 +82,10 @@ def read_cutouts(
     sources = layouts.find_sources(paths, bands)
     with _each_warning_once():
         counts = [_row_count(source, bands, options) for source in sources]
+        with _naming(Path(paths[0])):
+            pixels, fix = sum(counts) * len(bands) * num_pix**2, "Give them in several parts."
+            limits.check(sum(counts), limits.MOST_OBJECTS, "cutouts", fix)
+            limits.check(pixels, limits.MOST_GRID_PIXELS, "pixels on the model's grid", fix)
         names = [
             source.name if count == 1 else f"{source.name}[{row}]"
             for source, count in zip(sources, counts, strict=True)

@@ -1,6 +1,7 @@
 """The arrays in an object's files, sorted by role and matched to the model's bands."""
 
 import logging
+import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,6 +11,7 @@ import numpy as np
 from astropy.io import fits
 from astropy.utils.exceptions import AstropyWarning
 
+from sbilens.observations import limits
 from sbilens.observations.layouts import ImageFile, Source, band_of, is_npy, role_of, words_of
 
 logger = logging.getLogger(__name__)
@@ -37,15 +39,16 @@ def read_planes(
     for file in source.files:
         try:
             if is_npy(file.path):
-                found = _npy_planes(file, len(file_bands or bands))
+                planes += _npy_planes(file, len(file_bands or bands))
             else:
-                found = _fits_planes(file, bands)
+                planes += _fits_planes(file, bands)
+        except limits.TooLarge as error:
+            raise ValueError(f"{file.path}: {error}") from None
         except (OSError, ValueError, TypeError, EOFError, KeyError, fits.VerifyError) as error:
             reason = " ".join(str(error).split()).split(". ")[0].rstrip(".")[:200]
             raise ValueError(
                 f"{file.path}: cannot be read as an image ({reason}). Copy or write it again."
             ) from None
-        planes += found
     by_role = {
         role: _without_repeated_bands([plane for plane in planes if plane.role == role])
         for role in dict.fromkeys(plane.role for plane in planes)
@@ -77,6 +80,7 @@ def _npy_planes(file: ImageFile, band_count: int) -> list[Plane]:
     if array.ndim == 3 and (len(array) != band_count or file.band):
         array = array[:, None]
     array = array.reshape((1,) * (4 - array.ndim) + array.shape)
+    _check_planes(array.shape[1])
     return [
         Plane(file.path, file.role, file.band, array[:, index], fits.Header())
         for index in range(array.shape[1])
@@ -89,6 +93,9 @@ def _fits_planes(file: ImageFile, bands: Sequence[str]) -> list[Plane]:
         warnings.simplefilter("ignore", AstropyWarning)
         with fits.open(file.path) as hdus:
             for hdu in filter(holds_image, hdus):
+                fix = "Cut out the lens first."
+                limits.check(math.prod(hdu.shape), limits.MOST_HDU_PIXELS, "pixels", fix)
+                _check_planes(len(planes) + math.prod(hdu.shape[:-2]))
                 header = hdu.header.copy()
                 if not holds_image(hdus[0]):
                     header.extend(hdus[0].header, unique=True)
@@ -102,6 +109,11 @@ def _fits_planes(file: ImageFile, bands: Sequence[str]) -> list[Plane]:
     if not planes:
         raise ValueError("it has no image HDU")
     return planes
+
+
+def _check_planes(count: int) -> None:
+    fix = "Give a file for each object, or an .npy stack of shape (N, bands, y, x)."
+    limits.check(count, limits.MOST_PLANES, "planes", fix)
 
 
 def holds_image(hdu: fits.PrimaryHDU) -> bool:

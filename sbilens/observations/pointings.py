@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sbilens.observations import columns, sky, tables
+from sbilens.observations import columns, limits, sky, tables
 
 NAME_COLUMNS = ("name", "lensname", "lens", "object", "objectname", "target", "field", "id")
 
@@ -12,6 +12,7 @@ NAME_COLUMNS = ("name", "lensname", "lens", "object", "objectname", "target", "f
 def read_pointings(path: Path) -> tuple[list[str], np.ndarray]:
     """Names, and (N, 2) RA and Dec in degrees, NaN where missing. Unnamed rows are numbered."""
     table = tables.read_table(path, lambda names: columns.names_positions(names, {}), as_text=True)
+    limits.check(len(table), limits.MOST_OBJECTS, f"pointings in {path}", "Split them.")
     ra, dec = (table[columns.position_column(table, axis, {}, path)] for axis in ("ra", "dec"))
     by_name = {columns.bare(name): name for name in table.colnames}
     named = [by_name[name] for name in NAME_COLUMNS if name in by_name]

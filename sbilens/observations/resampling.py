@@ -6,10 +6,13 @@ from functools import lru_cache
 import numpy as np
 from scipy import sparse
 
+from sbilens.observations import limits
+
 # A new pixel with less of its area on good pixels is masked; one with more is scaled up to whole.
 LEAST_COVERAGE = 0.8
 # Resampling blurs and correlates the noise, so a displacement below this (pixels) is not made.
 NEGLIGIBLE_SHIFT = 0.1
+PAIRS_AT_ONCE = 2**12  # of a new and an old pixel; more would outgrow the cache
 CORNERS = np.array([(-0.5, -0.5), (0.5, -0.5), (0.5, 0.5), (-0.5, 0.5)])
 
 
@@ -70,13 +73,16 @@ def _resampler(
         return Resampler(size, window, None, 1.0, middle)
 
     span = (np.ceil(corners.max(axis=1)).astype(int) - first).max(axis=0)
-    old = first[:, None] + np.indices(span).reshape(2, -1).T
-    shared = _area_in_unit_square(corners[:, None] - old[:, :, None])
-    new, candidate = np.nonzero((shared > 1e-9) & ((old >= low) & (old < high)).all(axis=-1))
-    x, y = (old[new, candidate] - low).T
-    weights = sparse.csr_array(
-        (shared[new, candidate], (new, y * width + x)), shape=(size**2, width * height)
-    )
+    offsets, parts = np.indices(span).reshape(2, -1).T, []
+    step = max(1, PAIRS_AT_ONCE // len(offsets))
+    for start in range(0, size**2, step):
+        old = first[start : start + step, None] + offsets
+        shared = _area_in_unit_square(corners[start : start + step, None] - old[:, :, None])
+        new, candidate = np.nonzero((shared > 1e-9) & ((old >= low) & (old < high)).all(axis=-1))
+        x, y = (old[new, candidate] - low).T
+        parts.append((shared[new, candidate], start + new, y * width + x))
+    areas, rows, columns = map(np.concatenate, zip(*parts, strict=True))
+    weights = sparse.csr_array((areas, (rows, columns)), shape=(size**2, width * height))
     return Resampler(size, window, weights, abs(float(np.linalg.det(steps))), middle)
 
 
@@ -124,6 +130,8 @@ def resample_kernels(kernels: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """(N, y, x) PSFs on the new grid's axes, with an odd side and a sum of 1."""
     shape = kernels.shape[1:]
     size = 2 * int(np.ceil(max(shape) / np.sqrt(abs(np.linalg.det(steps))) / 2 - 0.51)) + 1
+    fix = "Crop the PSF, and check its scale."
+    limits.check(max(size, *shape), limits.MOST_PSF_SIDE, "pixels across its PSF", fix)
     to_grid = resampler(shape, (np.array(shape[::-1]) - 1) / 2, steps, size)
     resampled = to_grid.flux(np.asarray(kernels[:, *to_grid.window], dtype=float))
     totals = resampled.sum(axis=(1, 2), keepdims=True)

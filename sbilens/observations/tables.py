@@ -4,13 +4,17 @@ import csv
 import re
 import warnings
 from collections.abc import Callable, Sequence
+from itertools import product
 from pathlib import Path
 
 import h5py
 import numpy as np
+import pyarrow.parquet
 from astropy.io import ascii, fits, registry
 from astropy.table import Column, Table
 from astropy.utils.exceptions import AstropyWarning
+
+from sbilens.observations import limits
 
 BINARY_FORMATS = ("fits", "parquet", "hdf5", "votable")
 BLANK_CELLS = ("", "-", "--", "na", "n/a", "#n/a", "null", "none")
@@ -31,6 +35,8 @@ def read_table(path: Path, is_header: HeaderTest, *, as_text: bool = False) -> T
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", AstropyWarning)
             table = _read(path, is_header, as_text)
+    except limits.TooLarge as error:
+        raise ValueError(f"{path}: {error}") from None
     except UnicodeDecodeError:
         raise ValueError(
             f"{path}: is neither UTF-8 text nor a FITS, Parquet or HDF5 table. Save it as one."
@@ -51,11 +57,26 @@ def _read(path: Path, is_header: HeaderTest, as_text: bool) -> Table:
         return _wanted(_hdf5_tables(path), is_header)
     if binary == "fits" or path.name.lower().endswith(".fits.gz"):
         with fits.open(path, memmap=False) as hdus:
-            kinds = fits.BinTableHDU | fits.TableHDU
-            return _wanted([Table.read(hdu) for hdu in hdus if isinstance(hdu, kinds)], is_header)
+            found = [hdu for hdu in hdus if isinstance(hdu, fits.BinTableHDU | fits.TableHDU)]
+            for hdu in found:
+                _check_size(hdu.header["NAXIS2"], hdu.header["TFIELDS"])
+            return _wanted([Table.read(hdu) for hdu in found], is_header)
+    if binary == "parquet":
+        metadata = pyarrow.parquet.read_metadata(path)
+        _check_size(metadata.num_rows, metadata.num_columns)
+    else:
+        fix = "Cut it down, or save it as FITS or Parquet."
+        limits.check(path.stat().st_size, limits.MOST_TEXT_BYTES, "bytes of text", fix)
     if binary:
         return Table.read(path, format=binary)
     return _text_table(path.read_text(encoding="utf-8-sig").splitlines(), is_header, as_text)
+
+
+def _check_size(rows: int, columns: int) -> None:
+    fix = "Keep only the rows near your fields, and the columns in use."
+    limits.check(rows, limits.MOST_ROWS, "rows", fix)
+    limits.check(columns, limits.MOST_COLUMNS, "columns", fix)
+    limits.check(rows * columns, limits.MOST_CELLS, "cells", fix)
 
 
 def _wanted(tables: list[Table], is_header: HeaderTest) -> Table:
@@ -79,8 +100,10 @@ def _hdf5_tables(path: Path) -> list[Table]:
                     if isinstance(item, h5py.Dataset) and item.ndim == 1 and not item.dtype.names
                 }
                 if len(columns) > 1 and len({len(item) for item in columns.values()}) == 1:
+                    _check_size(len(next(iter(columns.values()))), len(columns))
                     tables.append(Table({name: item[:] for name, item in columns.items()}))
             elif node.dtype.names:
+                _check_size(node.size, len(node.dtype.names))
                 tables.append(Table.read(file, path=node.name, format="hdf5"))
         return tables
 
@@ -89,6 +112,7 @@ def _text_table(lines: list[str], is_header: HeaderTest, as_text: bool) -> Table
     lines = [line for line in lines if line.strip(' \t,;|"')]
     if not lines:
         raise ValueError("it is empty.")
+    _check_size(len(lines), 1 + max(*map(lines[-1].count, ",;\t|"), len(lines[-1].split()) - 1))
     if lines[0].startswith("# %ECSV"):
         return ascii.read(lines, format="ecsv", guess=False)
     if re.match(r"#\s+1\s+\w", lines[0]):
@@ -119,22 +143,23 @@ def _text_table(lines: list[str], is_header: HeaderTest, as_text: bool) -> Table
 
 def _split_at_header(lines: list[str], is_header: HeaderTest) -> tuple[list[str], str, list[str]]:
     """Column names, delimiter and data rows. The header may be commented or follow a title."""
-    splits = [
-        (index, _cells(line.lstrip("# "), delimiter), delimiter)
-        for index, line in enumerate(lines[:HEADER_WITHIN])
-        for delimiter in ",;\t| "
-    ]
-    headers = [split for split in splits if is_header(split[1])]
-    if not headers:
+    data = [line for line in lines[-HEADER_WITHIN:] if not line.lstrip().startswith("#")]
+    typical = data[len(data) * 3 // 4] if data else ""
+    best = None
+    for (index, line), delimiter in product(enumerate(lines[:HEADER_WITHIN]), ",;\t| "):
+        names = _cells(line.lstrip("# "), delimiter)
+        if is_header(names):
+            best = best or (index, names, delimiter)
+            # A title may mention the same words, but it does not have as many cells as a row.
+            if len(names) == len(_cells(typical, delimiter)):
+                best = index, names, delimiter
+                break
+    if best is None:
         raise ValueError(
             f"no line names its position columns (it begins {lines[0][:80]!r}). "
             "Name them ra and dec, or give --column ra=NAME --column dec=NAME."
         )
-    # A title may mention the same words, but it does not have as many cells as a row.
-    data = [line for line in lines[-HEADER_WITHIN:] if not line.lstrip().startswith("#")]
-    typical = data[len(data) * 3 // 4] if data else ""
-    fitting = [split for split in headers if len(_cells(typical, split[2])) == len(split[1])]
-    index, names, delimiter = (fitting or headers)[0]
+    index, names, delimiter = best
     rows = [line for line in lines[index + 1 :] if not line.lstrip().startswith("#")]
     return names, delimiter, rows
 
