@@ -46,6 +46,8 @@ def likelihood_scores(
     """
     if grid is not None and not (grid.ndim == 1 and len(grid) > 1 and (np.diff(grid) > 0).all()):
         raise ValueError("`grid` must be a row of increasing values. Sort it, with `density`.")
+    if density is not None and (density < 0).any():
+        raise ValueError("`density` has negative values. Give the density, not its logarithm.")
     knots, log_prior = _log_prior(prior_samples)
     blocks = []
     for rows in row_blocks(samples):

@@ -54,8 +54,8 @@ def fit_ranks(rank_sets: Sequence[np.ndarray], draws: int, *, shared: float = 0.
 @lru_cache(maxsize=16)
 def _bins(draws: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each bin's top rank, and a quadrature over the draw that the truth must then lie below."""
-    tops = np.round((draws + 1) * special.ndtr(np.linspace(-3, 3, 25))) - 1
-    edges = np.unique(np.clip(tops, 0, draws - 1))[:, None]
+    lower = np.maximum(np.round((draws + 1) * special.ndtr(np.linspace(-3, 0, 13))) - 1, 0)
+    edges = np.union1d(lower, draws - 1 - lower)[:, None]  # mirrored, so that no sign is favoured
     points, weights = special.roots_hermitenorm(7)
     nodes = special.ndtri(special.betaincinv(edges + 1, draws - edges, special.ndtr(points)))
     return edges[:, 0], nodes, weights / weights.sum()

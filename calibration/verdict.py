@@ -6,19 +6,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from . import checks as tests
+from . import findings
 from .binned import Bin, binned_checks
 from .checks import FALSE_ALARMS, Check
+from .findings import FEWEST_DRAWS
 from .joint import joint_ranks, tarp_ranks
-from .prior_match import Mismatch, prior_mismatches
+from .prior_match import prior_mismatches
 from .ranks import moments, sbc_ranks, shared_variance, standardise, to_quantiles, usable_rows
 
 VERDICTS = ("pass", "uninformative", "inconclusive", "fail")
 """From best to worst."""
 
-FEWEST_OBSERVATIONS = 100
-FEWEST_DRAWS = 10
-MOST_MISSING = 0.05
-MOST_PARAMETERS = 64
+MOST = {"observations": 1_000_000, "draws": 1_000_000, "parameters": 64}
+MOST_CONDITIONS = 64
 
 
 @dataclass(frozen=True)
@@ -74,11 +74,11 @@ def judge(
     `conditions` are (N,) numbers known from the data alone, such as the seeing, to bin on.
     """
     usable = usable_rows(samples, truth)
+    _check_input(samples.shape, prior_samples, conditions or {})
     if not usable.all():
         samples, truth = samples[usable], truth[usable]
     _, draws, dimensions = samples.shape
     names = names or [f"theta_{index + 1}" for index in range(dimensions)]
-    _check_input(dimensions, len(usable), prior_samples, conditions or {})
 
     ranks = sbc_ranks(samples, truth, rng=rng)
     quantiles = to_quantiles(ranks, draws, rng=rng)
@@ -96,15 +96,15 @@ def judge(
     known = {key: np.asarray(values, float)[usable] for key, values in (conditions or {}).items()}
     bins = binned_checks(samples, truth, names, known, shared=shared, rng=rng)
     checks = (*biases, *widths, *shapes, *joint_checks)
-    faults = _faults(checks, bins)
+    faults = findings.faults(checks, bins)
     gain = narrowing(samples, rng=rng)
 
     mismatches = []
     if prior_samples is not None:
         mismatches = prior_mismatches(truth, prior_samples, names, rng=rng)
-    if mismatches and not _beyond_mismatch(shapes, mismatches):
+    if mismatches and not findings.beyond_mismatch(shapes, mismatches):
         faults = []
-    obstacle = _obstacle(usable, draws, mismatches)
+    obstacle = findings.obstacle(usable, draws, mismatches)
     # Three times the Monte Carlo error of `narrowing` for a model that returns the prior.
     informative = gain > tests.WIDTH_TOLERANCE + 3 / np.sqrt(len(truth) * min(draws, 100))
     if faults:
@@ -115,7 +115,7 @@ def judge(
         verdict = "uninformative"
         summary = "The posteriors are calibrated, but no narrower than the prior."
     else:
-        verdict, summary = "pass", _sensitivity(len(truth), biases, widths)
+        verdict, summary = "pass", findings.sensitivity(len(truth), biases, widths)
 
     notes = [mismatch.sentence for mismatch in mismatches]
     if verdict == "pass":
@@ -124,7 +124,7 @@ def judge(
             for name, learnt in zip(names, informative, strict=True)
             if not learnt
         ]
-    notes += _caveats(usable, shared, has_prior=prior_samples is not None)
+    notes += findings.caveats(usable, shared, has_prior=prior_samples is not None)
     return Judgement(
         verdict=verdict,
         summary=summary,
@@ -159,15 +159,21 @@ def narrowing(samples: np.ndarray, *, rng: np.random.Generator) -> np.ndarray:
 
 
 def _check_input(
-    dimensions: int,
-    count: int,
+    shape: tuple[int, ...],
     prior_samples: np.ndarray | None,
     conditions: Mapping[str, np.ndarray],
 ) -> None:
-    if dimensions > MOST_PARAMETERS:
+    count, _, dimensions = shape
+    for size, (axis, most) in zip(shape, MOST.items(), strict=True):
+        if size > most:
+            raise ValueError(
+                f"`samples` has {size:,} {axis}, and the limit is {most:,}. "
+                f"Give (observations, draws, parameters), with fewer {axis}."
+            )
+    if len(conditions) > MOST_CONDITIONS:
         raise ValueError(
-            f"`samples` has {dimensions} parameters on its last axis, and the limit is "
-            f"{MOST_PARAMETERS}. Give (observations, draws, parameters), with those of interest."
+            f"there are {len(conditions):,} `conditions`, and the limit is {MOST_CONDITIONS}. "
+            "Keep those of interest."
         )
     if prior_samples is not None and not (
         prior_samples.shape[1:] == (dimensions,)
@@ -214,87 +220,3 @@ def _joint_evidence(
         )
         for method, values in quantiles.items()
     ]
-
-
-def _faults(checks: Sequence[Check], bins: Sequence[Bin]) -> list[str]:
-    """The failed checks, less the general ones that only echo a specific one."""
-    failed = [check for check in checks if check.failed]
-    named = [check for check in failed if check.kind in ("bias", "width", "correlation")]
-    local = [check for part in bins for check in (part.bias, part.width) if check.failed]
-    for check in sorted(local, key=lambda check: check.p):
-        if not any((other.subject, other.kind) == (check.subject, check.kind) for other in named):
-            named.append(check)
-    for shape in (check for check in failed if check.kind == "shape"):
-        if not any(check.subject == shape.subject for check in named):
-            # In a handful of rows only the KS test can prove a fault, though its cause is plain.
-            named += [
-                check
-                for check in checks
-                if check.subject == shape.subject
-                and check.kind in ("bias", "width")
-                and abs(check.size) > max(1, 3 * check.error)
-            ] or [shape]
-    return [check.fault for check in named or failed]
-
-
-def _beyond_mismatch(shapes: Sequence[Check], mismatches: Sequence[Mismatch]) -> bool:
-    """Whether ranks are further from uniform than truths off the prior could make them.
-
-    An exact posterior's ranks cannot be further from uniform, in total variation, than the truths
-    are from the prior.
-    """
-    explained = sum(mismatch.distance for mismatch in mismatches) + tests.SHAPE_TOLERANCE
-    return any(check.size - check.margin > explained for check in shapes)
-
-
-def _obstacle(usable: np.ndarray, draws: int, mismatches: Sequence[Mismatch]) -> str:
-    """Why finding no fault would not show that there is none; empty if it would."""
-    if mismatches:
-        return (
-            "The verdict is withheld: the truths do not follow the prior, so even an exact "
-            "posterior could fail. Test on truths drawn from the training prior."
-        )
-    if usable.mean() < 1 - MOST_MISSING:
-        return (
-            f"The verdict is withheld: {1 - usable.mean():.0%} of the observations could not be "
-            "tested, and they may be the hard ones."
-        )
-    if usable.sum() < FEWEST_OBSERVATIONS:
-        return (
-            f"There are too few observations to tell: {usable.sum()}. A pass takes at least "
-            f"{FEWEST_OBSERVATIONS}, and it takes 1,000 to find error bars that are 10% off."
-        )
-    if draws < FEWEST_DRAWS:
-        return f"There are too few draws to tell: {draws}. A pass takes at least {FEWEST_DRAWS}."
-    return ""
-
-
-def _sensitivity(count: int, biases: Sequence[Check], widths: Sequence[Check]) -> str:
-    bias, log_width = (
-        max(max(check.margin, check.matters) + 0.84 * check.error for check in family)
-        for family in (biases, widths)
-    )
-    return (
-        f"No fault was found in {count:,} observations. A bias of {bias:.2f}σ, or error bars "
-        f"{np.expm1(log_width):.0%} off, would have been caught four times in five."
-    )
-
-
-def _caveats(usable: np.ndarray, shared: float, *, has_prior: bool) -> list[str]:
-    caveats = []
-    if not usable.all():
-        caveats.append(
-            f"{np.sum(~usable):,} of {len(usable):,} observations are left out, for NaN or "
-            "infinite values in their draws or truth"
-        )
-    if shared:
-        caveats.append(
-            "The posteriors were drawn with the same random numbers. The errors allow for that; "
-            "independent draws would make the tests sharper"
-        )
-    if not has_prior:
-        caveats.append(
-            "There are no prior_samples, so the truths are taken to follow the prior. If they do "
-            "not, even an exact posterior can fail"
-        )
-    return caveats

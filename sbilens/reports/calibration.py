@@ -20,7 +20,8 @@ MOST_CORNERS = 2
 
 def calibration_sections(runs: Runs, *, prefix: str = "") -> list[Section]:
     """Verdicts, tables and figures. `prefix` starts each section title and figure name."""
-    from sbilens.calibration import plots  # `assess` alone should not wait for matplotlib
+    # Imported here, since `assess` alone should not wait for matplotlib.
+    from sbilens.calibration import accuracy_plots, rank_plots
 
     judgements = {name: run.judgement for name, run in runs.items()}
     recovery = [
@@ -29,24 +30,28 @@ def calibration_sections(runs: Runs, *, prefix: str = "") -> list[Section]:
     ]
     calibration: list[Block] = [
         _table(runs, CALIBRATION_COLUMNS, CALIBRATION_CAPTION),
-        Plot("coverage", plots.coverage_curves(judgements), COVERAGE_CAPTION),
+        Plot("coverage", rank_plots.coverage_curves(judgements), COVERAGE_CAPTION),
     ]
     if any(run.bins for run in judgements.values()):
-        calibration.append(Plot("binned", plots.binned_calibration(judgements), BINNED_CAPTION))
+        calibration.append(
+            Plot("binned", rank_plots.binned_calibration(judgements), BINNED_CAPTION)
+        )
     ranks: list[Block] = [
         _table(runs, RANK_COLUMNS, RANK_CAPTION),
-        Plot("rank_histograms", plots.rank_histograms(judgements), HISTOGRAM_CAPTION),
-        Plot("rank_ecdf_differences", plots.rank_ecdf_differences(judgements), ECDF_CAPTION),
-        Plot("rank_cdfs", plots.rank_cdfs(judgements), "Rank CDFs, with the same band."),
+        Plot("rank_histograms", rank_plots.rank_histograms(judgements), HISTOGRAM_CAPTION),
+        Plot("rank_ecdf_differences", rank_plots.rank_ecdf_differences(judgements), ECDF_CAPTION),
+        Plot("rank_cdfs", rank_plots.rank_cdfs(judgements), "Rank CDFs, with the same band."),
     ]
     accuracy: list[Block] = [
         _table(runs, ACCURACY_COLUMNS, ACCURACY_CAPTION),
-        Plot("predictions", plots.truth_against_prediction(judgements), PREDICTION_CAPTION),
-        Plot("recovery", plots.binned_recovery(judgements, recovery), RECOVERY_CAPTION),
+        Plot(
+            "predictions", accuracy_plots.truth_against_prediction(judgements), PREDICTION_CAPTION
+        ),
+        Plot("recovery", accuracy_plots.binned_recovery(judgements, recovery), RECOVERY_CAPTION),
     ]
     for number, group in enumerate(_same_example(runs)[:MOST_CORNERS]):
         first = runs[group[0]]
-        figure = plots.corner(
+        figure = accuracy_plots.corner(
             {list(runs).index(name): runs[name].example for name in group},
             group if len(runs) > 1 else (),
             first.judgement.truth[0],

@@ -220,6 +220,9 @@ def test_a_large_offset_does_not_merge_distinct_draws(gaussian, rng):
         ({"prior_samples": np.full((50, 5), np.nan)}, "`prior_samples`"),
         ({"conditions": {"seeing": np.zeros(3)}}, "`conditions/seeing` must be 40 numbers"),
         ({"samples": np.zeros((2, 2, 99)), "truth": np.zeros((2, 99))}, "the limit is 64"),
+        ({"samples": np.zeros((2**20, 1, 1)), "truth": np.zeros((2**20, 1))}, "fewer observations"),
+        ({"samples": np.zeros((1, 2**20, 1)), "truth": np.zeros((1, 1))}, "fewer draws"),
+        ({"conditions": dict.fromkeys(map(str, range(65)), np.zeros(40))}, "65 `conditions`"),
     ],
 )
 def test_bad_input_is_refused(gaussian, rng, change, message):

@@ -97,6 +97,7 @@ def test_degenerate_posteriors_still_give_a_report(tmp_path, case):
         ({"truth": None}, "there is no `truth`"),
         ({"truth": np.zeros((299, 1))}, "`truth` has shape"),
         ({"samples": np.full((300, 50, 1), np.nan)}, "every observation has NaN"),
+        ({"grid": np.arange(9.0), "density": -np.ones((300, 9))}, "`density` has negative"),
     ],
 )
 def test_bad_input_names_the_file_and_leaves_nothing(tmp_path, change, message):

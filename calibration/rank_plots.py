@@ -1,0 +1,136 @@
+"""Figures of whether the posteriors are calibrated."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from scipy import stats
+
+from .binned import BINS
+from .panels import BAND, GUIDE, Panels
+from .ranks import coverage, ecdf, ecdf_band, effective_count
+from .runs import (
+    Runs,
+    error_bars,
+    handles,
+    line,
+    parameter_axes,
+    parameter_names,
+    parameter_panels,
+    with_run_legend,
+)
+from .verdict import Judgement
+
+JOINT_STYLES = {"TARP": "--", "ellipsoids": ":"}
+_FILL: dict[str, Any] = {"color": BAND, "linewidth": 0}
+
+
+def rank_histograms(runs: Runs) -> Figure:
+    """Histograms of the ranks, with the range that holds 99% of bars for an exact posterior."""
+    bars = int(np.clip(min(map(_count, runs.values())) // 40, 5, 20))
+    edges = np.linspace(0, 1, bars + 1)
+    panels = parameter_panels(runs)
+    for axes, entries in parameter_axes(panels, runs, x="rank / draws", y="density"):
+        count = min(_count(run) for _, run, _ in entries)
+        axes.axhspan(
+            *np.multiply(stats.binom.interval(0.99, count, 1 / bars), bars / count), **_FILL
+        )
+        top = 2.0
+        for number, run, index in entries:
+            heights = np.histogram(run.quantiles[:, index], edges, density=True)[0]
+            axes.plot(edges, np.r_[heights[0], heights], drawstyle="steps", **line(number))
+            top = max(top, 1.05 * heights.max())
+        axes.set(xlim=(0, 1), ylim=(0, top))
+    return with_run_legend(panels)
+
+
+def rank_ecdf_differences(runs: Runs) -> Figure:
+    """The ranks' ECDF less the uniform one, with a simultaneous 95% band."""
+    panels = parameter_panels(runs)
+    for axes, entries in parameter_axes(panels, runs, x="rank / draws", y="ECDF − uniform"):
+        levels, low, high = ecdf_band(min(_count(run) for _, run, _ in entries))
+        axes.fill_between(levels, low - levels, high - levels, **_FILL)
+        for number, run, index in entries:
+            axes.plot(levels, ecdf(run.quantiles[:, index], levels) - levels, **line(number))
+        axes.set_xlim(0, 1)
+    return with_run_legend(panels)
+
+
+def rank_cdfs(runs: Runs) -> Figure:
+    return _diagonal_curves(runs, ecdf, joint=False, x="rank / draws", y="ECDF")
+
+
+def coverage_curves(runs: Runs) -> Figure:
+    """Coverage of each parameter's central intervals, and of the joint regions."""
+    return _diagonal_curves(runs, coverage, joint=True, x="credible level", y="coverage")
+
+
+def binned_calibration(runs: Runs) -> Figure:
+    """Bias and width from the lowest bin of each quantity to the highest, a row per run."""
+    names = parameter_names(runs)
+    panels = Panels(2 * len(runs), labels=names, columns=2, size=(4.3, 1.3), gap=(0.8, 0.6))
+    for number, (label, run) in enumerate(runs.items()):
+        keys = list(dict.fromkeys(part.key for part in run.bins))
+        for column, kind in enumerate(("bias", "width")):
+            title = "bias / σ" if kind == "bias" else "stated width / right width"
+            axes = panels.add(
+                2 * number + column, title=f"{label}: {title}" if len(runs) > 1 else title
+            )
+            axes.axhline(column, color=GUIDE, linewidth=0.7)
+            for name in run.names:
+                points = []
+                for start, key in enumerate(keys):
+                    parts = [p for p in run.bins if (p.key, p.bias.subject) == (key, name)]
+                    offset = start * (BINS + 1) + 0.6 * (
+                        (names.index(name) + 0.5) / len(names) - 0.5
+                    )
+                    checks = [getattr(part, kind) for part in parts]
+                    points += [(offset + at, c.size, c.error) for at, c in enumerate(checks)]
+                    points.append((np.nan, np.nan, np.nan))
+                x, size, error = np.reshape(points, (-1, 3)).T
+                size[error > 1] = np.nan  # such a bin's truths are all beyond their draws
+                if kind == "width":
+                    size, error = np.exp(-size), np.exp(-size) * error
+                style = line(names.index(name), 0.8)
+                error_bars(axes, x, size, error, **style)
+                axes.plot(x, size, "o-", markersize=2.5, **style)
+            centres = np.arange(len(keys)) * (BINS + 1) + (BINS - 1) / 2
+            ticks = [key.removeprefix("the ")[: 64 // len(keys)] for key in keys]
+            axes.set_xticks(centres, ticks, parse_math=False)
+    return panels.finish(handles(len(names)))
+
+
+def _count(run: Judgement) -> int:
+    return max(1, round(effective_count(len(run.truth), run.shared)))
+
+
+def _diagonal_curves(
+    runs: Runs,
+    curve: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    *,
+    joint: bool,
+    x: str,
+    y: str,
+) -> Figure:
+    """A panel per run and a curve per parameter, which should stay in the diagonal band."""
+    names = parameter_names(runs)
+    methods = list(JOINT_STYLES) if joint and any(r.joint_quantiles for r in runs.values()) else []
+    labels = names + [f"joint ({method})" for method in methods]
+    size = (3.2, 2.8) if len(runs) < 3 else (1.9, 1.9)
+    panels = Panels(len(runs), labels=labels, columns=4, size=size)
+    styles: dict[str, dict] = {
+        method: {"color": "black", "linewidth": 1.2, "linestyle": JOINT_STYLES[method]}
+        for method in methods
+    }
+    for cell, (label, run) in enumerate(runs.items()):
+        axes = panels.add(cell, title=label if len(runs) > 1 else "", x=x, y=y)
+        levels, low, high = ecdf_band(_count(run))
+        axes.fill_between(levels, low, high, **_FILL)
+        for name, quantiles in zip(run.names, run.quantiles.T, strict=True):
+            axes.plot(levels, curve(quantiles, levels), **line(names.index(name)))
+        for method, quantiles in run.joint_quantiles.items() if joint else ():
+            axes.plot(levels, ecdf(quantiles, levels), **styles[method])
+        axes.set(xlim=(0, 1), ylim=(0, 1))
+    return panels.finish(handles(len(names)) + [Line2D([], [], **s) for s in styles.values()])
