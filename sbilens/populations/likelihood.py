@@ -20,6 +20,7 @@ _LEAST_PRIOR = 1e-3  # of a uniform density, so that gaps inside the prior canno
 _CELLS_PER_SPREAD = 24
 _CELL_LIMITS = (128, 4096)
 _COARSE_CELLS = 64
+_GRID_LIMITS = (16, 10_000)
 
 
 class Likelihood:
@@ -190,16 +191,19 @@ def interim_prior(posteriors: Posteriors, column: int) -> Distribution:
     if posteriors.density is not None:
         edges = _grid_edges(posteriors)
         low, high = max(low, edges[0]), min(high, edges[-1])
+        if low > values[:, column].max() or high < values[:, column].min():
+            raise ValueError(f"`grid` lies wholly outside `{name}`. Give both in the same units.")
     return estimate_distribution(values[:, column], name, (low, high))
 
 
 def _grid_edges(posteriors: Posteriors) -> np.ndarray:
     grid = np.asarray(posteriors.grid, dtype=float)
-    step = np.diff(grid).mean() if grid.ndim == 1 and len(grid) >= 16 else 0
+    fewest, most = _GRID_LIMITS
+    step = np.diff(grid).mean() if grid.ndim == 1 and fewest <= len(grid) <= most else 0
     even = step > 0 and np.allclose(np.diff(grid), step, rtol=0.01, atol=0)
     if not even or len(posteriors.parameters) > 1:
         raise ValueError(
-            "`grid` must be 16 or more evenly spaced, increasing values of a single parameter. "
-            "Mend it, or leave out `grid` and the densities to use the draws."
+            f"`grid` must be {fewest} to {most:,} evenly spaced, increasing values of a single "
+            "parameter. Mend it, or leave out `grid` and the densities to use the draws."
         )
     return np.linspace(grid[0] - step / 2, grid[-1] + step / 2, len(grid) + 1)

@@ -6,6 +6,7 @@ from sbilens.posteriors import Posteriors
 
 MAX_FLAGGED_FRACTION = 0.25
 MIN_FLAGGED_TO_REFUSE = 3
+MAX_OBSERVATIONS = 1_000_000
 
 
 def parameter_column(posteriors: Posteriors, parameter: str | None) -> int:
@@ -42,6 +43,11 @@ def screen(posteriors: Posteriors, column: int) -> tuple[np.ndarray, np.ndarray]
             "the model was trained with an alignment loss, which makes the target look like the "
             "training set and so can erase the very shift that a population measures. "
             "Retrain with `alignment=none`."
+        )
+    if len(posteriors) > MAX_OBSERVATIONS:
+        raise ValueError(
+            f"`samples` has {len(posteriors):,} observations, and the limit is "
+            f"{MAX_OBSERVATIONS:,}. Give (observations, draws, parameters), with fewer of them."
         )
     estimated = estimated_rows(posteriors, column)
     flagged = estimated & np.array([bool(flag) for flag in posteriors.flags])

@@ -51,7 +51,7 @@ def _verdict(populations: Mapping[str, Population]) -> Verdict:
         return Verdict("caution", "Read these before quoting the result.", details)
     if all(p.metrics["calibration_verdict"] == "pass" for p in populations.values()):
         return Verdict("pass", "Calibrated posteriors, and nothing to warn of.")
-    return Verdict("unchecked", "Nothing to warn of, but no calibration verdict is on record.")
+    return Verdict("unchecked", "Nothing to warn of, but no passed calibration is on record.")
 
 
 def _results(populations: Mapping[str, Population], truth: Truth, *, with_h0: bool) -> Table:
