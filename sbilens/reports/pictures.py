@@ -16,6 +16,8 @@ from sbilens.posteriors import Posteriors
 from sbilens.reports.objects import field_picture, lens_picture
 from sbilens.sightlines.feed import SightlineFeed
 
+_MARK = b"Software\0sbilens"  # how a PNG holds the metadata given below
+
 
 def write_pictures(
     folder: Path,
@@ -25,10 +27,13 @@ def write_pictures(
     summary: dict[str, np.ndarray],
 ) -> None:
     """Files are named by row and by object; a row with no estimate has none."""
+    for earlier in folder.glob("*.png"):
+        if _MARK in earlier.read_bytes():  # it would pass for one of these
+            earlier.unlink()
     for row, figure in _figures(instrument, feed, posteriors, summary):
         name = re.sub(r"[^\w+-]+", "_", posteriors.names[row])[:100]
         with files.atomic_path(folder / f"{row:03d}_{name}.png") as draft:
-            figure.savefig(draft, dpi=110)
+            figure.savefig(draft, dpi=110, metadata={"Software": "sbilens"})
 
 
 def _figures(

@@ -1,9 +1,13 @@
 import io
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 from lenstronomy.LensModel.lens_model import LensModel
+from matplotlib.figure import Figure
 
+import sbilens
 from sbilens.reports.objects import einstein_ring, field_picture, lens_picture
 from sbilens.simulators.sightlines.photometry import Catalogs
 from sbilens.simulators.sightlines.settings import Survey
@@ -37,3 +41,17 @@ def test_field_picture_shows_its_own_row_and_a_normalised_histogram():
     figure.savefig(io.BytesIO(), dpi=30)
     assert figure.axes[0].collections[0].get_offsets().tolist() == [[1, 1], [2, 1]]
     np.testing.assert_allclose(figure.axes[1].lines[-1].get_ydata(), 5, rtol=0.03)
+
+
+def test_new_pictures_replace_earlier_ones_and_spare_the_users(tmp_path):
+    shutil.copytree(Path(__file__).parents[1] / "format_1/images_model", tmp_path / "model")
+    instrument = sbilens.load_model(tmp_path / "model").card.instrument
+    options = sbilens.ReadOptions(pixel_scale=instrument.pixel_scale, zero_point=22.5)
+    (tmp_path / "p_pictures").mkdir()
+    Figure().savefig(tmp_path / "p_pictures/000_mine.png")
+    for name in ("first", "second"):
+        np.save(tmp_path / f"{name}.npy", np.random.default_rng(0).random((64, 64)))
+        sbilens.infer(
+            tmp_path / "model", tmp_path / f"{name}.npy", tmp_path / "p.h5", options=options
+        )
+    assert {path.stem for path in tmp_path.glob("p_pictures/*")} == {"000_mine", "000_second"}
