@@ -5,6 +5,7 @@ settings are validated. A block of any other sort fails, until this file is taug
 """
 
 import argparse
+import inspect
 import re
 import runpy
 import shlex
@@ -26,6 +27,7 @@ from sbilens import cli
 from sbilens.experiments.loading import load_experiment
 from sbilens.simulators.images.config import load_config
 from sbilens.simulators.sightlines.settings import SightlineSettings
+from sbilens.training.trainer import Trainer
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -80,6 +82,13 @@ def tiny(monkeypatch):
     wrap("sbilens.images.simulate.simulate_images", few_rows)
     wrap("sbilens.sightlines.simulate.simulate_sightlines", few_rows)
     wrap("sbilens.sightlines.simulate.simulate_test_sets", few_rows)
+    # This also reaches networks that train on examples of their own making.
+    fit = Trainer.fit
+    monkeypatch.setattr(
+        Trainer,
+        "fit",
+        lambda self, rows, *rest, **given: fit(self, rows[:MOST_ROWS], *rest, **given),
+    )
 
 
 def exact_posteriors(name, mean, std):
@@ -167,7 +176,7 @@ def follow_command(words, *, run):
             follow_command(command, run=run)
         case ["sbilens", *arguments]:
             parse_cli(arguments)
-            if run:
+            if run and not any("://" in word for word in arguments):  # that needs a cluster
                 call_cli(arguments)
         case ["torchrun", *launch]:
             from torch.distributed.run import parse_args
@@ -175,6 +184,8 @@ def follow_command(words, *, run):
             launched = parse_args(launch)
             assert (launched.module, launched.training_script) == (True, "sbilens")
             parse_cli(launched.training_script_args)
+        case ["dask", program, *arguments]:
+            import_module(f"distributed.cli.dask_{program}").main.make_context(program, arguments)
         case ["python", script, *arguments]:
             parse_script(ROOT / script, arguments)
         case [program, *arguments]:
@@ -250,6 +261,7 @@ def test_the_examples_of_a_page(page, made_up, tiny, tmp_path, monkeypatch):
         ("```sh\nsbilens calibrate a.h5 -o out --sed 1\n```", "--sed"),
         ("```sh\ntorchrun -m sbilens train demo -o model\n```", "source"),
         ("```sh\nmpirun sbilens run demo -o out\n```", "unchecked"),
+        ("```sh\ndask worker --nthreads many\n```", "many"),
         ("```bash\nsbilens run demo -o out\n```", "unchecked"),
         ("```yaml\nlight_cones: {}\n```", "light_cones"),
         ("Run:\n\n    sbilens run demo -o out", "unchecked"),
@@ -260,6 +272,19 @@ def test_the_examples_of_a_page(page, made_up, tiny, tmp_path, monkeypatch):
 def test_a_wrong_or_unknown_example_fails(text, message):
     with pytest.raises(BaseException, match=message):
         follow_page(text, run=False)
+
+
+def test_the_api_table_has_the_real_signatures():
+    listed = re.findall(
+        r"^\| `(\w+)\((.*?)\)` \|", (ROOT / "docs/api.md").read_text(), re.MULTILINE
+    )
+    assert len(listed) >= 8
+    for name, text in listed:
+        real, shown = (
+            list(inspect.signature(getattr(sbilens, name)).parameters),
+            re.findall(r"\w+", text),
+        )
+        assert shown == (real[: len(shown)] if text.endswith("...") else real)
 
 
 @each_page

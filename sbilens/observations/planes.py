@@ -35,7 +35,7 @@ def read_planes(
     source: Source, bands: Sequence[str], file_bands: Sequence[str]
 ) -> list[dict[str, Plane]]:
     """For each of the model's `bands`, the planes by role. `file_bands` is the --bands option."""
-    planes = []
+    planes: list[Plane] = []
     for file in source.files:
         try:
             if is_npy(file.path):

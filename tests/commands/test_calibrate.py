@@ -4,11 +4,13 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import h5py
 import numpy as np
 import pytest
 from scipy import stats
 
 from sbilens.commands.calibrate import assess, calibrate
+from sbilens.commands.population import population
 from sbilens.posteriors import Posteriors
 from sbilens.reports.calibration import calibration_sections
 from sbilens.reports.page import Plot
@@ -105,6 +107,30 @@ def test_bad_input_names_the_file_and_leaves_nothing(tmp_path, change, message):
     np.savez(tmp_path / "bad.npz", **stored)
     with pytest.raises(ValueError, match=f"bad.npz: {message}"):
         calibrate(tmp_path / "bad.npz", tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("command", [calibrate, population])
+def test_a_cut_foreign_or_newer_file_gives_one_message(tmp_path, command):
+    Posteriors(**arrays()).write(tmp_path / "newer.h5")
+    np.savez(tmp_path / "cut.npz", **arrays())
+    for whole, cut in (("newer.h5", "cut.h5"), ("cut.npz", "cut.npz")):
+        (tmp_path / cut).write_bytes((tmp_path / whole).read_bytes()[:50_000])
+    with h5py.File(tmp_path / "newer.h5", "r+") as file:
+        file.attrs["format_version"] += 1
+    with h5py.File(tmp_path / "foreign.h5", "w") as file:
+        file["samples"] = arrays()["samples"]
+    np.savez(tmp_path / "foreign.npz", chain=np.zeros(9))
+    messages = {
+        "cut.h5": "is not a whole HDF5 file",
+        "cut.npz": "is not a whole .npz file",
+        "newer.h5": "format_version is .* Upgrade sbilens",
+        "foreign.h5": "has no format_version",
+        "foreign.npz": "has no `samples` array",
+    }
+    for name, message in messages.items():
+        with pytest.raises(ValueError, match=f"{name}: {message}"):
+            command(tmp_path / name, tmp_path / "out")
     assert not (tmp_path / "out").exists()
 
 
