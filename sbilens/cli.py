@@ -235,6 +235,6 @@ def main() -> None:
     try:
         app(prog_name="sbilens")
     except (ValueError, OSError) as error:
-        explained = isinstance(error, OSError) and error.strerror and not error.filename
-        print(f"Error: {error.strerror if explained else error}", file=sys.stderr)
+        bare = isinstance(error, OSError) and not error.filename and error.strerror
+        print(f"Error: {bare or error}", file=sys.stderr)  # without "[Errno 28]"
         sys.exit(2)

@@ -1,4 +1,4 @@
-"""Output that appears whole or not at all, and versioned HDF5 files."""
+"""Output that appears whole or not at all, its locks, and versioned HDF5 files."""
 
 import errno
 import fcntl
@@ -169,6 +169,7 @@ def create_hdf5(
     with atomic_path(path) as draft, writable_hdf5(draft) as file:
         write_header(file, parameters=parameters, config=config, seed=seed)
         yield file
+        check_replaceable(path, kind)  # again, as hours may have passed
 
 
 def write_header(

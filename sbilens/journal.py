@@ -36,8 +36,8 @@ class Journal:
 
     def load(self, name: str) -> Arrays | None:
         try:
-            with np.lib.npyio.NpzFile(self._path(name), allow_pickle=False) as stored:
-                return dict(stored)
+            with self._path(name).open("rb") as file:
+                return dict(np.load(file, allow_pickle=False))
         except (OSError, BadZipFile, ValueError, EOFError):
             return None
 

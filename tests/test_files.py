@@ -63,6 +63,15 @@ def test_a_folder_survives_a_stop_between_its_two_renames(tmp_path, monkeypatch)
     assert [path.read_text() for path in tmp_path.glob("*/*")] == ["old"]
 
 
+def test_a_file_that_the_user_saves_meanwhile_is_left_alone(tmp_path):
+    with (
+        pytest.raises(ValueError, match="left alone"),
+        files.create_hdf5(tmp_path / "out", "posteriors", parameters=[], config={}, seed=0),
+    ):
+        (tmp_path / "out").write_text("mine")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
 def test_a_claimed_output_can_be_written_but_not_claimed_again(tmp_path):
     with files.claimed(tmp_path / "out"):
         with pytest.raises(ValueError, match="another run"), files.claimed(tmp_path / "out"):

@@ -57,7 +57,7 @@ def simulate_images(
     notes = [*config.notes, *_label_notes(config, targets)]
     identity = [config.resolved, n, seed if seeded else None, targets.labels, role, device]
     with open_journal(output, identity) as journal:
-        draft = journal.folder / "draft.h5"
+        draft = journal.folder / "images.partial"
         done, seed = _resume(journal, draft) or (0, seed)
         pixels = n * len(config.bands) * config.num_pix**2
         files.check_space(output, 4 * pixels - journal.bytes_held())
@@ -87,6 +87,7 @@ def simulate_images(
                     file[name][rows.start : rows.stop] = array
                 journal.note_progress("progress", {"rows": rows.stop, "seed": seed}, file)
         files.sync(draft)
+        files.check_replaceable(output, "images")  # again, as hours may have passed
         draft.replace(output.resolve())
     return output
 

@@ -79,6 +79,7 @@ def simulate_test_sets(
         pool = trace_pool(cone, demands, set_size=n, role=role, workers=workers, journal=journal)
         kappa = pool[settings.label_name]
         if len(kappa) < max(demands.values()):
+            journal.clear()  # resuming would end here again
             raise ValueError(
                 f"n: the light cone's {role} area has room for {len(kappa):,} sightlines, not "
                 f"{max(demands.values()):,}. Ask for fewer, or add files to light_cone."
