@@ -21,6 +21,7 @@ class Feed(ABC):
         groups: (N,) ids of sets that must not be split between training and validation.
         conditions: Observing conditions by name, each (N,). They never reach a network.
         observed: Whether these are real data, not simulations.
+        device: Where `examples` does what it can of its work.
     """
 
     names: tuple[str, ...]
@@ -31,6 +32,7 @@ class Feed(ABC):
     groups: np.ndarray | None = None
     conditions: Mapping[str, np.ndarray] = field(default_factory=dict)
     observed: bool = False
+    device: str = "cpu"
 
     def __len__(self) -> int:
         return len(self.names)

@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from sbilens.images import spectra
-from sbilens.images.degradation import BLURS, Degradation, noise_spectrum
+from sbilens.images.blur_matching import BLURS, VARIANCES, blur_from_pixels, blur_from_psfs
+from sbilens.images.degradation import NO_BLUR, Degradation, noise_spectrum
+from sbilens.images.mixtures import QUANTILES
 
-QUANTILES = (torch.arange(200) + 0.5) / 200
-BRIGHT_FRACTION = 0.25  # the images in which a PSF can be told from the noise
-EM_STEPS = 60
 # A target is cleaner than the source when its median noise variance is below this fraction of the
 # source's 5th percentile, or when more than this share of it needs the strongest sharpening.
 CLEANER_VARIANCE = 0.9
@@ -19,11 +19,11 @@ CLEANER_SHARE = 0.4
 
 @dataclass(frozen=True)
 class Sample:
-    """(N, y, x) images in one band, with (N,) background variances and PSF variances if known."""
+    """(N, y, x) images in one band, with (N,) background variances and (N, K) PSFs if known."""
 
     images: Tensor
     variances: Tensor | None = None
-    psf_variances: Tensor | None = None
+    psf_transfers: Tensor | None = None
 
 
 def match_band(source: Sample, target: Sample, seed: int) -> tuple[Degradation, Degradation | None]:
@@ -58,25 +58,32 @@ def _measure(
         else 0,
         correlations=[float(correlation) if noisier else 0.0],
     )
-    if source.psf_variances is not None and target.psf_variances is not None:
-        weights = _blur_from_psfs(source.psf_variances, target.psf_variances)
+    if source.psf_transfers is not None and target.psf_transfers is not None:
+        weights = blur_from_psfs(source.psf_transfers, target.psf_transfers)
     else:
-        weights = _blur_from_pixels(source.images, target.images, noise, seed)
-    sharpening = torch.tensor([variance < 0 for variance, _ in BLURS])
+        weights = blur_from_pixels(source.images, target.images, noise, seed)
+    variances = torch.tensor(BLURS)[:, 0]
     cleaner = (
-        theirs.median() < CLEANER_VARIANCE * own.quantile(0.05) or weights[:2].sum() > CLEANER_SHARE
+        theirs.median() < CLEANER_VARIANCE * own.quantile(0.05)
+        or weights[variances == VARIANCES[0]].sum() > CLEANER_SHARE
     )
     if not sharpen:
-        weights[BLURS.index((0.0, 0.0))] += weights[sharpening].sum()
-        weights[sharpening] = 0
-    return noise.model_copy(update={"blur_weights": weights.tolist()}), bool(cleaner)
+        weights[BLURS.index(NO_BLUR)] += weights[variances < 0].sum()
+        weights[variances < 0] = 0
+    found = noise.blurred({b: w for b, w in zip(BLURS, weights.tolist(), strict=True) if w > 1e-4})
+    if found.shot_ratio:
+        # The estimate of shot noise runs low, so it is scaled to give the same on what it makes.
+        made = _noise(found.apply(source.images, torch.Generator().manual_seed(seed)))[1]
+        factor = ((their_shot - own_shot) / (made - own_shot)).nan_to_num(1).clamp(0.5, 2)
+        found = found.model_copy(update={"shot_ratio": found.shot_ratio * float(factor)})
+    return found, bool(cleaner)
 
 
 def _noise(images: Tensor) -> tuple[Tensor, Tensor]:
     """Each image's background variance, and the typical variance per nanomaggie of signal."""
     variance, signal = spectra.pixel_noise(images)
     background = spectra.background_variance(variance, signal)
-    floor = signal.quantile(0.25, dim=1, keepdim=True)
+    floor = torch.from_numpy(np.quantile(signal.numpy(), 0.25, axis=1, keepdims=True))
     lit = signal - floor > 10 * background.sqrt()[:, None]
     if lit.sum() < 100:
         return background, torch.zeros(())
@@ -91,49 +98,11 @@ def _correlation(source: Tensor, target: Tensor) -> Tensor:
     side = source.shape[-1]
     fine = spectra.squared_wavenumbers(side) > spectra.NOISE_WAVENUMBER**2
     own, theirs = (
-        spectra.transform(_by_flux(images)[: len(images) // 2 + 1]).square().mean(dim=0)[fine]
+        spectra.transform(spectra.by_flux(images)[: len(images) // 2 + 1])
+        .square()
+        .mean(dim=0)[fine]
         for images in (source, target)
     )
     trials = torch.linspace(0, 0.49, 50)
     shapes = noise_spectrum(side, trials)[:, fine]
     return trials[torch.cosine_similarity(shapes, (theirs - own)[None]).argmax()]
-
-
-def _by_flux(images: Tensor) -> Tensor:
-    return images[images.sum(dim=(1, 2)).argsort()]
-
-
-def _blur_from_psfs(source: Tensor, target: Tensor) -> Tensor:
-    needed = target.quantile(QUANTILES) - source.quantile(QUANTILES)
-    variances = torch.tensor([variance if wings == 0 else torch.inf for variance, wings in BLURS])
-    nearest = (needed[:, None] - variances).abs().argmin(dim=1)
-    return nearest.bincount(minlength=len(BLURS)) / len(needed)
-
-
-def _blur_from_pixels(source: Tensor, target: Tensor, noise: Degradation, seed: int) -> Tensor:
-    """The mixture of blurs under which the source's bright images have the target's spectra.
-
-    Each blur gives a Student-t model of an image's radial spectrum, and expectation maximisation
-    finds their weights. Image by image, a lens's size is told from the seeing by the spectrum's
-    shape, so a target with other lenses than the source's is not mistaken for a blurred one.
-    """
-    source, target = (
-        _by_flux(part)[int(len(part) * (1 - BRIGHT_FRACTION)) :] for part in (source, target)
-    )
-    seen = spectra.radial_spectrum(target).double()
-    freedom = 10
-    log_likelihoods = []
-    for weights in torch.eye(len(BLURS)):
-        trial = noise.model_copy(update={"blur_weights": weights.tolist()})
-        made = spectra.radial_spectrum(
-            trial.apply(source, torch.Generator().manual_seed(seed))
-        ).double()
-        root = torch.linalg.cholesky(made.T.cov() + 1e-4 * torch.eye(made.shape[1]))
-        offsets = torch.linalg.solve_triangular(root, (seen - made.mean(dim=0)).T, upper=False)
-        tail = (offsets.square().sum(dim=0) / freedom).log1p() * (freedom + made.shape[1]) / 2
-        log_likelihoods.append(-tail - root.diagonal().log().sum())
-    likelihoods = torch.stack(log_likelihoods, dim=1).softmax(dim=1)
-    weights = torch.full((len(BLURS),), 1 / len(BLURS), dtype=torch.float64)
-    for _ in range(EM_STEPS):
-        weights = (likelihoods * weights / (likelihoods @ weights)[:, None]).mean(dim=0)
-    return weights.float()

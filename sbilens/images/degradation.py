@@ -1,7 +1,9 @@
 """Blur and noise that turn images of one survey into images of a worse one."""
 
-from collections.abc import Sequence
-from functools import cache
+import math
+import statistics
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 import torch
 from torch import Tensor
@@ -9,31 +11,38 @@ from torch import Tensor
 from sbilens.experiments.training import Settings
 from sbilens.images import spectra
 
-# Each blur is a Gaussian's variance in pixels², and the share of light scattered into broad wings.
-# The negative ones sharpen a little, for the part of a survey whose seeing beats the source's.
-BLURS = tuple(
-    (variance, wings)
-    for variance in (-0.6, -0.3, 0.0, 0.25, 0.5, 0.8, 1.2, 1.7, 2.3, 3.0, 3.9, 5.0, 6.5, 8.5, 11.0)
-    for wings in (0.0, 0.25)
-)
-WING_VARIANCE = 9.0
+Blur = tuple[float, float]
+"""A Gaussian's variance in pixels², and the share of light scattered into power-law wings.
+
+A negative variance sharpens a little, for the part of a survey whose seeing beats the source's.
+"""
+
+NO_BLUR = (0.0, 0.0)
+# Wings fall as r⁻⁵ and grow with the core. At this size, in units of the core, some share of them
+# turns a Gaussian into any Moffat or Kolmogorov PSF to about 1% of its transfer function.
+WING_SIZE = 2.5
+SOURCE_VARIANCE = 2.0  # pixels²: that of a well-sampled PSF
 
 
-@cache
-def _blur_filters(side: int) -> Tensor:
-    squared = spectra.squared_wavenumbers(side)
-    filters = []
-    for variance, wings in BLURS:
-        # Sharpening levels off where only noise is left to amplify.
-        reach = squared if variance >= 0 else squared.clamp_max(1.5**2)
-        scattered = (squared * (-WING_VARIANCE / 2)).exp()
-        filters.append((reach * (-variance / 2)).exp() * (1 - wings + wings * scattered))
-    return torch.stack(filters)
+def transfer(blur: Blur, wavenumbers: Tensor) -> Tensor:
+    """The factor by which a blur multiplies each wave."""
+    variance, wings = blur
+    # Sharpening levels off where only noise is left to amplify.
+    reach = wavenumbers if variance >= 0 else wavenumbers.clamp_max(1.5)
+    x = wavenumbers * WING_SIZE * math.sqrt(SOURCE_VARIANCE + variance)
+    return (reach.square() * (-variance / 2)).exp() * (1 - wings + wings * (1 + x) * (-x).exp())
+
+
+@lru_cache(maxsize=16)
+def blur_filters(blurs: tuple[Blur, ...], side: int, device: torch.device) -> Tensor:
+    """(blurs, side, side) factors on the cosine transform."""
+    wavenumbers = spectra.squared_wavenumbers(side).sqrt()
+    return torch.stack([transfer(blur, wavenumbers) for blur in blurs]).to(device)
 
 
 def noise_spectrum(side: int, correlation: Tensor) -> Tensor:
     """(..., side, side): the power of unit noise with this correlation between adjacent pixels."""
-    along = 1 + 2 * correlation[..., None] * spectra.wavenumbers(side).cos()
+    along = 1 + 2 * correlation[..., None] * spectra.wavenumbers(side, correlation.device).cos()
     return along[..., None] * along[..., None, :]
 
 
@@ -45,40 +54,53 @@ class Degradation(Settings):
         extra_variances: Equally likely amounts of background noise to add.
         shot_ratio: The variance added per nanomaggie of signal, over that added to the background.
         correlations: Equally likely correlations of the added noise between adjacent pixels.
-        blur_weights: The probability of each of BLURS.
+        blurs: The blurs to choose from.
+        blur_weights: The probability of each.
     """
 
     own_variance: float
     extra_variances: Sequence[float]
     shot_ratio: float = 0.0
     correlations: Sequence[float] = (0.0,)
-    blur_weights: Sequence[float] = tuple(float(blur == (0.0, 0.0)) for blur in BLURS)
+    blurs: tuple[Blur, ...] = (NO_BLUR,)
+    blur_weights: Sequence[float] = (1.0,)
+
+    @property
+    def noise(self) -> float:
+        """The typical background noise of a degraded image."""
+        return math.sqrt(self.own_variance + statistics.median(self.extra_variances))
 
     def unchanged(self) -> "Degradation":
         return Degradation(own_variance=self.own_variance, extra_variances=[0.0])
 
+    def blurred(self, weights: Mapping[Blur, float]) -> "Degradation":
+        """The same noise, with these blurs."""
+        return self.model_copy(
+            update={"blurs": tuple(weights), "blur_weights": [*weights.values()]}
+        )
+
     def apply(self, images: Tensor, generator: torch.Generator) -> Tensor:
         """Degrade (B, y, x) images, each by its own draw."""
-        count, side = len(images), images.shape[-1]
+        count, side, device = len(images), images.shape[-1], images.device
 
         def pick(values: Sequence[float]) -> Tensor:
-            return torch.tensor(values)[torch.randint(len(values), (count,), generator=generator)]
+            chosen = torch.randint(len(values), (count,), generator=generator, device=device)
+            return images.new_tensor(values)[chosen]
 
-        blur = torch.tensor(self.blur_weights).multinomial(count, True, generator=generator)
-        filters = _blur_filters(side)[blur]
+        blur = images.new_tensor(self.blur_weights).multinomial(count, True, generator=generator)
+        filters = blur_filters(self.blurs, side, device)[blur]
         extra = pick(self.extra_variances)[:, None, None]
         # Blurring smooths the noise that was there, so that is put back too.
         power = extra * noise_spectrum(side, pick(self.correlations))
         power = (power + self.own_variance * (1 - filters.square())).clamp_min_(0)
-        noise = torch.randn(2, *images.shape, generator=generator)
+        noise = torch.randn(2, *images.shape, generator=generator, device=device)
         blurred = spectra.invert(spectra.transform(images).mul_(filters))
         shot = (blurred.clamp_min(0) * (self.shot_ratio * extra)).sqrt_()
         return blurred.addcmul_(shot, noise[0]).add_(spectra.invert(power.sqrt_().mul_(noise[1])))
 
 
-def degrade(images: Tensor, bands: Sequence[Degradation], seed: int) -> Tensor:
+def degrade(images: Tensor, bands: Sequence[Degradation], generator: torch.Generator) -> Tensor:
     """Degrade (B, bands, y, x) images; no bands means no change."""
     if not bands:
         return images
-    generator = torch.Generator().manual_seed(seed)
     return torch.stack([band.apply(images[:, b], generator) for b, band in enumerate(bands)], dim=1)

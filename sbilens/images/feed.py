@@ -10,6 +10,7 @@ from torch import Tensor
 from sbilens.feeds import Feed
 from sbilens.images.blemishes import blemish
 from sbilens.images.degradation import Degradation, degrade
+from sbilens.images.foregrounds import Foregrounds
 from sbilens.images.symmetries import Symmetry
 from sbilens.seeds import derive_seed
 
@@ -20,8 +21,9 @@ class ImageFeed(Feed):
 
     Attributes:
         variances: (N, bands) background variances from noise maps, if there are any.
-        psf_variances: (N, bands) Gaussian variances of the PSFs in pixels², if they are known.
+        psf_transfers: (N, bands, K) `spectra.psf_transfer` of the PSFs, NaN where unknown.
         preparation: Per band, what is always done to an image, by a draw that it alone decides.
+        foregrounds: The galaxies that are added afresh to each training example.
         degradation: Per band, what is done afresh to each training example.
         symmetries: The moves from which each training example takes one.
         blemishes: Whether training examples get the flaws of real cutouts.
@@ -29,8 +31,9 @@ class ImageFeed(Feed):
 
     images: np.ndarray
     variances: np.ndarray | None = None
-    psf_variances: np.ndarray | None = None
+    psf_transfers: np.ndarray | None = None
     preparation: Sequence[Degradation] = ()
+    foregrounds: Foregrounds | None = None
     degradation: Sequence[Degradation] = ()
     symmetries: Sequence[Symmetry] = (Symmetry(),)
     blemishes: bool = False
@@ -41,7 +44,11 @@ class ImageFeed(Feed):
             return images
         return torch.cat(
             [
-                degrade(one, self.preparation, derive_seed(one.numpy().tobytes()))
+                degrade(
+                    one,
+                    self.preparation,
+                    torch.Generator().manual_seed(derive_seed(one.numpy().tobytes())),
+                )
                 for one in images.split(1)
             ]
         )
@@ -49,11 +56,14 @@ class ImageFeed(Feed):
     def examples(self, rows: np.ndarray, seed: int) -> tuple[Tensor, np.ndarray]:
         if self.theta is None:
             raise ValueError("these images have no labels to train on.")
-        images, theta = self.inputs(rows), self.theta[rows]
+        images, theta = self.inputs(rows).to(self.device), self.theta[rows]
         choices = np.random.default_rng(seed).integers(len(self.symmetries), size=len(rows))
         for index, move in enumerate(self.symmetries[1:], start=1):
             moved = np.flatnonzero(choices == index)
             images[moved] = move.move_images(images[moved])
             theta[moved] = theta[moved] @ move.matrix(self.parameters)
-        images = degrade(images, self.degradation, seed)
-        return (blemish(images, derive_seed(seed, "blemish")) if self.blemishes else images), theta
+        generator = torch.Generator(self.device).manual_seed(seed)
+        if self.foregrounds:
+            images = self.foregrounds.add(images, generator)
+        images = degrade(images, self.degradation, generator)
+        return (blemish(images, generator) if self.blemishes else images), theta

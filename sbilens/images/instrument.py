@@ -124,7 +124,7 @@ class ImageInstrument(Settings):
             unusable=masked == 1,
             observed=True,
             variances=variances,
-            psf_variances=_psf_variances(cutouts.psfs, len(self.bands)),
+            psf_transfers=_psf_transfers(cutouts.psfs),
         )
 
     def statistics(self, images: Tensor) -> dict[str, Tensor]:
@@ -148,8 +148,8 @@ class ImageInstrument(Settings):
         return [image.tobytes() for image in images.numpy()]
 
 
-def _psf_variances(psfs: Sequence, bands: int) -> np.ndarray:
-    """The variance of the Gaussian with each kernel's peak, which noise barely moves."""
-    kernels = [kernel for own in psfs for kernel in own]
-    variances = [np.nan if k is None else k.sum() / (2 * np.pi * k.max()) for k in kernels]
-    return np.reshape(variances, (-1, bands)).astype(np.float32)
+def _psf_transfers(psfs: Sequence[Sequence[np.ndarray | None]]) -> np.ndarray:
+    unknown = np.full(len(spectra.PSF_WAVENUMBERS), np.nan)
+    return np.array(
+        [[unknown if k is None else spectra.psf_transfer(k) for k in own] for own in psfs]
+    )

@@ -23,4 +23,4 @@ def fill_masked(images: Tensor, mask: Tensor, generator: torch.Generator) -> Ten
     scatter, _ = spectra.pixel_noise(images.where(good, light))
     typical = scatter.where(good.flatten(-2), torch.nan).nanmedian(dim=-1).values.nan_to_num()
     sigma = (typical / spectra.MEDIAN_OF_SQUARED_NORMAL).sqrt()[..., None, None]
-    return images.where(good, light + sigma * torch.randn(images.shape, generator=generator))
+    return images.where(good, light + sigma * torch.randn_like(images, generator=generator))

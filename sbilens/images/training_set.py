@@ -1,6 +1,7 @@
 """Source images made ready for training, and matched to a target survey."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,9 +12,12 @@ from sbilens.experiments.experiment import ImagePart
 from sbilens.experiments.training import Training
 from sbilens.images.condition_matching import Sample, match_band
 from sbilens.images.dataset import ImageData
-from sbilens.images.degradation import BLURS
+from sbilens.images.degradation import Degradation
 from sbilens.images.feed import ImageFeed
+from sbilens.images.foreground_matching import match_foregrounds
+from sbilens.images.foregrounds import PLACES, Foregrounds
 from sbilens.images.instrument import ImageInstrument
+from sbilens.images.spectra import gaussian_transfer
 from sbilens.images.symmetries import allowed_symmetries
 from sbilens.models.inputs import read_feed
 from sbilens.observations.options import ReadOptions
@@ -48,11 +52,7 @@ def image_training_set(
         return TrainingSet(instrument, feed, data.bounds)
     unlabelled = read_feed(instrument, [target], options).unlabelled()
     if settings.match_conditions:
-        if "seeing" in data.conditions:
-            sigma = np.reshape(data.conditions["seeing"], (len(feed), -1)) / FWHM_PER_SIGMA
-            feed = replace(
-                feed, psf_variances=(sigma / data.pixel_scale) ** 2 * np.ones(len(data.bands))
-            )
+        feed = replace(feed, psf_transfers=_gaussian_psfs(data))
         instrument, feed, unlabelled = _matched(instrument, feed, unlabelled, seed)
     return TrainingSet(instrument, feed, data.bounds, target=unlabelled)
 
@@ -60,38 +60,71 @@ def image_training_set(
 def _lens_parameters(data: ImageData) -> dict[str, np.ndarray]:
     """Every parameter of some rows, with a column for each band where the bands differ."""
     rows = np.linspace(0, len(data) - 1, min(len(data), 5000)).astype(int)
-    tables = {name: np.zeros((len(rows), 1)) + value for name, value in data.fixed.items()}
-    tables |= {name: values[rows].reshape(len(rows), -1) for name, values in data.drawn.items()}
+    tables = data.values(rows)
     return {f"{name}-{k}": column for name, own in tables.items() for k, column in enumerate(own.T)}
+
+
+def _gaussian_psfs(data: ImageData) -> np.ndarray | None:
+    """Of any other PSF, the seeing does not tell enough."""
+    camera = (data.config or {}).get("IMAGE", {}).get("PARAMETERS", {})
+    if "seeing" not in data.conditions or camera.get("psf_type", "GAUSSIAN") != "GAUSSIAN":
+        return None
+    sigma = data.conditions["seeing"] / FWHM_PER_SIGMA / data.pixel_scale
+    return gaussian_transfer(sigma**2)
 
 
 def _matched(
     instrument: ImageInstrument, source: ImageFeed, target: ImageFeed, seed: int
 ) -> tuple[ImageInstrument, ImageFeed, ImageFeed]:
-    count = max(MEASURED_PIXELS // instrument.num_pix**2, 400)
-    pairs = zip(_samples(source, count, seed), _samples(target, count, seed), strict=True)
-    forward, backward = zip(
-        *(match_band(*pair, derive_seed(seed, "match")) for pair in pairs), strict=True
+    count, seed = max(MEASURED_PIXELS // instrument.num_pix**2, 400), derive_seed(seed, "match")
+    theirs = _samples(target, count, seed)
+    forward, preparation = _conditions(_samples(source, count, seed), theirs, seed)
+    prepared = _samples(replace(target, preparation=preparation), count, seed)
+    weights = [
+        match_foregrounds(source, band, found, prepared[band].images, seed)
+        for band, found in enumerate(forward)
+    ]
+    foregrounds = Foregrounds(
+        torch.tensor([found.noise for found in forward]), torch.stack(weights)
     )
-    for band, found in zip(instrument.bands, forward, strict=True):
-        blur = np.dot(found.blur_weights, [variance for variance, _ in BLURS])
-        log.info(
-            "To match the target, band %s gets %.2g nanomaggies of noise and %.2f pixels² of blur.",
-            band,
-            np.sqrt(np.median(found.extra_variances)),
-            blur,
-        )
-    if any(backward):
+    if foregrounds.shares.any():
+        # Their light was first taken for part of the PSF.
+        source = replace(source, foregrounds=foregrounds)
+        forward, preparation = _conditions(_samples(source, count, seed), theirs, seed)
+    _describe(instrument.bands, forward, foregrounds)
+    if preparation:
         log.info("The target is cleaner than the source, so the model degrades what it is given.")
-        preparation = tuple(
-            found or own.unchanged() for found, own in zip(backward, forward, strict=True)
-        )
-        instrument = instrument.model_copy(update={"preparation": preparation})
     return (
-        instrument,
+        instrument.model_copy(update={"preparation": preparation}),
         replace(source, degradation=forward),
-        replace(target, preparation=instrument.preparation),
+        replace(target, preparation=preparation),
     )
+
+
+def _conditions(
+    source: Sequence[Sample], target: Sequence[Sample], seed: int
+) -> tuple[tuple[Degradation, ...], tuple[Degradation, ...]]:
+    """Per band, what to do to the source, and to the target if it is the cleaner in any."""
+    pairs = [match_band(*pair, seed) for pair in zip(source, target, strict=True)]
+    forward, backward = zip(*pairs, strict=True)
+    return forward, tuple(b or f.unchanged() for f, b in pairs) if any(backward) else ()
+
+
+def _describe(
+    bands: Sequence[str], forward: Sequence[Degradation], foregrounds: Foregrounds
+) -> None:
+    for band, found, shares in zip(bands, forward, foregrounds.shares.tolist(), strict=True):
+        variance, wings = np.dot(found.blur_weights, found.blurs)
+        additions = [
+            f"{np.sqrt(np.median(found.extra_variances)):.2g} nanomaggies of noise",
+            f"{variance:.2f} pixels² of blur with {wings:.0%} of the light in wings",
+            *(
+                f"a {place} galaxy in {share:.0%} of its images"
+                for place, share in zip(PLACES, shares, strict=True)
+                if share
+            ),
+        ]
+        log.info("To match the target, band %s gets %s.", band, ", ".join(additions))
 
 
 def _samples(feed: ImageFeed, count: int, seed: int) -> list[Sample]:
@@ -103,7 +136,10 @@ def _samples(feed: ImageFeed, count: int, seed: int) -> list[Sample]:
             return None
         return torch.from_numpy(values[rows, band]).float()
 
+    images = feed.inputs(rows)
+    if feed.foregrounds:
+        images = feed.foregrounds.add(images, torch.Generator().manual_seed(seed))
     return [
-        Sample(images, known(feed.variances, band), known(feed.psf_variances, band))
-        for band, images in enumerate(feed.inputs(rows).unbind(dim=1))
+        Sample(own, known(feed.variances, band), known(feed.psf_transfers, band))
+        for band, own in enumerate(images.unbind(dim=1))
     ]

@@ -10,6 +10,7 @@ from sbilens.experiments.training import Training
 
 WARM_UP = 0.03  # of all steps
 PLATEAU_EPOCHS = 5
+GRADIENT_CLIP = 5.0
 
 
 class Muon(torch.optim.Optimizer):
@@ -55,16 +56,31 @@ class Muon(torch.optim.Optimizer):
 def build_optimisers(
     network: nn.Module, estimator: nn.Module, settings: Training, dtype: torch.dtype
 ) -> list[torch.optim.Optimizer]:
-    everything: list[Tensor] = [*network.parameters(), *estimator.parameters()]
     if settings.optimiser == "adam":
+        everything = [*network.parameters(), *estimator.parameters()]
         return [torch.optim.Adam(everything, weight_decay=settings.weight_decay, fused=True)]
-    matrices: list[Tensor] = [weight for weight in network.parameters() if weight.ndim > 1]
-    taken = set(matrices)
-    others = [weight for weight in everything if weight not in taken]
+    return muon_and_adam(
+        network, [*estimator.parameters()], weight_decay=settings.weight_decay, dtype=dtype
+    )
+
+
+def muon_and_adam(
+    module: nn.Module, others: Sequence[Tensor], *, weight_decay: float, dtype: torch.dtype
+) -> list[torch.optim.Optimizer]:
+    """Muon for the module's matrices, and Adam for its vectors and for `others`."""
+    matrices: list[Tensor] = [weight for weight in module.parameters() if weight.ndim > 1]
+    vectors = [weight for weight in module.parameters() if weight.ndim <= 1]
     return [
-        Muon(matrices, weight_decay=settings.weight_decay, dtype=dtype),
-        torch.optim.Adam(others, betas=(0.9, 0.99), fused=True),
+        Muon(matrices, weight_decay=weight_decay, dtype=dtype),
+        torch.optim.Adam([*vectors, *others], betas=(0.9, 0.99), fused=True),
     ]
+
+
+def take_step(optimisers: Sequence[torch.optim.Optimizer], rate: float) -> None:
+    for optimiser in optimisers:
+        optimiser.param_groups[0]["lr"] = rate
+        optimiser.step()
+        optimiser.zero_grad()
 
 
 def learning_rate(settings: Training, progress: float, validation_losses: Sequence[float]) -> float:

@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,13 +19,12 @@ from sbilens.progress import progress_bar
 from sbilens.seeds import derive_seed
 from sbilens.training.checkpoint import Checkpoint, History, weights_of
 from sbilens.training.hardware import Hardware
-from sbilens.training.optimiser import build_optimisers, learning_rate
+from sbilens.training.optimiser import GRADIENT_CLIP, build_optimisers, learning_rate, take_step
 
 log = logging.getLogger(__name__)
 
 MIN_VALIDATION_ROWS = 10
 MAX_VALIDATION_ROWS = 8000
-GRADIENT_CLIP = 5.0
 SETTLING_START = 0.75  # of all steps
 
 
@@ -65,6 +64,7 @@ class Trainer:
     def __post_init__(self) -> None:
         self.net = nn.ModuleDict({"network": self.network, "estimator": self.estimator})
         self.net.to(self.hardware.device)
+        self.source = replace(self.source, device=str(self.hardware.device))
         self.optimisers = build_optimisers(
             self.network, self.estimator, self.settings, self.hardware.dtype
         )
@@ -73,14 +73,19 @@ class Trainer:
         self.target_rows = np.arange(0) if self.target is None else self.target.usable_rows()
 
     def fit(
-        self, rows: np.ndarray, validation_rows: np.ndarray, checkpoint: Checkpoint | None = None
+        self,
+        rows: np.ndarray,
+        validation_rows: np.ndarray,
+        checkpoint: Checkpoint | None = None,
+        *,
+        description: str = "Training",
     ) -> History:
         """Train, leave the best epoch's weights on the CPU, and return each epoch's losses."""
         best, history = checkpoint.restore(self.net, self.optimisers) if checkpoint else ({}, [])
         if history:
             log.info("Resuming after epoch %d.", len(history))
         steps = math.ceil(len(rows) / self.settings.batch_size)
-        with progress_bar("Training", steps * (self.settings.epochs - len(history))) as advance:
+        with progress_bar(description, steps * (self.settings.epochs - len(history))) as advance:
             while not self._finished(losses := [past["validation_loss"] for past in history]):
                 start, epoch, total = time.perf_counter(), len(history), 0.0
                 order = np.random.default_rng(derive_seed(self.seed, "order", epoch)).permutation(
@@ -132,10 +137,7 @@ class Trainer:
         weights = [weight for weight in self.net.parameters() if weight.grad is not None]
         hardware.add_across_processes([total, *(w.grad for w in weights if w.grad is not None)])
         self._finite(float(total + nn.utils.clip_grad_norm_(weights, GRADIENT_CLIP, foreach=True)))
-        for optimiser in self.optimisers:
-            optimiser.param_groups[0]["lr"] = rate
-            optimiser.step()
-            optimiser.zero_grad()
+        take_step(self.optimisers, rate)
         return float(total)
 
     def _loss(self, rows: np.ndarray, seed: int) -> Tensor:
@@ -143,7 +145,9 @@ class Trainer:
         if self.target is not None:
             # One pass for both domains, so that batch normalisation cannot tell them apart.
             others = np.random.default_rng(seed).choice(self.target_rows, len(rows))
-            inputs = self.network.join(inputs, self.target.inputs(others))
+            inputs = self.network.join(
+                inputs.to(self.hardware.device), self.target.inputs(others).to(self.hardware.device)
+            )
         embedding, own_loss = self._embed(inputs)
         loss = own_loss - self._log_prob(theta, embedding[: len(rows)]).mean()
         if self.target is None:

@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
 import torch
+from astropy.convolution import Gaussian2DKernel, Moffat2DKernel
 
 import sbilens
 from sbilens.images import spectra
 from sbilens.images.blemishes import blemish
 from sbilens.images.condition_matching import Sample, match_band
-from sbilens.images.degradation import BLURS, Degradation
+from sbilens.images.degradation import Degradation, transfer
 from sbilens.images.masking import fill_masked
 
 
@@ -21,7 +22,7 @@ def target(target_images):
 
 
 def mean_blur(degradation):
-    return np.dot(degradation.blur_weights, [variance for variance, _ in BLURS])
+    return np.dot(degradation.blur_weights, degradation.blurs)[0]
 
 
 def test_the_true_noise_and_seeing_are_measured_from_pixels(source, target):
@@ -67,21 +68,39 @@ def test_a_cleaner_target_is_brought_down_to_the_source(source, target):
     assert np.median(forward.extra_variances) < 0.1 * wanted
 
 
+def given_psfs(source, kernel):
+    transfers = torch.tensor(spectra.psf_transfer(kernel.array)).float().expand(20, -1)
+    known = Sample(source[:20], variances=torch.full((20,), 1e-5), psf_transfers=transfers)
+    own = torch.tensor(spectra.gaussian_transfer(np.full(500, 2.1))).float()
+    return match_band(Sample(source[:500], psf_transfers=own), known, 0)[0], own[0], transfers[0]
+
+
 def test_given_noise_maps_and_psfs_are_used(source):
-    known = Sample(
-        source[:20], variances=torch.full((20,), 1e-5), psf_variances=torch.full((20,), 5.1)
-    )
-    found, _ = match_band(Sample(source[:500], psf_variances=torch.full((500,), 2.1)), known, 0)
-    assert mean_blur(found) == pytest.approx(3.0)
+    found, _, _ = given_psfs(source, Gaussian2DKernel(5.1**0.5, mode="oversample"))
+    assert found.blurs == ((3.0, 0.0),)
     assert np.median(found.extra_variances) == pytest.approx(1e-5, rel=0.02)
 
 
+@pytest.mark.parametrize(("core", "beta"), [(3.6, 2.5), (5.0, 2.5), (4.5, 3.5), (6.5, 4.765)])
+def test_the_blurs_can_make_a_moffat_psf(source, core, beta):
+    kernel = Moffat2DKernel(core, beta, x_size=81, mode="oversample", factor=3)
+    found, own, wanted = given_psfs(source, kernel)
+    made = own * transfer(found.blurs[0], torch.tensor(spectra.PSF_WAVENUMBERS))
+    assert (made - wanted).square().mean().sqrt() < 0.015
+
+
+def test_wings_are_measured_from_pixels(source):
+    truth = Degradation(own_variance=3e-8, extra_variances=[1e-5], blurs=[(1.2, 0.45)])
+    seen = truth.apply(source[1500:], torch.Generator().manual_seed(0))
+    found, _ = match_band(Sample(source[:1500]), Sample(seen), 0)
+    assert np.dot(found.blur_weights, found.blurs) == pytest.approx([1.2, 0.45], rel=0.1)
+
+
 def test_blurring_keeps_the_flux_and_leaves_the_noise_white():
-    weights = [float(blur == (3.0, 0.25)) for blur in BLURS]
     generator = torch.Generator().manual_seed(0)
     images = torch.randn(300, 32, 32, generator=generator)
     images[:, 16, 16] += 500
-    made = Degradation(own_variance=1, extra_variances=[3], blur_weights=weights).apply(
+    made = Degradation(own_variance=1, extra_variances=[3], blurs=[(3.0, 0.25)]).apply(
         images, generator
     )
     noise = made - made.mean(dim=0)
@@ -104,8 +123,8 @@ def test_masked_pixels_take_the_light_and_noise_around_them():
 
 def test_blemishes_are_slight_and_seeded(source):
     images = source[:200, None]
-    made = blemish(images, 1)
-    assert torch.equal(made, blemish(images, 1))
+    made = blemish(images, torch.Generator().manual_seed(1))
+    assert torch.equal(made, blemish(images, torch.Generator().manual_seed(1)))
     assert 0.001 < (made - images).abs().sum() / images.abs().sum() < 0.2
 
 
