@@ -16,7 +16,9 @@ from .ranks import (
 )
 
 FALSE_ALARMS = 0.05
-"""The chance that any parameter of an exact posterior is touched."""
+"""The chance that any parameter of an exact posterior is mended on its own."""
+
+SHARED_SIGNIFICANCE = 2.0  # standard errors
 
 
 @dataclass(frozen=True)
@@ -32,14 +34,22 @@ class Recalibration:
 
     @classmethod
     def fit(cls, samples: np.ndarray, truth: np.ndarray) -> "Recalibration":
-        """Fit on held-out simulations. A parameter with no significant fault is left as it is."""
+        """Fit on held-out simulations. Only significant faults are mended.
+
+        Overfitting makes all parameters a little narrow, which none may show alone. So those
+        without a fault of their own are tested together, and widened together.
+        """
         samples, truth = finite_rows(np.asarray(samples), np.asarray(truth))
         _, draws, dimensions = samples.shape
         rng = np.random.default_rng(0)  # only breaks ties, so that a fit is repeatable
         ranks = sbc_ranks(samples, truth, rng=rng)
         fit = fit_ranks(list(ranks.T), draws, shared=shared_variance(samples))
         shift, scale = [0.0] * dimensions, [1.0] * dimensions
-        for index in np.flatnonzero(fit.p.min(axis=1) < FALSE_ALARMS / (2 * dimensions)):
+        faulty = fit.p.min(axis=1) < FALSE_ALARMS / (2 * dimensions)
+        widths, errors = fit.value[~faulty, LOG_WIDTH], fit.error[~faulty, LOG_WIDTH]
+        if widths.sum() > SHARED_SIGNIFICANCE * np.linalg.norm(errors):
+            scale = [float(np.exp(widths.mean()))] * dimensions
+        for index in np.flatnonzero(faulty):
             shift[index], scale[index] = _solve(samples[..., [index]], truth[:, [index]], rng)
         return cls(tuple(shift), tuple(scale))
 

@@ -55,14 +55,26 @@ class GaussianMixture(Density):
         terms = (log_weights + log_determinant)[..., None] - whitened.square().sum(dim=2) / 2
         return terms.logsumexp(dim=1) - u.shape[-1] * math.log(2 * math.pi) / 2
 
+    def moments(self, embedding: Tensor) -> tuple[Tensor, Tensor]:
+        """(B, D) means and variances."""
+        log_weights, means, factor, _ = self._components(embedding)
+        weights = log_weights.exp()[..., None]
+        mean = (weights * means).sum(dim=1)
+        spreads = _inverse(factor).square().sum(dim=-1) + (means - mean[:, None]).square()
+        return mean, (weights * spreads).sum(dim=1)
+
     def from_noise(self, noise: Tensor, embedding: Tensor) -> Tensor:
         log_weights, means, factor, _ = self._components(embedding)
         edges = log_weights.exp().cumsum(dim=1)[:, :-1].contiguous()
         chosen = torch.searchsorted(edges, torch.special.ndtr(noise[..., -1]).contiguous())
-        identity = torch.eye(means.shape[-1], device=means.device)
-        roots = torch.linalg.solve_triangular(factor, identity, upper=True)
+        roots = _inverse(factor)
         rows = torch.arange(len(noise), device=noise.device)[:, None]
         return means[rows, chosen] + (roots[rows, chosen] * noise[..., None, :-1]).sum(dim=-1)
+
+
+def _inverse(upper: Tensor) -> Tensor:
+    identity = torch.eye(upper.shape[-1], device=upper.device)
+    return torch.linalg.solve_triangular(upper, identity, upper=True)
 
 
 class _SbiFlow(Density):

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from sbilens.calibration.recalibration import Recalibration
-from sbilens.estimators.densities import build_density
+from sbilens.estimators.densities import GaussianMixture, build_density
 from sbilens.estimators.support import Support
 
 MOMENT_DRAWS = 256
@@ -77,6 +77,18 @@ class Estimator(nn.Module):
                 gathered[filled] = noise[chosen][:, :-1]
                 u[chosen] = self.density.from_noise(gathered, embedding)[filled]
         return u
+
+    def moment_score(self, theta: Tensor, embeddings: Tensor) -> Tensor:
+        """(B,) −ln of Gaussians with the posterior's means and variances, at (B, D) labels.
+
+        Like −ln q, it is least for the true posterior (Dawid & Sebastiani 1999). It is 0 for a
+        flow, whose moments would take draws. Only the first member counts.
+        """
+        if not isinstance(self.density, GaussianMixture):
+            return theta.new_zeros(len(theta))
+        mean, variance = self.density.moments(self._members(embeddings)[0])
+        u, _ = self.support.to_unbounded(theta)
+        return ((u - mean).square() / variance + variance.log()).sum(dim=1) / 2
 
     def uncertainties(self, embeddings: Tensor) -> tuple[Tensor, Tensor]:
         """(B, D) aleatoric and epistemic deviations: within members, and between their means."""

@@ -23,37 +23,46 @@ log = logging.getLogger(__name__)
 
 GRID_POINTS = 512
 CHECK_DRAWS = 250
+HELD_OUT_PASSES = 8000
 VERDICT_ROWS = 1000
 SHIFT_ROWS = 500
 # Forward passes spent on averaging the posterior over the prior.
 MARGINAL_PASSES = {"images": 20_000, "sightlines": 200_000}
-REFINEMENT_PASSES = 100_000
+REFINEMENT_PASSES = 200_000
+REFINEMENT_VIEWS = (
+    3  # of each row, under new noise, so that the last fit cannot memorise a small set
+)
 MARGINAL_DRAWS = 50_000
 
 
 @torch.no_grad()
 def finish(model: NeuralModel, data: TrainingSet, rows: np.ndarray, held_out: np.ndarray) -> None:
     """Fill in the model's card and arrays from its training rows and its held-out ones."""
-    card, members = model.card, model.network.count_members()
+    card, settings, members = model.card, model.card.training, model.network.count_members()
     generator = torch.Generator().manual_seed(derive_seed(card.seed, "finish"))
     rows = np.random.default_rng(derive_seed(card.seed, "finish")).permutation(rows)
-    held_out = held_out[: max(8000 // members, VERDICT_ROWS)]
+    held_out = held_out[: max(HELD_OUT_PASSES // members, VERDICT_ROWS)]
     embeddings, theta, statistics = _embedded(model, data, held_out)
-    reference, _, more = _embedded(
-        model, data, rows[: max(outliers.REFERENCE_ROWS // members, 500)]
-    )
+    seen = rows[: max(outliers.REFERENCE_ROWS // members, 500)]
+    reference, _, more = _embedded(model, data, seen)
     statistics = {name: torch.cat([values, more[name]]) for name, values in statistics.items()}
     detector = outliers.fit_detector(reference.mean(dim=1), embeddings.mean(dim=1), statistics)
     model.arrays |= {f"outliers/{name}": value for name, value in detector.items()}
 
-    if card.training.refine:
+    # The first rows give the verdict, so only the others may guide the last fits.
+    fitting = settings.refine or settings.recalibrate
+    judged = min(VERDICT_ROWS, len(held_out) // 2 if fitting else len(held_out))
+    measured = settings.interim_prior == "measured"
+    count = min(len(rows), MARGINAL_PASSES[card.instrument.kind] // members) if measured else 1
+    if settings.refine:
+        count = max(count, min(REFINEMENT_VIEWS * len(rows), REFINEMENT_PASSES // members))
+    examples = _embedded(model, data, np.resize(rows, count), measure=False)[:2]
+    if settings.refine:
         model.estimator.add_adjustment(card.seed)
-        examples = _embedded(model, data, rows[: REFINEMENT_PASSES // members], measure=False)[:2]
-        refine(model.estimator, examples, (embeddings, theta), generator)
+        refine(model.estimator, examples, (embeddings[judged:], theta[judged:]), generator)
 
-    judged = min(VERDICT_ROWS, len(held_out) // 2 if card.training.recalibrate else len(held_out))
     noise = torch.randn(len(held_out), CHECK_DRAWS, len(card.parameters) + 2, generator=generator)
-    if card.training.recalibrate:
+    if settings.recalibrate:
         draws = _in_parts(model.estimator.unbounded_draws, noise[judged:], embeddings[judged:])
         truth, _ = model.estimator.support.to_unbounded(theta[judged:])
         card.recalibration = model.estimator.recalibration = Recalibration.fit(
@@ -67,9 +76,10 @@ def finish(model: NeuralModel, data: TrainingSet, rows: np.ndarray, held_out: np
         rng=np.random.default_rng(card.seed),
     ).verdict
 
-    if card.training.interim_prior == "measured":
-        passes = MARGINAL_PASSES[card.instrument.kind] // members
-        _measure_prior(model, data, rows[:passes], generator)
+    if measured:
+        _measure_prior(
+            model, data, examples[0][: MARGINAL_PASSES[card.instrument.kind] // members], generator
+        )
     if data.target is not None:
         _check_shift(model, data.target, embeddings[:SHIFT_ROWS].mean(dim=1), generator)
 
@@ -86,10 +96,9 @@ def _embedded(
 ) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
     """Embeddings, labels and plain statistics of rows as training sees them, under new noise."""
     embeddings, labels, statistics = [], [], []
-    for batch in batches(rows, model.network.rows_per_pass):
-        inputs, theta = data.source.examples(
-            batch, derive_seed(model.card.seed, "finish", batch[0])
-        )
+    for index, batch in enumerate(batches(rows, model.network.rows_per_pass)):
+        seed = derive_seed(model.card.seed, "finish", index, batch[0])
+        inputs, theta = data.source.examples(batch, seed)
         embeddings.append(model.network.members(inputs))
         labels.append(torch.from_numpy(theta).float())
         statistics.append(data.instrument.statistics(inputs) if measure else {})
@@ -98,18 +107,15 @@ def _embedded(
 
 
 def _measure_prior(
-    model: NeuralModel, data: TrainingSet, rows: np.ndarray, generator: torch.Generator
+    model: NeuralModel, data: TrainingSet, embeddings: Tensor, generator: torch.Generator
 ) -> None:
     """The model's posterior averaged over its training set.
 
     This, not the prior that was aimed at, is what its posteriors hold, and so what population
     inference must divide out.
     """
-    dimensions = len(model.parameters)
-    embeddings, _, _ = _embedded(model, data, rows, measure=False)
-    noise = torch.randn(
-        len(rows), -(-MARGINAL_DRAWS // len(rows)), dimensions + 2, generator=generator
-    )
+    count, dimensions = len(embeddings), len(model.parameters)
+    noise = torch.randn(count, -(-MARGINAL_DRAWS // count), dimensions + 2, generator=generator)
     model.arrays["marginal_samples"] = _in_parts(
         model.estimator.from_noise, noise, embeddings
     ).flatten(0, 1)
@@ -122,7 +128,7 @@ def _measure_prior(
         )
         model.arrays["grid"] = torch.from_numpy(centres(edges))
         sums = [model.grid_density(part).sum(dim=0) for part in embeddings.split(ROWS_PER_PASS)]
-        model.arrays["marginal_density"] = torch.stack(sums).double().sum(dim=0) / len(rows)
+        model.arrays["marginal_density"] = torch.stack(sums).double().sum(dim=0) / count
 
 
 def _check_shift(

@@ -59,3 +59,10 @@ def test_affine_is_the_stated_map(rng):
     np.testing.assert_allclose(
         offset + scale * u, mean + [0.5, 0] * std + [2, 1] * (u - mean), atol=1e-6
     )
+
+
+def test_a_slight_narrowness_that_all_parameters_share_is_mended(gaussian, rng):
+    problems = [gaussian(rng, count=1000, draws=200, width=0.96) for _ in range(20)]
+    scales = np.array([Recalibration.fit(p["samples"], p["truth"]).scale for p in problems])
+    assert np.mean(scales > 1) > 0.6  # alone, a fifth would show
+    assert scales.mean() == pytest.approx(1 / 0.96, abs=0.01)
