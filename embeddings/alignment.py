@@ -42,7 +42,8 @@ def multiscale_mmd(source: Tensor, target: Tensor) -> Tensor:
 
 
 def _moments(points: Tensor) -> tuple[Tensor, Tensor]:
-    return points.mean(dim=0), torch.atleast_2d(points.T.cov(correction=0))
+    mean = points.mean(dim=0)
+    return mean, (points - mean).T @ (points - mean) / len(points)
 
 
 def coral(source: Tensor, target: Tensor) -> Tensor:

@@ -7,6 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field
 Kind = Literal["images", "sightlines"]
 Recipe = Literal["default", "paper", "count", "inverse_distance", "joint"]
 MATCHING_RECIPES = ("count", "inverse_distance", "joint")
+# The best tried for each loss, on a DES pair kept for tuning. By 300, MMD leaves only the prior.
+IMAGE_ALIGNMENT_WEIGHT = 100.0
 
 
 class Settings(BaseModel):
@@ -53,6 +55,8 @@ class Training(Settings):
         if given.get("optimiser") == "adam":
             # Adam's decay is a term of the loss, and Muon's default would swamp the rest.
             implied = implied | {"weight_decay": 0.0}
+        if kind == "images" and self.alignment in ("mmd", "coral", "kl"):
+            given = {"alignment_weight": IMAGE_ALIGNMENT_WEIGHT} | given
         return Training(**implied | _RECIPES.get((kind, self.recipe), {}) | given)
 
 
