@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -26,6 +27,15 @@ ARRAYS = (
     "marginal_density",
 )
 ROW_ARRAYS = ("samples", "truth", "density")
+# What h5py and numpy raise for a file that opens, but is spoilt within.
+DAMAGE = (
+    AttributeError,
+    KeyError,
+    RuntimeError,
+    json.JSONDecodeError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
 
 
 @dataclass(frozen=True)
@@ -96,12 +106,13 @@ class Posteriors:
 
     def _check_shapes(self) -> None:
         count, _, dimensions = self.samples.shape
-        points = 0 if self.grid is None else len(self.grid)
+        points = 0 if self.grid is None else self.grid.size
         expected: dict[str, tuple[int | str, ...]] = {
             "truth": (count, dimensions),
             "prior_samples": ("M", dimensions),
             "marginal_samples": ("M", dimensions),
             "natural_samples": ("M", dimensions),
+            "grid": ("M",),
             "density": (count, points),
             "marginal_density": (points,),
         }
@@ -138,7 +149,12 @@ class Posteriors:
     def read(cls, path: Path | str) -> "Posteriors":
         """Read an sbilens HDF5 file, or any tool's `.npz` of the same arrays."""
         path = Path(path)
-        fields = _read_npz(path) if path.suffix.lower() == ".npz" else _read_hdf5(path)
+        if path.exists() and not (path.is_file() and path.suffix.lower() == ".npz"):
+            _check_hdf5(path)
+        try:
+            fields = _read_npz(path) if path.suffix.lower() == ".npz" else _read_hdf5(path)
+        except DAMAGE as error:
+            raise ValueError(f"{path}: is damaged ({error}). Copy or write it again.") from None
         try:
             return cls(**fields)
         except ValueError as error:
@@ -174,9 +190,17 @@ def _check_size(path: Path, values: int) -> None:
         raise ValueError(f"{path}: holds over {MAX_VALUES:,} sample values. Keep fewer draws.")
 
 
+def _check_hdf5(path: Path) -> None:
+    if not (path.is_file() and h5py.is_hdf5(path)):
+        raise ValueError(
+            f"{path}: is not a file of posteriors. Give the .h5 that `sbilens infer` wrote, or an "
+            ".npz with `samples`."
+        )
+
+
 def _read_hdf5(path: Path) -> dict[str, Any]:
     with files.open_hdf5(path, "posteriors") as file:
-        _check_size(path, file["samples"].size)
+        _check_size(path, max(file[name].size for name in ARRAYS if name in file))
         return {
             **{name: file[name][()] for name in ARRAYS if name in file},
             **{name: tuple(file[name].asstr()[()]) for name in ("names", "flags") if name in file},
@@ -202,15 +226,18 @@ def _read_npz(path: Path) -> dict[str, Any]:
                 f"{path}: has no `samples` array, only {', '.join(stored.files) or 'nothing'}. "
                 "Save the draws as `samples`, of shape (observations, draws, parameters)."
             )
+        files.check_version(path, stored.get("format_version", files.FORMAT_VERSION))
         try:
             fields: dict[str, Any] = {name: stored[name] for name in ARRAYS if name in stored}
             for name in {"parameters", "names", "flags"} & set(stored.files):
                 fields[name] = tuple(np.atleast_1d(stored[name]).astype(str).tolist())
+            if "flags" in stored and stored["flags"].dtype.kind in "biu":
+                fields["flags"] = tuple("flagged" * bool(flag) for flag in stored["flags"].flat)
             fields["conditions"] = {
                 name.removeprefix("conditions/"): stored[name]
                 for name in stored.files
                 if name.startswith("conditions/")
             }
-        except (ValueError, zipfile.BadZipFile) as error:
+        except ValueError as error:
             raise ValueError(f"{path}: {error}. Save plain arrays of numbers or text.") from None
     return fields

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import cast
 
@@ -112,10 +113,15 @@ def train_part(
     model = NeuralModel(card, _priors(data, card), network)
     stamps = [files.stamp(path) for path in (source, target) if path]
     checkpoint = Checkpoint(
-        output.resolve().with_name(f".{output.resolve().name}.checkpoint"),
-        str(derive_seed(card.model_dump_json(), options, stamps)),
+        files.hidden_sibling(output, "checkpoint"),
+        str(derive_seed(files.code_digest(), card.model_dump_json(), options, stamps)),
     )
-    with training_hardware(settings.precision) as hardware, torch.random.fork_rng([]):
+    with (
+        training_hardware(settings.precision) as hardware,
+        files.claimed(output) if hardware.rank == 0 else nullcontext(),
+        files.explaining_full_disk(output),
+        torch.random.fork_rng([]),
+    ):
         _fit(model, data, hardware, checkpoint, output)
     return model
 

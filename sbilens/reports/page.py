@@ -4,6 +4,7 @@ import base64
 import io
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -62,7 +63,7 @@ def check_report_folder(folder: Path) -> None:
     page = folder / "report.html"
     if page.is_file() and GENERATOR_MARK.encode() in page.read_bytes():
         return
-    for path in (page, folder / "metrics.json", folder / "figures"):
+    for path in (page, folder / "metrics.json", *folder.glob("figures/[!.]*")):
         if path.exists():
             raise files.foreign_output(path, "part of a report")
 
@@ -85,13 +86,17 @@ def write_report(
         stem=_stem,
         png=_png,
     )
-    (folder / "metrics.json").unlink(missing_ok=True)
-    _remove_earlier_figures(folder)
-    files.write_text(folder / "report.html", page)
-    for stem, pdf in pdfs.items():
-        with files.atomic_path(folder / "figures" / f"{stem}.pdf") as draft:
-            draft.write_bytes(pdf)
-    files.write_text(folder / "metrics.json", files.to_json(metrics, indent=2) + "\n")
+    contents = {
+        "metrics.json": (files.to_json(metrics, indent=2) + "\n").encode(),
+        **{f"figures/{stem}.pdf": pdf for stem, pdf in pdfs.items()},
+        "report.html": page.encode(),
+    }
+    # All are drafted before any is replaced. They then appear in the reverse order.
+    with files.explaining_full_disk(folder), ExitStack() as drafts:
+        for name, content in contents.items():
+            drafts.enter_context(files.atomic_path(folder / name)).write_bytes(content)
+        (folder / "metrics.json").unlink(missing_ok=True)
+        _remove_earlier_figures(folder)
     return folder / "report.html"
 
 
