@@ -67,7 +67,7 @@ class Embedding(nn.Module):
 
     def join(self, first: Any, second: Any) -> Any:
         """Two batches as one."""
-        return torch.cat([first, second])
+        return torch.cat([first, second.to(first.device)])
 
     def forward(self, inputs: Any) -> tuple[Tensor, Tensor]:
         """The summaries, and a scalar loss of the network's own, averaged over the batch."""

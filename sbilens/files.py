@@ -1,4 +1,4 @@
-"""Output that appears whole or not at all, its locks, and versioned HDF5 files."""
+"""Output that appears whole or not at all, its locks, and what identifies it."""
 
 import errno
 import fcntl
@@ -7,23 +7,15 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-import h5py
 import numpy as np
 
 FORMAT_VERSION = 1
-
-Kind = Literal["images", "sightlines", "posteriors"]
-DEFINING_DATASET: dict[Kind, str] = {
-    "images": "images",
-    "sightlines": "offsets",
-    "posteriors": "samples",
-}
 
 
 def hidden_sibling(path: Path, suffix: str) -> Path:
@@ -135,96 +127,13 @@ def foreign_output(path: Path, what: str) -> ValueError:
 
 
 def check_version(path: Path, version: Any) -> None:
-    if version is None:
-        raise ValueError(f"{path}: has no format_version, so sbilens did not write it.")
+    if not str(version).isdecimal():
+        raise ValueError(f"{path}: has no format_version number, so sbilens did not write it.")
     if int(version) > FORMAT_VERSION:
         raise ValueError(
             f"{path}: format_version is {version}, and this sbilens reads up to "
             f"{FORMAT_VERSION}. Upgrade sbilens."
         )
-
-
-def hdf5_kind(path: Path) -> Kind | None:
-    """What an sbilens HDF5 file holds; None for any other path."""
-    if not (Path(path).is_file() and h5py.is_hdf5(path)):
-        return None
-    with _read_hdf5(path) as file:
-        if "format_version" not in file.attrs:
-            return None
-        return next((kind for kind, name in DEFINING_DATASET.items() if name in file), None)
-
-
-def check_replaceable(path: Path, kind: Kind) -> None:
-    """Refuse an output path that holds anything but an earlier file of the same kind."""
-    if Path(path).exists() and hdf5_kind(path) != kind:
-        raise foreign_output(path, f"a file of {kind}")
-
-
-@contextmanager
-def create_hdf5(
-    path: Path, kind: Kind, *, parameters: Sequence[str], config: Mapping[str, Any], seed: int
-) -> Iterator[h5py.File]:
-    """Write an sbilens HDF5 file atomically."""
-    check_replaceable(path, kind)
-    with atomic_path(path) as draft, writable_hdf5(draft) as file:
-        write_header(file, parameters=parameters, config=config, seed=seed)
-        yield file
-        check_replaceable(path, kind)  # again, as hours may have passed
-
-
-def write_header(
-    file: h5py.File, *, parameters: Sequence[str], config: Mapping[str, Any], seed: int
-) -> None:
-    """The root attributes that every sbilens file has."""
-    file.attrs["format_version"] = FORMAT_VERSION
-    file.attrs.create("parameters", list(parameters), dtype=h5py.string_dtype())
-    file.attrs["config"] = to_json(config)
-    file.attrs["seed"] = seed
-
-
-@contextmanager
-def writable_hdf5(path: Path) -> Iterator[h5py.File]:
-    """Open or create a file without data buffers: HDF5 crashes if it cannot flush one."""
-    access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
-    access.set_libver_bounds(h5py.h5f.LIBVER_EARLIEST, h5py.h5f.LIBVER_LATEST)
-    access.set_sieve_buf_size(0)
-    access.set_cache(0, 0, 0, 0)
-    opener = h5py.h5f.open if path.exists() else h5py.h5f.create
-    file = h5py.File(opener(os.fsencode(path), fapl=access))
-    try:
-        yield file
-    except BaseException:
-        with suppress(OSError, RuntimeError):  # which would hide the first error
-            file.close()
-        raise
-    file.close()
-
-
-@contextmanager
-def open_hdf5(path: Path, kind: Kind) -> Iterator[h5py.File]:
-    """Open an sbilens HDF5 file of the given kind for reading."""
-    with _read_hdf5(path) as file:
-        check_version(path, file.attrs.get("format_version"))
-        if DEFINING_DATASET[kind] not in file:
-            raise ValueError(
-                f"{path}: has no `{DEFINING_DATASET[kind]}` dataset. Give a file of {kind}."
-            )
-        yield file
-
-
-def parameter_names(file: h5py.File) -> tuple[str, ...]:
-    return tuple(np.atleast_1d(file.attrs.get("parameters", [])).astype(str).tolist())
-
-
-def _read_hdf5(path: Path) -> h5py.File:
-    if not Path(path).exists():
-        raise ValueError(f"{path}: no such file.")
-    try:
-        return h5py.File(path, "r")
-    except OSError as error:
-        raise ValueError(
-            f"{path}: is not a whole HDF5 file ({error}). Copy or write it again."
-        ) from None
 
 
 def to_json(value: Any, *, indent: int | None = None) -> str:

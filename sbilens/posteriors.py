@@ -11,7 +11,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from sbilens import files
+from sbilens import files, hdf5
 
 MAX_VALUES = 2**31
 """The most sample values (N × S × D) that a file may hold."""
@@ -28,14 +28,7 @@ ARRAYS = (
 )
 ROW_ARRAYS = ("samples", "truth", "density")
 # What h5py and numpy raise for a file that opens, but is spoilt within.
-DAMAGE = (
-    AttributeError,
-    KeyError,
-    RuntimeError,
-    json.JSONDecodeError,
-    zipfile.BadZipFile,
-    zlib.error,
-)
+DAMAGE = (AttributeError, json.JSONDecodeError, zipfile.BadZipFile, zlib.error)
 
 
 @dataclass(frozen=True)
@@ -161,7 +154,7 @@ class Posteriors:
             raise ValueError(f"{path}: {error}") from None
 
     def write(self, path: Path | str) -> None:
-        with files.create_hdf5(
+        with hdf5.create(
             Path(path), "posteriors", parameters=self.parameters, config=self.config, seed=self.seed
         ) as file:
             for name in ARRAYS:
@@ -199,12 +192,12 @@ def _check_hdf5(path: Path) -> None:
 
 
 def _read_hdf5(path: Path) -> dict[str, Any]:
-    with files.open_hdf5(path, "posteriors") as file:
+    with hdf5.reading(path, "posteriors") as file:
         _check_size(path, max(file[name].size for name in ARRAYS if name in file))
         return {
             **{name: file[name][()] for name in ARRAYS if name in file},
             **{name: tuple(file[name].asstr()[()]) for name in ("names", "flags") if name in file},
-            "parameters": files.parameter_names(file),
+            "parameters": hdf5.parameter_names(file),
             "conditions": {name: data[()] for name, data in file.get("conditions", {}).items()},
             "config": json.loads(file.attrs.get("config", "{}")),
             "seed": int(file.attrs.get("seed", 0)),

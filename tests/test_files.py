@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import sbilens
-from sbilens import files
+from sbilens import files, hdf5
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
@@ -66,7 +66,7 @@ def test_a_folder_survives_a_stop_between_its_two_renames(tmp_path, monkeypatch)
 def test_a_file_that_the_user_saves_meanwhile_is_left_alone(tmp_path):
     with (
         pytest.raises(ValueError, match="left alone"),
-        files.create_hdf5(tmp_path / "out", "posteriors", parameters=[], config={}, seed=0),
+        hdf5.create(tmp_path / "out", "posteriors", parameters=[], config={}, seed=0),
     ):
         (tmp_path / "out").write_text("mine")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sbilens import files, summaries
+from sbilens import files, hdf5, summaries
 from sbilens.feeds import Feed
 from sbilens.models.folder import load_model
 from sbilens.models.inputs import read_feed, simulated_kind
@@ -49,7 +49,7 @@ def infer(
     if output.suffix.lower() not in (".h5", ".hdf5"):
         raise ValueError(f"{output}: posteriors are written as HDF5. End the name in .h5.")
     table, export = output.with_suffix(".csv"), output.with_suffix(".hierarc.json")
-    files.check_replaceable(output, "posteriors")
+    hdf5.check_replaceable(output, "posteriors")
     summaries.check_table_path(table)
     check_export_path(export)
     model = model if isinstance(model, Model) else load_model(model)

@@ -1,13 +1,9 @@
 """Conditional densities q(u | embedding) over unbounded, standardised parameters."""
 
 import math
-import warnings
 
 import torch
 from torch import Tensor, nn
-
-MIXTURE_COMPONENTS = 8
-FLOW_DRAWS_PER_PASS = 4000  # so that a flow's layers stay in a CPU's cache
 
 
 class Density(nn.Module):
@@ -75,64 +71,3 @@ class GaussianMixture(Density):
 def _inverse(upper: Tensor) -> Tensor:
     identity = torch.eye(upper.shape[-1], device=upper.device)
     return torch.linalg.solve_triangular(upper, identity, upper=True)
-
-
-class _SbiFlow(Density):
-    def __init__(self, config: str, dimensions: int, features: int) -> None:
-        super().__init__()
-        from sbi import neural_nets
-
-        settings = getattr(neural_nets, config)(z_score_input="none", z_score_condition="none")
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", message="In one-dimensional output space")
-            self.flow = settings.build(torch.zeros(2, dimensions), torch.zeros(2, features))
-
-    def _invert(self, noise: Tensor, embedding: Tensor) -> Tensor:
-        raise NotImplementedError
-
-    def from_noise(self, noise: Tensor, embedding: Tensor) -> Tensor:
-        rows = max(FLOW_DRAWS_PER_PASS // noise.shape[1], 1)
-        pairs = zip(noise[..., :-1].contiguous().split(rows), embedding.split(rows), strict=True)
-        return torch.cat([self._invert(*pair) for pair in pairs])
-
-
-class MaskedAutoregressiveFlow(_SbiFlow):
-    """sbi's default MAF. For one parameter it is only a Gaussian."""
-
-    def __init__(self, dimensions: int, features: int) -> None:
-        super().__init__("MAFConfig", dimensions, features)
-
-    def log_prob(self, u: Tensor, embedding: Tensor) -> Tensor:
-        return self.flow.log_prob(u.transpose(0, 1), embedding).T
-
-    def _invert(self, noise: Tensor, embedding: Tensor) -> Tensor:
-        context = embedding.repeat_interleave(noise.shape[1], dim=0)
-        u, _ = self.flow.net._transform.inverse(noise.flatten(0, 1), context=context)
-        return u.unflatten(0, noise.shape[:2])
-
-
-class SplineFlow(_SbiFlow):
-    """sbi's neural spline flow, from zuko."""
-
-    def __init__(self, dimensions: int, features: int) -> None:
-        super().__init__("ZukoNSFConfig", dimensions, features)
-
-    def log_prob(self, u: Tensor, embedding: Tensor) -> Tensor:
-        return self.flow.net(embedding[:, None]).log_prob(u)
-
-    def _invert(self, noise: Tensor, embedding: Tensor) -> Tensor:
-        return self.flow.net(embedding[:, None]).transform.inv(noise)
-
-
-def build_density(name: str, dimensions: int, features: int) -> Density:
-    match name:
-        case "maf":
-            return MaskedAutoregressiveFlow(dimensions, features)
-        case "spline":
-            return SplineFlow(dimensions, features)
-        case "gaussian":
-            return GaussianMixture(dimensions, features, components=1, correlated=False)
-        case _:
-            return GaussianMixture(
-                dimensions, features, components=MIXTURE_COMPONENTS, correlated=True
-            )

@@ -6,11 +6,27 @@ import torch
 from torch import Tensor, nn
 
 from sbilens.calibration.recalibration import Recalibration
-from sbilens.estimators.densities import GaussianMixture, build_density
+from sbilens.estimators.densities import Density, GaussianMixture
+from sbilens.estimators.flows import MaskedAutoregressiveFlow, SplineFlow
 from sbilens.estimators.support import Support
 
+MIXTURE_COMPONENTS = 8
 MOMENT_DRAWS = 256
 ADJUSTMENT_WIDTH = 128
+
+
+def build_density(name: str, dimensions: int, features: int) -> Density:
+    match name:
+        case "maf":
+            return MaskedAutoregressiveFlow(dimensions, features)
+        case "spline":
+            return SplineFlow(dimensions, features)
+        case "gaussian":
+            return GaussianMixture(dimensions, features, components=1, correlated=False)
+        case _:
+            return GaussianMixture(
+                dimensions, features, components=MIXTURE_COMPONENTS, correlated=True
+            )
 
 
 class Estimator(nn.Module):

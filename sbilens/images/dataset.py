@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import BaseModel, Field, Json, NonNegativeInt
 
-from sbilens import stored
-from sbilens.files import open_hdf5, parameter_names
+from sbilens import hdf5, stored
 from sbilens.simulators.images.scene import Camera, Scene, check_shape
 from sbilens.simulators.images.targets import choose_targets
 
@@ -67,7 +66,7 @@ class ImageData:
             fields = read_folder(path)
             supports = dict.fromkeys(fields["drawn"], np.array([[-np.inf], [np.inf]]))
         else:
-            with open_hdf5(path, "images") as file:
+            with hdf5.reading(path, "images") as file:
                 fields, supports = _read_file(file)
                 labels = _read_labels(file, len(fields["images"]))
             parameters = tuple(labels) if parameters is None else parameters
@@ -97,7 +96,7 @@ class ImageData:
 
         if self.config is None:
             raise ValueError(f"{self.path}: only a file from sbilens simulate can be drawn again")
-        with open_hdf5(self.path, "images") as file:
+        with hdf5.reading(self.path, "images") as file:
             optics = stored.attributes(file, _Optics)
             kernels = file["kernels"][:] if "kernels" in file else None
         chosen = np.atleast_1d(np.arange(len(self))[rows])  # type: ignore[index]
@@ -154,6 +153,6 @@ def _read_labels(file: h5py.File, count: int) -> dict[str, np.ndarray]:
     """The columns of `theta`. They outrank `drawn`, since it is there that people mend labels."""
     if "theta" not in file:
         return {}
-    names = parameter_names(file)
+    names = hdf5.parameter_names(file)
     theta = stored.read(stored.dataset(file, "theta", count, len(names)))
     return dict(zip(names, theta.T, strict=True))

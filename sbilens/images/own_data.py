@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sbilens import files, stored
+from sbilens import hdf5, stored
 from sbilens.simulators.images.scene import check_shape
 
 
@@ -30,7 +30,7 @@ def write_images(
         raise ValueError(f"theta: give each parameter's name with {shape[0]} values.")
     if unknown := set(bounds) - set(theta):
         raise ValueError(f"bounds: {min(unknown)} is not in theta.")
-    with files.create_hdf5(Path(path), "images", parameters=list(theta), config={}, seed=0) as file:
+    with hdf5.create(Path(path), "images", parameters=list(theta), config={}, seed=0) as file:
         file.attrs.update(bands=list(bands), pixel_scale=pixel_scale, engine="own", fixed="{}")
         file.create_dataset("images", shape, np.float32)
         for rows in stored.row_blocks(shape):

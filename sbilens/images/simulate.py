@@ -11,7 +11,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from sbilens import files
+from sbilens import files, hdf5
 from sbilens.journal import Journal, open_journal
 from sbilens.shards import Workers, map_shards, resolve_workers
 from sbilens.simulators.images.blocks import ImageBlock, simulate_block, split_rows, stream_key
@@ -52,7 +52,7 @@ def simulate_images(
     targets = choose_targets(
         parameters, config.supports, config.fixed, config.bands, origin=config.name
     )
-    files.check_replaceable(output, "images")
+    hdf5.check_replaceable(output, "images")
     device, workers = _hardware(device, workers)
     notes = [*config.notes, *_label_notes(config, targets)]
     identity = [config.resolved, n, seed if seeded else None, targets.labels, role, device]
@@ -74,11 +74,11 @@ def simulate_images(
         )
         # The draft is its own record. Its layout is fixed by the first block, after which rows
         # are only filled in, so a kill cannot damage it and no image is written twice.
-        with files.writable_hdf5(draft) as file, closing(blocks):
+        with hdf5.writable(draft) as file, closing(blocks):
             for rows, block in zip(tasks, blocks, strict=True):
                 arrays = _arrays(block, targets)
                 if rows.start == 0:
-                    files.write_header(
+                    hdf5.write_header(
                         file, parameters=targets.labels, config=config.resolved, seed=seed
                     )
                     _describe(file, config, role, notes)
@@ -87,7 +87,7 @@ def simulate_images(
                     file[name][rows.start : rows.stop] = array
                 journal.note_progress("progress", {"rows": rows.stop, "seed": seed}, file)
         files.sync(draft)
-        files.check_replaceable(output, "images")  # again, as hours may have passed
+        hdf5.check_replaceable(output, "images")  # again, as hours may have passed
         draft.replace(output.resolve())
     return output
 

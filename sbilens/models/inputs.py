@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sbilens import files
+from sbilens import hdf5
 from sbilens.experiments.training import Kind
 from sbilens.images.feed import ImageFeed
 from sbilens.images.instrument import ImageInstrument
@@ -22,7 +22,7 @@ def simulated_kind(path: Path) -> Kind | None:
         raise ValueError(f"{path}: no such file or folder.")
     if path.is_dir():
         return "images" if any(path.glob("CONFIGURATION_*_images.*")) else None
-    kind = files.hdf5_kind(path)
+    kind = hdf5.kind_of(path)
     if kind == "posteriors":
         raise ValueError(f"{path}: holds posteriors. Give images or sightlines.")
     return kind

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import BaseModel, Json, NonNegativeInt
 
-from sbilens import files, stored
+from sbilens import hdf5, stored
 from sbilens.sightlines.storage import PLAIN_COLUMNS, StoredCatalogs, column_names
 from sbilens.simulators.sightlines.photometry import (
     Catalogs,
@@ -50,7 +50,7 @@ class SightlineData:
     @classmethod
     def read(cls, path: Path | str) -> "SightlineData":
         path = Path(path)
-        with files.open_hdf5(path, "sightlines") as file:
+        with hdf5.reading(path, "sightlines") as file:
             given = stored.attributes(file, _Attributes)
             theta = stored.read(stored.dataset(file, "theta", None, 1))
             patch = stored.read(stored.dataset(file, "patch", len(theta), integers=True))

@@ -10,7 +10,7 @@ from typing import get_args
 import h5py
 import numpy as np
 
-from sbilens import files
+from sbilens import files, hdf5
 from sbilens.journal import Journal, open_journal
 from sbilens.shards import Workers, resolve_workers
 from sbilens.sightlines.dataset import CatalogWriter
@@ -71,9 +71,7 @@ def simulate_test_sets(
         handles = {}
         for path, config in configs.items():
             handles[path] = stack.enter_context(
-                files.create_hdf5(
-                    path, "sightlines", parameters=["kappa"], config=config, seed=seed
-                )
+                hdf5.create(path, "sightlines", parameters=["kappa"], config=config, seed=seed)
             )
         cone = stack.enter_context(_open_cone(settings, seed, role))
         pool = trace_pool(cone, demands, set_size=n, role=role, workers=workers, journal=journal)

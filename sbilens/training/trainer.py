@@ -145,9 +145,7 @@ class Trainer:
         if self.target is not None:
             # One pass for both domains, so that batch normalisation cannot tell them apart.
             others = np.random.default_rng(seed).choice(self.target_rows, len(rows))
-            inputs = self.network.join(
-                inputs.to(self.hardware.device), self.target.inputs(others).to(self.hardware.device)
-            )
+            inputs = self.network.join(inputs, self.target.inputs(others))
         embedding, own_loss = self._embed(inputs)
         loss = own_loss - self._log_prob(theta, embedding[: len(rows)]).mean()
         if self.target is None:

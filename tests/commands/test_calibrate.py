@@ -121,7 +121,13 @@ def test_a_cut_foreign_or_newer_file_gives_one_message(tmp_path, command):
     with h5py.File(tmp_path / "foreign.h5", "w") as file:
         file["samples"] = arrays()["samples"]
     np.savez(tmp_path / "foreign.npz", chain=np.zeros(9))
+    np.savez(tmp_path / "newer.npz", format_version=99, **arrays())
+    Posteriors(**arrays()).write(tmp_path / "zeroed.h5")
+    whole = (tmp_path / "zeroed.h5").read_bytes()
+    (tmp_path / "zeroed.h5").write_bytes(whole[:800].ljust(len(whole), b"\0"))
     messages = {
+        "zeroed.h5": "is not a whole HDF5 file",
+        "newer.npz": "format_version is .* Upgrade sbilens",
         "cut.h5": "is not a whole HDF5 file",
         "cut.npz": "is not a whole .npz file",
         "newer.h5": "format_version is .* Upgrade sbilens",

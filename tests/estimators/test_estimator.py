@@ -66,3 +66,14 @@ def test_a_mixtures_moments_are_those_of_its_draws():
         draws = density.from_noise(torch.randn(4, 200_000, 4), embedding)
     torch.testing.assert_close(draws.mean(dim=1), mean, atol=0.02, rtol=0)
     torch.testing.assert_close(draws.var(dim=1), variance, atol=0, rtol=0.03)
+
+
+@pytest.mark.parametrize("dimensions", [1, 2, 5, 7])
+def test_a_maf_draws_as_sbi_does(dimensions):
+    density = estimator_on("maf", *[(1, 2)] * dimensions).density
+    noise, embedding = torch.randn(3, 50, dimensions + 1), torch.randn(3, 4)
+    expected, _ = density.flow.net._transform.inverse(
+        noise[..., :-1].flatten(0, 1), context=embedding.repeat_interleave(50, dim=0)
+    )
+    found = density.from_noise(noise, embedding).flatten(0, 1)
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
