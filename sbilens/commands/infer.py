@@ -70,10 +70,8 @@ def infer(
     log.info(
         "Wrote %s and %s: %d observations, %d flagged.", output, table, len(posteriors), flagged
     )
-    if model.card.calibration_verdict in ("fail", "uninformative"):
-        log.warning(
-            "This model's verdict on held-out simulations was `%s`.", model.card.calibration_verdict
-        )
+    for doubt in model.card.doubts():
+        log.warning(doubt)
     return posteriors
 
 

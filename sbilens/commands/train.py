@@ -150,6 +150,8 @@ def _fit(
             min(epoch["validation_loss"] for epoch in card.history),
             card.calibration_verdict,
         )
+        for doubt in card.doubts():
+            log.warning(doubt)
 
 
 def _priors(data: TrainingSet, card: Card) -> dict[str, torch.Tensor]:

@@ -1,7 +1,7 @@
 """What every trained model is and does, whatever computes its posteriors."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -23,6 +23,7 @@ from sbilens.simulators.images.observe import one_torch_thread
 if TYPE_CHECKING:
     from sbi.inference import DirectPosterior
 
+SHIFT_FALSE_ALARMS = 0.01
 MAX_DRAWS = 100_000
 DRAWS_PER_PASS = 250_000
 ROWS_PER_PASS = 256
@@ -52,6 +53,16 @@ class Card(BaseModel):
     calibration_verdict: str | None = None
     shift_p_value: float | None = None
     history: list[dict[str, float]] = []
+
+    def doubts(self) -> Iterator[str]:
+        """What training found against the model, for whoever makes or uses it."""
+        if self.calibration_verdict in ("fail", "uninformative"):
+            yield f"This model's verdict on held-out simulations was `{self.calibration_verdict}`."
+        if self.shift_p_value is not None and self.shift_p_value < SHIFT_FALSE_ALARMS:
+            yield (
+                f"This model can tell its target from its source (p = {self.shift_p_value:.3f}). "
+                "Their conditions or their populations differ."
+            )
 
 
 @dataclass

@@ -88,7 +88,7 @@ def _npy_planes(file: ImageFile, band_count: int) -> list[Plane]:
 
 
 def _fits_planes(file: ImageFile, bands: Sequence[str]) -> list[Plane]:
-    planes = []
+    planes: list[Plane] = []
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", AstropyWarning)
         with fits.open(file.path) as hdus:

@@ -1,6 +1,5 @@
 """What is measured once a network is trained: its last fits, prior, outlier limits, verdict."""
 
-import logging
 from collections.abc import Callable
 
 import numpy as np
@@ -16,10 +15,8 @@ from sbilens.models.model import ROWS_PER_PASS
 from sbilens.models.neural import NeuralModel
 from sbilens.populations.distributions import centres
 from sbilens.seeds import derive_seed
-from sbilens.training.refinement import refine
+from sbilens.training.refinement import Examples, refine
 from sbilens.training.training_set import TrainingSet
-
-log = logging.getLogger(__name__)
 
 GRID_POINTS = 512
 CHECK_DRAWS = 250
@@ -29,9 +26,7 @@ SHIFT_ROWS = 500
 # Forward passes spent on averaging the posterior over the prior.
 MARGINAL_PASSES = {"images": 20_000, "sightlines": 200_000}
 REFINEMENT_PASSES = 200_000
-REFINEMENT_VIEWS = (
-    3  # of each row, under new noise, so that the last fit cannot memorise a small set
-)
+REFINEMENT_VIEWS = 3  # of each row, under new noise, so that a small set is not memorised
 MARGINAL_DRAWS = 50_000
 
 
@@ -43,45 +38,57 @@ def finish(model: NeuralModel, data: TrainingSet, rows: np.ndarray, held_out: np
     rows = np.random.default_rng(derive_seed(card.seed, "finish")).permutation(rows)
     held_out = held_out[: max(HELD_OUT_PASSES // members, VERDICT_ROWS)]
     embeddings, theta, statistics = _embedded(model, data, held_out)
-    seen = rows[: max(outliers.REFERENCE_ROWS // members, 500)]
-    reference, _, more = _embedded(model, data, seen)
-    statistics = {name: torch.cat([values, more[name]]) for name, values in statistics.items()}
-    detector = outliers.fit_detector(reference.mean(dim=1), embeddings.mean(dim=1), statistics)
-    model.arrays |= {f"outliers/{name}": value for name, value in detector.items()}
+    _fit_outliers(model, data, rows, embeddings, statistics)
 
-    # The first rows give the verdict, so only the others may guide the last fits.
+    measured = settings.interim_prior == "measured"
+    marginal = min(len(rows), MARGINAL_PASSES[card.instrument.kind] // members) if measured else 1
+    refined = min(REFINEMENT_VIEWS * len(rows), REFINEMENT_PASSES // members)
+    count = max(marginal, refined) if settings.refine else marginal
+    examples = _embedded(model, data, np.resize(rows, count), measure=False)[:2]
+
+    # The first held-out rows give the verdict, so only the others may guide the last fits.
     fitting = settings.refine or settings.recalibrate
     judged = min(VERDICT_ROWS, len(held_out) // 2 if fitting else len(held_out))
-    measured = settings.interim_prior == "measured"
-    count = min(len(rows), MARGINAL_PASSES[card.instrument.kind] // members) if measured else 1
-    if settings.refine:
-        count = max(count, min(REFINEMENT_VIEWS * len(rows), REFINEMENT_PASSES // members))
-    examples = _embedded(model, data, np.resize(rows, count), measure=False)[:2]
+    spare = embeddings[judged:], theta[judged:]
     if settings.refine:
         model.estimator.add_adjustment(card.seed)
-        refine(model.estimator, examples, (embeddings[judged:], theta[judged:]), generator)
-
+        refine(model.estimator, examples, spare, generator)
     noise = torch.randn(len(held_out), CHECK_DRAWS, len(card.parameters) + 2, generator=generator)
     if settings.recalibrate:
-        draws = _in_parts(model.estimator.unbounded_draws, noise[judged:], embeddings[judged:])
-        truth, _ = model.estimator.support.to_unbounded(theta[judged:])
-        card.recalibration = model.estimator.recalibration = Recalibration.fit(
-            draws.numpy(), truth.numpy()
-        )
-    samples = _in_parts(model.estimator.from_noise, noise[:judged], embeddings[:judged])
+        _recalibrate(model, spare, noise[judged:])
     card.calibration_verdict = judge(
-        samples.numpy(),
+        _in_parts(model.estimator.from_noise, noise[:judged], embeddings[:judged]).numpy(),
         theta[:judged].numpy(),
         prior_samples=data.theta[rows[:20_000]],
         rng=np.random.default_rng(card.seed),
     ).verdict
 
     if measured:
-        _measure_prior(
-            model, data, examples[0][: MARGINAL_PASSES[card.instrument.kind] // members], generator
-        )
+        _measure_prior(model, data, examples[0][:marginal], generator)
     if data.target is not None:
         _check_shift(model, data.target, embeddings[:SHIFT_ROWS].mean(dim=1), generator)
+
+
+def _fit_outliers(
+    model: NeuralModel,
+    data: TrainingSet,
+    rows: np.ndarray,
+    held_out: Tensor,
+    statistics: dict[str, Tensor],
+) -> None:
+    count = max(outliers.REFERENCE_ROWS // held_out.shape[1], 500)
+    reference, _, more = _embedded(model, data, rows[:count])
+    statistics = {name: torch.cat([values, more[name]]) for name, values in statistics.items()}
+    detector = outliers.fit_detector(reference.mean(dim=1), held_out.mean(dim=1), statistics)
+    model.arrays |= {f"outliers/{name}": value for name, value in detector.items()}
+
+
+def _recalibrate(model: NeuralModel, held_out: Examples, noise: Tensor) -> None:
+    embeddings, theta = held_out
+    draws = _in_parts(model.estimator.unbounded_draws, noise, embeddings)
+    truth, _ = model.estimator.support.to_unbounded(theta)
+    found = Recalibration.fit(draws.numpy(), truth.numpy())
+    model.card.recalibration = model.estimator.recalibration = found
 
 
 def _in_parts(
@@ -138,9 +145,3 @@ def _check_shift(
     parts = batches(rows, model.network.rows_per_pass)
     target = torch.cat([model.network.members(feed.inputs(part)).mean(dim=1) for part in parts])
     model.card.shift_p_value = shift_p_value(source, target, generator=generator)
-    if model.card.shift_p_value < 0.01:
-        log.warning(
-            "The network still tells the target from the source (p = %.3f). Their conditions or "
-            "their populations differ.",
-            model.card.shift_p_value,
-        )

@@ -174,3 +174,12 @@ def test_a_lens_left_in_its_field_is_flagged(tmp_path, few_sightlines):
     )
     assert "inner_mask=5" in found.flags[0]
     assert np.isfinite(found.samples).all()
+
+
+def test_a_models_doubts_are_repeated_to_its_user(tmp_path, image_model, few_images, caplog):
+    model = sbilens.load_model(image_model)
+    for verdict, p_value, expected in [("pass", 0.3, 0), ("fail", 0.3, 1), ("fail", 0.002, 2)]:
+        model.card.calibration_verdict, model.card.shift_p_value = verdict, p_value
+        caplog.clear()
+        sbilens.infer(model, few_images, tmp_path / "p.h5", draws=10)
+        assert caplog.text.count("This model") == expected
