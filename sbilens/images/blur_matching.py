@@ -13,6 +13,7 @@ VARIANCES = (-0.6, -0.3, 0.0, 0.25, 0.5, 0.8, 1.2, 1.7, 2.3, 3.0, 3.9, 5.0, 6.5,
 BLURS = tuple(product(VARIANCES, (0.0, 0.15, 0.3, 0.45, 0.6, 0.75, 0.9)))
 BRIGHT_FRACTION = 0.25  # the images in which a PSF can be told from the noise
 STUDENT_FREEDOM = 10
+TRUSTED_IMAGES = 25  # with fewer bright ones, every blur keeps some weight
 
 
 def blur_from_psfs(source: Tensor, target: Tensor) -> Tensor:
@@ -50,4 +51,6 @@ def blur_from_pixels(source: Tensor, target: Tensor, noise: Degradation, seed: i
         distances = offsets.square().sum(dim=0) / STUDENT_FREEDOM
         tail = distances.log1p() * (STUDENT_FREEDOM + made.shape[1]) / 2
         log_likelihoods.append(-tail - root.diagonal().log().sum())
-    return fit_weights(torch.stack(log_likelihoods, dim=1).softmax(dim=1))
+    trust = min(len(target) / TRUSTED_IMAGES, 1)
+    weights = fit_weights(torch.stack(log_likelihoods, dim=1).softmax(dim=1))
+    return trust * weights + (1 - trust) / len(BLURS)

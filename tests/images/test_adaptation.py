@@ -96,6 +96,12 @@ def test_wings_are_measured_from_pixels(source):
     assert np.dot(found.blur_weights, found.blurs) == pytest.approx([1.2, 0.45], rel=0.1)
 
 
+def test_a_few_images_leave_the_blur_open(source, target):
+    found, backward = match_band(Sample(source), Sample(torch.tensor(target.images[:12, 0])), 0)
+    assert max(found.blur_weights) < 0.15
+    assert backward is None
+
+
 def test_blurring_keeps_the_flux_and_leaves_the_noise_white():
     generator = torch.Generator().manual_seed(0)
     images = torch.randn(300, 32, 32, generator=generator)
