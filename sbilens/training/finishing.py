@@ -21,7 +21,9 @@ from sbilens.training.training_set import TrainingSet
 GRID_POINTS = 512
 CHECK_DRAWS = 250
 HELD_OUT_PASSES = 8000
-VERDICT_ROWS = 1000
+LEAST_HELD_OUT = 1000
+# Sightlines share their patches' large-scale κ, which more of them would show as a bias.
+VERDICT_ROWS = {"images": 4000, "sightlines": 1000}
 SHIFT_ROWS = 500
 # Forward passes spent on averaging the posterior over the prior.
 MARGINAL_PASSES = {"images": 20_000, "sightlines": 200_000}
@@ -34,21 +36,22 @@ MARGINAL_DRAWS = 50_000
 def finish(model: NeuralModel, data: TrainingSet, rows: np.ndarray, held_out: np.ndarray) -> None:
     """Fill in the model's card and arrays from its training rows and its held-out ones."""
     card, settings, members = model.card, model.card.training, model.network.count_members()
+    kind = card.instrument.kind
     generator = torch.Generator().manual_seed(derive_seed(card.seed, "finish"))
     rows = np.random.default_rng(derive_seed(card.seed, "finish")).permutation(rows)
-    held_out = held_out[: max(HELD_OUT_PASSES // members, VERDICT_ROWS)]
+    held_out = held_out[: max(HELD_OUT_PASSES // members, LEAST_HELD_OUT)]
     embeddings, theta, statistics = _embedded(model, data, held_out)
     _fit_outliers(model, data, rows, embeddings, statistics)
 
     measured = settings.interim_prior == "measured"
-    marginal = min(len(rows), MARGINAL_PASSES[card.instrument.kind] // members) if measured else 1
+    marginal = min(len(rows), MARGINAL_PASSES[kind] // members) if measured else 1
     refined = min(REFINEMENT_VIEWS * len(rows), REFINEMENT_PASSES // members)
     count = max(marginal, refined) if settings.refine else marginal
     examples = _embedded(model, data, np.resize(rows, count), measure=False)[:2]
 
     # The first held-out rows give the verdict, so only the others may guide the last fits.
     fitting = settings.refine or settings.recalibrate
-    judged = min(VERDICT_ROWS, len(held_out) // 2 if fitting else len(held_out))
+    judged = min(VERDICT_ROWS[kind], len(held_out) // 2 if fitting else len(held_out))
     spare = embeddings[judged:], theta[judged:]
     if settings.refine:
         model.estimator.add_adjustment(card.seed)
