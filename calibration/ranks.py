@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 import numpy as np
-from scipy import stats
+import scipy  # its `stats` loads on first use, which inference never makes
 
 BLOCK_VALUES = 2**17
 
@@ -111,7 +111,9 @@ def ks_test(quantiles: np.ndarray, *, shared: float = 0.0) -> tuple[float, float
     count = len(quantiles)
     gaps = np.sort(quantiles) - np.arange(count) / count
     distance = float(max(gaps.max(), 1 / count - gaps.min()))
-    return distance, float(stats.kstwo.sf(distance, max(1, round(effective_count(count, shared)))))
+    return distance, float(
+        scipy.stats.kstwo.sf(distance, max(1, round(effective_count(count, shared))))
+    )
 
 
 def ecdf(values: np.ndarray, levels: np.ndarray) -> np.ndarray:
@@ -135,8 +137,8 @@ def ecdf_band(count: int, *, steps: int = 50) -> tuple[np.ndarray, np.ndarray, n
     rng = np.random.default_rng(count)
     below = rng.multinomial(count, np.full(steps, 1 / steps), size=1000).cumsum(axis=1)[:, :-1]
     tails = np.minimum(
-        stats.binom.cdf(below, count, inner), stats.binom.sf(below - 1, count, inner)
+        scipy.stats.binom.cdf(below, count, inner), scipy.stats.binom.sf(below - 1, count, inner)
     )
     tail = np.quantile(tails.min(axis=1), 0.05)
-    low, high = stats.binom.ppf([[tail], [1 - tail]], count, inner) / count
+    low, high = scipy.stats.binom.ppf([[tail], [1 - tail]], count, inner) / count
     return levels, np.r_[0, low, 1], np.r_[0, high, 1]

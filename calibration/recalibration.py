@@ -32,6 +32,10 @@ class Recalibration:
     shift: tuple[float, ...]
     scale: tuple[float, ...]
 
+    def __bool__(self) -> bool:
+        """Whether it changes anything."""
+        return any(self.shift) or any(scale != 1 for scale in self.scale)
+
     @classmethod
     def fit(cls, samples: np.ndarray, truth: np.ndarray) -> "Recalibration":
         """Fit on held-out simulations. Only significant faults are mended.
