@@ -157,13 +157,21 @@ def build_likelihood(
                 f"`samples` spans {least:.4g} to {most:.4g}, and its prior {low:.4g} to "
                 f"{high:.4g}. Give posterior draws, and the prior they were made with."
             )
-        spread = float(np.ptp(np.percentile(draws[:, :50], [16, 84]))) / 2 or most - least
+        spread = _spread(draws) or most - least
         # Past both the prior's samples and the draws may lie a hard bound.
         low = max(low, min(least, prior.edges[0]), least - spread)
         high = min(high, max(most, prior.edges[-1]), most + spread)
         cells = int(np.clip(_CELLS_PER_SPREAD * (high - low) / spread, *_CELL_LIMITS))
     edges = np.linspace(low, high, cells + 1)
     return Likelihood(edges, smooth_draws(draws, edges, prior.log_masses(edges)), prior)
+
+
+def _spread(draws: np.ndarray) -> float:
+    """The width of (N, S) draws taken together, whatever their order and a few wild rows."""
+    parts = [draws[rows] for rows in blocks(*draws.shape)]
+    means = np.concatenate([part.mean(axis=1) for part in parts])
+    widths = np.concatenate([part.std(axis=1) for part in parts])
+    return float(np.hypot(np.ptp(np.percentile(means, [16, 84])) / 2, np.median(widths)))
 
 
 def prior_name(posteriors: Posteriors) -> str:

@@ -41,7 +41,7 @@ def test_the_order_of_draws_does_not_matter(observe, kappa, seed):
     _, plain = observe(kappa, draws=200, prior_samples=5000)
     rng = np.random.default_rng(seed)
     for samples in (rng.permuted(plain.samples, axis=1), np.sort(plain.samples, axis=1)):
-        assert_alike(plain, replace(plain, samples=samples), within=0.05)
+        assert_alike(plain, replace(plain, samples=samples), within=0.001)
 
 
 @quick
