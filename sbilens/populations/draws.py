@@ -127,7 +127,8 @@ def _smooth(
 
 def _misfit(masses: np.ndarray, histograms: np.ndarray) -> np.ndarray:
     """χ² per draw (N,), over bins of equal fitted mass."""
-    bins = np.minimum(np.cumsum(masses, axis=1) * _TEST_BINS, _TEST_BINS - 1).astype(np.intp)
+    below = np.cumsum(masses, axis=1) - masses / 2  # to each cell's middle, so no sign is favoured
+    bins = np.minimum(below * _TEST_BINS, _TEST_BINS - 1).astype(np.intp)
     bins += np.arange(len(bins))[:, None] * _TEST_BINS
     fitted, found = (
         np.bincount(bins.ravel(), values.ravel(), len(bins) * _TEST_BINS).reshape(len(bins), -1)
