@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from .rank_fit import LOG_WIDTH, SHIFT, fit_ranks
 from .ranks import (
@@ -41,20 +42,29 @@ class Recalibration:
         """Fit on held-out simulations. Only significant faults are mended.
 
         Overfitting makes all parameters a little narrow, which none may show alone. So those
-        without a fault of their own are tested together, and widened together.
+        without a clear fault are tested together, and widened together.
         """
         samples, truth = finite_rows(np.asarray(samples), np.asarray(truth))
         _, draws, dimensions = samples.shape
         rng = np.random.default_rng(0)  # only breaks ties, so that a fit is repeatable
         ranks = sbc_ranks(samples, truth, rng=rng)
         fit = fit_ranks(list(ranks.T), draws, shared=shared_variance(samples))
-        shift, scale = [0.0] * dimensions, [1.0] * dimensions
-        faulty = fit.p.min(axis=1) < FALSE_ALARMS / (2 * dimensions)
-        widths, errors = fit.value[~faulty, LOG_WIDTH], fit.error[~faulty, LOG_WIDTH]
-        if widths.sum() > SHARED_SIGNIFICANCE * np.linalg.norm(errors):
-            scale = [float(np.exp(widths.mean()))] * dimensions
-        for index in np.flatnonzero(faulty):
-            shift[index], scale[index] = _solve(samples[..., [index]], truth[:, [index]], rng)
+        # A fault that is barely significant may be chance, and mending it in full would make one.
+        limit, evidence = (
+            special.chdtri(1, FALSE_ALARMS / (2 * dimensions)),
+            special.chdtri(1, fit.p),
+        )
+        trust = 1 - limit / np.maximum(evidence, limit)
+        widths, errors = fit.value[:, LOG_WIDTH], fit.error[:, LOG_WIDTH]
+        alike = trust[:, LOG_WIDTH] < 0.5
+        shared = 1.0
+        if widths[alike].sum() > SHARED_SIGNIFICANCE * np.linalg.norm(errors[alike]):
+            shared = float(np.exp(widths[alike].mean()))
+        shift, scale = [0.0] * dimensions, [shared] * dimensions
+        for index in np.flatnonzero(trust.any(axis=1)):
+            offset, stretch = _solve(samples[..., [index]], truth[:, [index]], rng)
+            shift[index] = float(offset * trust[index, SHIFT])
+            scale[index] = float(shared * (stretch / shared) ** trust[index, LOG_WIDTH])
         return cls(tuple(shift), tuple(scale))
 
     def affine(self, mean: np.ndarray, std: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

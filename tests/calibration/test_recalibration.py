@@ -66,3 +66,9 @@ def test_a_slight_narrowness_that_all_parameters_share_is_mended(gaussian, rng):
     scales = np.array([Recalibration.fit(p["samples"], p["truth"]).scale for p in problems])
     assert np.mean(scales > 1) > 0.6  # alone, a fifth would show
     assert scales.mean() == pytest.approx(1 / 0.96, abs=0.01)
+
+
+def test_a_false_alarm_does_little_harm(gaussian, rng):
+    problems = (gaussian(rng, count=1000, draws=100) for _ in range(150))
+    shifts = np.abs([Recalibration.fit(p["samples"], p["truth"]).shift for p in problems])
+    assert 0 < shifts.max() < 0.06  # in full, each would be over 0.09
