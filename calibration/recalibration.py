@@ -17,7 +17,7 @@ from .ranks import (
 )
 
 FALSE_ALARMS = 0.05
-"""The chance that any parameter of an exact posterior is mended on its own."""
+"""The chance that any parameter of an exact posterior is changed on its own."""
 
 SHARED_SIGNIFICANCE = 2.0  # standard errors
 
@@ -50,11 +50,8 @@ class Recalibration:
         ranks = sbc_ranks(samples, truth, rng=rng)
         fit = fit_ranks(list(ranks.T), draws, shared=shared_variance(samples))
         # A fault that is barely significant may be chance, and mending it in full would make one.
-        limit, evidence = (
-            special.chdtri(1, FALSE_ALARMS / (2 * dimensions)),
-            special.chdtri(1, fit.p),
-        )
-        trust = 1 - limit / np.maximum(evidence, limit)
+        limit = special.chdtri(1, FALSE_ALARMS / (2 * dimensions))
+        trust = 1 - limit / np.maximum(special.chdtri(1, fit.p), limit)
         widths, errors = fit.value[:, LOG_WIDTH], fit.error[:, LOG_WIDTH]
         alike = trust[:, LOG_WIDTH] < 0.5
         shared = 1.0

@@ -10,11 +10,14 @@ import sbilens
 FOLDER = Path(__file__).parent / "format_1"
 
 
-@pytest.mark.parametrize("kind", ["images", "sightlines"])
-def test_a_stored_model_gives_its_stored_posteriors(tmp_path, kind):
-    stored = sbilens.Posteriors.read(FOLDER / f"{kind}_posteriors.h5")
+# The `degrading` model is a MAF that blurs and adds noise to the images that it is given.
+@pytest.mark.parametrize(
+    ("name", "kind"), [("images", "images"), ("degrading", "images"), ("sightlines", "sightlines")]
+)
+def test_a_stored_model_gives_its_stored_posteriors(tmp_path, name, kind):
+    stored = sbilens.Posteriors.read(FOLDER / f"{name}_posteriors.h5")
     found = sbilens.infer(
-        FOLDER / f"{kind}_model", FOLDER / f"{kind}.h5", tmp_path / "p.h5", draws=2000
+        FOLDER / f"{name}_model", FOLDER / f"{kind}.h5", tmp_path / "p.h5", draws=2000
     )
     assert (found.parameters, found.names, found.flags) == (
         stored.parameters,
