@@ -79,7 +79,9 @@ def _matched(
     count, seed = max(MEASURED_PIXELS // instrument.num_pix**2, 400), derive_seed(seed, "match")
     theirs = _samples(target, count, seed)
     forward, preparation = _conditions(_samples(source, count, seed), theirs, seed)
-    prepared = _samples(replace(target, preparation=preparation), count, seed)
+    prepared = theirs
+    if preparation:
+        prepared = _samples(replace(target, preparation=preparation), count, seed)
     weights = [
         match_foregrounds(source, band, found, prepared[band].images, seed)
         for band, found in enumerate(forward)
