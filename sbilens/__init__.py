@@ -12,15 +12,15 @@ if TYPE_CHECKING:
     from sbilens.commands.infer import infer
     from sbilens.commands.init import init
     from sbilens.commands.population import population
-    from sbilens.commands.run import run
     from sbilens.commands.simulate import simulate
     from sbilens.commands.train import train
+    from sbilens.data.posteriors import Posteriors
     from sbilens.images.dataset import ImageData
     from sbilens.images.own_data import write_images
     from sbilens.models.folder import load_model
     from sbilens.observations.options import ReadOptions
-    from sbilens.posteriors import Posteriors
     from sbilens.sightlines.dataset import SightlineData
+    from sbilens.studies.run import run
 
 __version__ = "0.1.0"
 __all__ = [
@@ -41,10 +41,12 @@ __all__ = [
 
 _MODULES = {
     "ImageData": "images.dataset",
-    "Posteriors": "posteriors",
+    "Posteriors": "data.posteriors",
     "ReadOptions": "observations.options",
     "SightlineData": "sightlines.dataset",
     "load_model": "models.folder",
+    "run": "studies.run",
+    "run": "studies.run",
     "write_images": "images.own_data",
 }
 

@@ -15,10 +15,10 @@ import sbilens
 from sbilens.models.model import Model
 from sbilens.populations.distributions import centres
 from sbilens.populations.reweighting import reweight
+from sbilens.reports.estimates import summarise
 from sbilens.reports.objects import field_picture
 from sbilens.reports.page import Plot, Section, Table, write_report
 from sbilens.sightlines.instrument import SightlineInstrument
-from sbilens.summaries import summarise
 
 Result = tuple[Section, dict[str, Any]]
 

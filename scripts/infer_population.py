@@ -7,9 +7,9 @@ import argparse
 from pathlib import Path
 
 import sbilens
+from sbilens.data.posteriors import Posteriors
 from sbilens.populations.export import write_hierarc
 from sbilens.populations.inference import infer_population
-from sbilens.posteriors import Posteriors
 
 
 def main() -> None:

@@ -14,12 +14,13 @@ import pytest
 import yaml
 
 import sbilens
-from sbilens import files, journal
 from sbilens.images import simulate
+from sbilens.runtime import files, journal
 
 PROGRAM = """
 import resource, sys
-from sbilens import cli, journal
+from sbilens import cli
+from sbilens.runtime import journal
 journal.UNKEPT_SECONDS = 0
 resource.setrlimit(resource.RLIMIT_FSIZE, (int(sys.argv.pop(1)),) * 2)
 cli.main()

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from sbilens import files
 from sbilens.calibration import scores
 from sbilens.calibration.checks import Check
 from sbilens.calibration.likelihood import likelihood_scores
 from sbilens.calibration.verdict import Judgement, judge, worst
-from sbilens.posteriors import Posteriors
+from sbilens.data.posteriors import Posteriors
 from sbilens.reports.calibration import calibration_sections
 from sbilens.reports.page import check_report_folder, write_report
+from sbilens.runtime import files
 
 logger = logging.getLogger(__name__)
 

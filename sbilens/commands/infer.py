@@ -8,15 +8,16 @@ from pathlib import Path
 
 import numpy as np
 
-from sbilens import files, hdf5, summaries
-from sbilens.feeds import Feed
+from sbilens.data.feeds import Feed
+from sbilens.data.posteriors import Posteriors
 from sbilens.models.folder import load_model
 from sbilens.models.inputs import read_feed, simulated_kind
 from sbilens.models.model import Model
 from sbilens.observations.options import ReadOptions
 from sbilens.populations.export import check_export_path, write_hierarc
-from sbilens.posteriors import Posteriors
-from sbilens.shards import Workers, resolve_workers
+from sbilens.reports import estimates
+from sbilens.runtime import files, hdf5
+from sbilens.runtime.shards import Workers, resolve_workers
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +51,7 @@ def infer(
         raise ValueError(f"{output}: posteriors are written as HDF5. End the name in .h5.")
     table, export = output.with_suffix(".csv"), output.with_suffix(".hierarc.json")
     hdf5.check_replaceable(output, "posteriors")
-    summaries.check_table_path(table)
+    estimates.check_table_path(table)
     check_export_path(export)
     model = model if isinstance(model, Model) else load_model(model)
     paths = [Path(inputs)] if isinstance(inputs, str | Path) else [Path(path) for path in inputs]
@@ -58,7 +59,7 @@ def infer(
     feeds = _read(model, paths, options or ReadOptions())
     with files.claimed(output):
         posteriors = model.posteriors(feeds, draws=draws, seed=seed, workers=workers)
-        summary = summaries.summarise(posteriors)
+        summary = estimates.summarise(posteriors)
         _write(posteriors, summary, output, table, export)
         wanted = len(posteriors) <= MAX_PICTURES if pictures is None else pictures
         if feeds[0].observed and wanted:
@@ -80,8 +81,8 @@ def _write(
 ) -> None:
     """All are drafted before any is replaced, and no old table stays beside new posteriors."""
     with files.explaining_full_disk(output), ExitStack() as drafts:
-        summaries.write_table(drafts.enter_context(files.atomic_path(table)), posteriors, summary)
-        if summaries.is_reweighted(posteriors):
+        estimates.write_table(drafts.enter_context(files.atomic_path(table)), posteriors, summary)
+        if estimates.is_reweighted(posteriors):
             write_hierarc(drafts.enter_context(files.atomic_path(export)), posteriors)
         posteriors.write(drafts.enter_context(files.atomic_path(output)))
         table.unlink(missing_ok=True)

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from sbilens.data.posteriors import Posteriors
 from sbilens.populations.export import check_export_path, write_population_hierarc
 from sbilens.populations.hyperposterior import Range
 from sbilens.populations.inference import h0_bias, infer_population
-from sbilens.posteriors import Posteriors
 from sbilens.reports.page import check_report_folder, write_report
 from sbilens.reports.population import population_sections
 

@@ -6,8 +6,8 @@ from typing import get_args
 
 from sbilens.experiments.experiment import Domain, Experiment, ImagePart, Part, SightlinePart
 from sbilens.experiments.loading import experiment_path, load_experiment
-from sbilens.seeds import derive_seed
-from sbilens.shards import Workers
+from sbilens.runtime.seeds import derive_seed
+from sbilens.runtime.shards import Workers
 from sbilens.simulators.documents import read_yaml
 
 

@@ -9,26 +9,26 @@ from typing import cast
 import numpy as np
 import torch
 
-from sbilens import files
+from sbilens.data.training_set import TrainingSet
 from sbilens.embeddings.base import Embedding
 from sbilens.experiments.experiment import Experiment, ImagePart, Part
 from sbilens.experiments.loading import load_experiment
-from sbilens.experiments.training import MATCHING_RECIPES, Training
 from sbilens.images.training_set import image_training_set
+from sbilens.models.finishing import finish
 from sbilens.models.folder import check_model_folder, save_model
 from sbilens.models.inputs import simulated_kind
-from sbilens.models.matching import MatchingModel
 from sbilens.models.model import Card, Model
 from sbilens.models.neural import NeuralModel
 from sbilens.observations.options import ReadOptions
-from sbilens.seeds import derive_seed
+from sbilens.runtime import files
+from sbilens.runtime.seeds import derive_seed
+from sbilens.sightlines.count_model import MatchingModel
 from sbilens.sightlines.feed import SightlineFeed
 from sbilens.sightlines.training_set import sightline_training_set
 from sbilens.training.checkpoint import Checkpoint
-from sbilens.training.finishing import finish
 from sbilens.training.hardware import Hardware, training_hardware
+from sbilens.training.settings import MATCHING_RECIPES, Training
 from sbilens.training.trainer import Trainer, split_rows
-from sbilens.training.training_set import TrainingSet
 
 log = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from sbilens.experiments.training import Kind, Settings, Training
 from sbilens.simulators.sightlines.settings import TEST_SETS, GalaxyHalo, SightlineSettings, Survey
+from sbilens.training.settings import Kind, Settings, Training
 
 if TYPE_CHECKING:
     from sbilens.simulators.images.config import ImageConfig

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import BaseModel, Field, Json, NonNegativeInt
 
-from sbilens import hdf5, stored
+from sbilens.runtime import hdf5, stored
 from sbilens.simulators.images.scene import Camera, Scene, check_shape
 from sbilens.simulators.images.targets import choose_targets
 

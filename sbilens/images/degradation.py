@@ -8,8 +8,8 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
-from sbilens.experiments.training import Settings
 from sbilens.images import spectra
+from sbilens.training.settings import Settings
 
 Blur = tuple[float, float]
 """A Gaussian's variance in pixels², and the share of light scattered into power-law wings.

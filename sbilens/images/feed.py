@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sbilens.feeds import Feed
+from sbilens.data.feeds import Feed
 from sbilens.images.blemishes import blemish
 from sbilens.images.degradation import Degradation, degrade
 from sbilens.images.foregrounds import Foregrounds
 from sbilens.images.symmetries import Symmetry
-from sbilens.seeds import derive_seed
+from sbilens.runtime.seeds import derive_seed
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,7 +14,7 @@ import h5py
 import numpy as np
 import pandas as pd
 
-from sbilens import stored
+from sbilens.runtime import stored
 from sbilens.simulators.images.conditions import RECORDED, count_rate
 from sbilens.simulators.images.scene import check_shape
 

@@ -10,14 +10,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sbilens.data.feeds import Feed
 from sbilens.embeddings.cnn import ResidualCNN
 from sbilens.estimators.estimator import Estimator
-from sbilens.experiments.training import Training
-from sbilens.feeds import Feed
 from sbilens.images.degradation import Degradation
 from sbilens.images.foregrounds import BRIGHTEST_LEVEL, PLACES, draw_galaxies
 from sbilens.images.mixtures import fit_weights
 from sbilens.training.hardware import Hardware
+from sbilens.training.settings import Training
 from sbilens.training.trainer import Trainer
 
 EXAMPLES = 40_000

@@ -9,17 +9,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sbilens.data.feeds import numbered
 from sbilens.embeddings.base import Embedding
 from sbilens.embeddings.cnn import PaperCNN, ResidualCNN
-from sbilens.experiments.training import Settings, Training
-from sbilens.feeds import numbered
 from sbilens.images import spectra
 from sbilens.images.dataset import ImageData
 from sbilens.images.degradation import Degradation
 from sbilens.images.feed import ImageFeed
 from sbilens.images.masking import fill_masked
 from sbilens.observations.options import ReadOptions
-from sbilens.seeds import derive_seed
+from sbilens.runtime.seeds import derive_seed
+from sbilens.training.settings import Settings, Training
 
 MIN_PIXELS = 12
 MAX_MASKED_FRACTION = 0.3

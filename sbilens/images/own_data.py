@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sbilens import hdf5, stored
+from sbilens.runtime import hdf5, stored
 from sbilens.simulators.images.scene import check_shape
 
 

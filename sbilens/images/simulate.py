@@ -11,9 +11,9 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from sbilens import files, hdf5
-from sbilens.journal import Journal, open_journal
-from sbilens.shards import Workers, map_shards, resolve_workers
+from sbilens.runtime import files, hdf5
+from sbilens.runtime.journal import Journal, open_journal
+from sbilens.runtime.shards import Workers, map_shards, resolve_workers
 from sbilens.simulators.images.blocks import ImageBlock, simulate_block, split_rows, stream_key
 from sbilens.simulators.images.config import MAX_SEED, MAX_SIZE, ImageConfig
 from sbilens.simulators.images.targets import Targets, choose_targets

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from sbilens.data.training_set import TrainingSet
 from sbilens.experiments.experiment import ImagePart
-from sbilens.experiments.training import Training
 from sbilens.images.condition_matching import Sample, match_band
 from sbilens.images.dataset import ImageData
 from sbilens.images.degradation import Degradation
@@ -21,9 +21,9 @@ from sbilens.images.spectra import gaussian_transfer
 from sbilens.images.symmetries import allowed_symmetries
 from sbilens.models.inputs import read_feed
 from sbilens.observations.options import ReadOptions
-from sbilens.seeds import derive_seed
+from sbilens.runtime.seeds import derive_seed
 from sbilens.simulators.images.psf import FWHM_PER_SIGMA
-from sbilens.training.training_set import TrainingSet
+from sbilens.training.settings import Training
 
 log = logging.getLogger(__name__)
 

@@ -6,13 +6,13 @@ from pathlib import Path
 import safetensors.torch
 from pydantic import ValidationError
 
-from sbilens import files
 from sbilens.embeddings.base import Embedding
-from sbilens.experiments.training import MATCHING_RECIPES
-from sbilens.models.matching import MatchingModel
 from sbilens.models.model import Card, Model
 from sbilens.models.neural import NeuralModel
+from sbilens.runtime import files
+from sbilens.sightlines.count_model import MatchingModel
 from sbilens.training.checkpoint import under
+from sbilens.training.settings import MATCHING_RECIPES
 
 CARD, WEIGHTS = "model.json", "weights.safetensors"
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from sbilens import hdf5
-from sbilens.experiments.training import Kind
 from sbilens.images.feed import ImageFeed
 from sbilens.images.instrument import ImageInstrument
 from sbilens.observations.options import ReadOptions
+from sbilens.runtime import hdf5
 from sbilens.sightlines.instrument import SightlineInstrument
+from sbilens.training.settings import Kind
 
 Instrument = ImageInstrument | SightlineInstrument
 

@@ -11,14 +11,14 @@ import numpy as np
 from pydantic import BaseModel, Field
 from torch import Tensor
 
-from sbilens import files
 from sbilens.calibration.recalibration import Recalibration
-from sbilens.experiments.training import Training
-from sbilens.feeds import Feed, batches
+from sbilens.data.feeds import Feed, batches
+from sbilens.data.posteriors import MAX_VALUES, Posteriors
 from sbilens.models.inputs import Instrument, observations_of
-from sbilens.posteriors import MAX_VALUES, Posteriors
-from sbilens.shards import Workers, map_shards
+from sbilens.runtime import files
+from sbilens.runtime.shards import Workers, map_shards
 from sbilens.simulators.images.observe import one_torch_thread
+from sbilens.training.settings import Training
 
 if TYPE_CHECKING:
     from sbi.inference import DirectPosterior

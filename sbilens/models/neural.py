@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from sbilens.data.feeds import Feed, batches
 from sbilens.embeddings.base import Embedding
 from sbilens.estimators.estimator import Estimator
-from sbilens.feeds import Feed, batches
 from sbilens.models.model import ROWS_PER_PASS, Card, Model, Rows
 from sbilens.models.outliers import flag_missing_arcs, flag_outliers
-from sbilens.seeds import derive_seed
+from sbilens.runtime.seeds import derive_seed
 from sbilens.training.checkpoint import under, weights_of
 
 if TYPE_CHECKING:

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from scipy.special import gamma
 
-from sbilens import files
+from sbilens.data.posteriors import Posteriors
 from sbilens.populations.distributions import Distribution, centres, moments
 from sbilens.populations.families import gev_location_and_scale, off_zero
 from sbilens.populations.inference import Population
 from sbilens.populations.reweighting import reweight
 from sbilens.populations.screening import is_kappa
-from sbilens.posteriors import Posteriors
+from sbilens.runtime import files
 
 FORMS = ("PDF", "GEV")
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from sbilens.data.posteriors import Posteriors
 from sbilens.populations import diagnostics
 from sbilens.populations.distributions import Distribution
 from sbilens.populations.draws import blocks
@@ -12,7 +13,6 @@ from sbilens.populations.families import FAMILIES, bounded_masses, unbounded_mas
 from sbilens.populations.hyperposterior import Hyperposterior, Range, fit_grid
 from sbilens.populations.likelihood import Likelihood, build_likelihood, prior_name
 from sbilens.populations.screening import is_kappa, parameter_column, screen
-from sbilens.posteriors import Posteriors
 
 SIGMA_PRIORS = ("uniform", "log_uniform")
 XI_RANGE = (-0.4, 0.4)

@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
+from sbilens.data.posteriors import Posteriors
 from sbilens.populations.distributions import (
     Distribution,
     centres,
@@ -13,7 +14,6 @@ from sbilens.populations.distributions import (
 )
 from sbilens.populations.draws import SmoothedDraws, blocks, smooth_draws
 from sbilens.populations.tilting import covariance
-from sbilens.posteriors import Posteriors
 
 _LEAST_WEIGHT = 1e-100
 _LEAST_PRIOR = 1e-3  # of a uniform density, so that gaps inside the prior cannot blow up

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sbilens.data.posteriors import Posteriors
 from sbilens.populations.distributions import estimate_distribution, moments, quantiles
 from sbilens.populations.inference import Population
 from sbilens.populations.likelihood import build_likelihood
 from sbilens.populations.screening import estimated_rows, parameter_column
-from sbilens.posteriors import Posteriors
 
 
 @dataclass(frozen=True)

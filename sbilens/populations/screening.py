@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sbilens.posteriors import Posteriors
+from sbilens.data.posteriors import Posteriors
 
 MAX_FLAGGED_FRACTION = 0.25
 MIN_FLAGGED_TO_REFUSE = 3

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import jinja2
 
-from sbilens import files
+from sbilens.runtime import files
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

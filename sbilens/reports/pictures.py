@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from sbilens import files
+from sbilens.data.posteriors import Posteriors
 from sbilens.images.feed import ImageFeed
 from sbilens.models.inputs import Instrument
 from sbilens.populations.distributions import centres
 from sbilens.populations.reweighting import reweight
-from sbilens.posteriors import Posteriors
 from sbilens.reports.objects import field_picture, lens_picture
+from sbilens.runtime import files
 from sbilens.sightlines.feed import SightlineFeed
 
 _MARK = b"Software\0sbilens"  # how a PNG holds the metadata given below

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import BaseModel, Json, NonNegativeInt
 
-from sbilens import hdf5, stored
+from sbilens.runtime import hdf5, stored
 from sbilens.sightlines.storage import PLAIN_COLUMNS, StoredCatalogs, column_names
 from sbilens.simulators.sightlines.photometry import (
     Catalogs,

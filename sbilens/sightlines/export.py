@@ -9,7 +9,7 @@ import pyarrow
 from pyarrow import parquet
 from scipy.spatial.distance import pdist
 
-from sbilens import files
+from sbilens.runtime import files
 from sbilens.simulators.sightlines.export import cosmodc2_table
 from sbilens.simulators.sightlines.settings import SightlineSettings
 from sbilens.simulators.sightlines.sky import BuiltInSky

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sbilens.data.feeds import Feed
 from sbilens.embeddings.graphs import Graphs
-from sbilens.feeds import Feed
 from sbilens.simulators.sightlines.photometry import Catalogs
 
 

@@ -8,16 +8,16 @@ from typing import Literal
 import numpy as np
 from torch import Tensor
 
+from sbilens.data.feeds import numbered
 from sbilens.embeddings.base import Embedding
 from sbilens.embeddings.deep_set import DeepSet
 from sbilens.embeddings.graphs import Graphs
-from sbilens.experiments.training import Settings, Training
-from sbilens.feeds import numbered
 from sbilens.observations.options import ReadOptions
 from sbilens.sightlines.dataset import SightlineData
 from sbilens.sightlines.feed import SightlineFeed
 from sbilens.simulators.sightlines.photometry import Catalogs
 from sbilens.simulators.sightlines.settings import SightlineSettings, Survey
+from sbilens.training.settings import Settings, Training
 
 LENS_RADIUS = 1.0  # arcsec
 LABEL_SETTINGS = ("source_redshift", "lens_redshift", "label_name")

@@ -6,8 +6,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from sbilens.journal import Arrays, Journal
-from sbilens.shards import Workers
+from sbilens.runtime.journal import Arrays, Journal
+from sbilens.runtime.shards import Workers
 from sbilens.simulators.sightlines.lightcone import LightCone, Visit, cut_catalogs, lensing
 from sbilens.simulators.sightlines.photometry import Catalogs
 from sbilens.simulators.sightlines.selection import pool_size

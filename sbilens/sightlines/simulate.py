@@ -10,9 +10,9 @@ from typing import get_args
 import h5py
 import numpy as np
 
-from sbilens import files, hdf5
-from sbilens.journal import Journal, open_journal
-from sbilens.shards import Workers, resolve_workers
+from sbilens.runtime import files, hdf5
+from sbilens.runtime.journal import Journal, open_journal
+from sbilens.runtime.shards import Workers, resolve_workers
 from sbilens.sightlines.dataset import CatalogWriter
 from sbilens.sightlines.pool import PLACE_COLUMNS, Pool, cut_pool, trace_pool
 from sbilens.simulators.sightlines.lightcone import LightCone

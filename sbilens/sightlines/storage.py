@@ -8,7 +8,7 @@ import numba
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sbilens import stored
+from sbilens.runtime import stored
 from sbilens.simulators.sightlines.photometry import (
     Catalogs,
     as_rows,

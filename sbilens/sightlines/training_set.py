@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from sbilens.data.training_set import TrainingSet
 from sbilens.experiments.experiment import SightlinePart, changed_survey
-from sbilens.experiments.training import Training
 from sbilens.models.inputs import simulated_kind
 from sbilens.observations.options import ReadOptions
 from sbilens.sightlines.condition_matching import MEASURED_ROWS, match_survey
@@ -14,7 +14,7 @@ from sbilens.sightlines.dataset import SightlineData
 from sbilens.sightlines.feed import SightlineFeed
 from sbilens.sightlines.instrument import SightlineInstrument, feed_with_own_errors, simulated_feed
 from sbilens.simulators.sightlines.settings import SightlineSettings, Survey
-from sbilens.training.training_set import TrainingSet
+from sbilens.training.settings import Training
 
 log = logging.getLogger(__name__)
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from sbilens.data.posteriors import Posteriors
 from sbilens.experiments.experiment import SightlinePart
 from sbilens.models.folder import load_model
 from sbilens.models.model import Model
 from sbilens.models.neural import NeuralModel
 from sbilens.populations.inference import Population, h0_bias, infer_population
-from sbilens.posteriors import Posteriors
 from sbilens.reports.calibration import calibration_sections
 from sbilens.reports.page import Block, Plot, Section
 from sbilens.reports.population import population_sections
@@ -23,7 +23,7 @@ from sbilens.reports.study import (
     population_table,
     sightline_table,
 )
-from sbilens.seeds import derive_seed
+from sbilens.runtime.seeds import derive_seed
 from sbilens.sightlines.dataset import SightlineData
 from sbilens.sightlines.simulate import simulate_test_sets
 from sbilens.simulators.sightlines.settings import TEST_SETS, KappaDistribution, SightlineSettings

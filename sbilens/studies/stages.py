@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from sbilens import files
-from sbilens.seeds import derive_seed
+from sbilens.runtime import files
+from sbilens.runtime.seeds import derive_seed
 
 log = logging.getLogger(__name__)
 

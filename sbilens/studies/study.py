@@ -8,6 +8,7 @@ from sbilens.commands.calibrate import Assessment, assess
 from sbilens.commands.infer import infer
 from sbilens.commands.simulate import simulate_part
 from sbilens.commands.train import train_part
+from sbilens.data.posteriors import Posteriors
 from sbilens.experiments.experiment import (
     Baseline,
     Domain,
@@ -16,12 +17,11 @@ from sbilens.experiments.experiment import (
     SightlinePart,
     changed_survey,
 )
-from sbilens.experiments.training import Training
-from sbilens.posteriors import Posteriors
-from sbilens.shards import Workers
+from sbilens.runtime.shards import Workers
 from sbilens.sightlines.simulate import light_cone_files
 from sbilens.simulators.sightlines.settings import SightlineSettings
 from sbilens.studies.stages import Stages
+from sbilens.training.settings import Training
 
 
 @dataclass

@@ -10,7 +10,7 @@ import safetensors.torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from sbilens import files
+from sbilens.runtime import files
 
 History = list[dict[str, float]]
 

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from sbilens.experiments.training import Training
+from sbilens.training.settings import Training
 
 WARM_UP = 0.03  # of all steps
 PLATEAU_EPOCHS = 5

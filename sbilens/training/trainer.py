@@ -10,16 +10,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from sbilens.data.feeds import Feed, batches
 from sbilens.embeddings.alignment import ALIGNMENT_LOSSES
 from sbilens.embeddings.base import Embedding
 from sbilens.estimators.estimator import Estimator
-from sbilens.experiments.training import Training
-from sbilens.feeds import Feed, batches
-from sbilens.progress import progress_bar
-from sbilens.seeds import derive_seed
+from sbilens.runtime.progress import progress_bar
+from sbilens.runtime.seeds import derive_seed
 from sbilens.training.checkpoint import Checkpoint, History, weights_of
 from sbilens.training.hardware import Hardware
 from sbilens.training.optimiser import GRADIENT_CLIP, build_optimisers, learning_rate, take_step
+from sbilens.training.settings import Training
 
 log = logging.getLogger(__name__)
 

@@ -10,8 +10,8 @@ import numpy as np
 from scipy import stats
 from threadpoolctl import threadpool_limits
 
+from sbilens.data.posteriors import Posteriors
 from sbilens.populations.inference import infer_population
-from sbilens.posteriors import Posteriors
 from sbilens.sightlines.matching import Statistic, match_counts
 
 PRIOR = stats.norm(0.01, 0.04)

@@ -11,7 +11,7 @@ from scipy import stats
 
 from sbilens.commands.calibrate import assess, calibrate
 from sbilens.commands.population import population
-from sbilens.posteriors import Posteriors
+from sbilens.data.posteriors import Posteriors
 from sbilens.reports.calibration import calibration_sections
 from sbilens.reports.page import Plot
 

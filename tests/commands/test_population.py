@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from sbilens.commands.population import population
+from sbilens.data.posteriors import Posteriors
 from sbilens.populations.inference import infer_population
-from sbilens.posteriors import Posteriors
 from sbilens.reports.page import Plot, Table
 from sbilens.reports.population import population_sections
 

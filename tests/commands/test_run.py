@@ -5,7 +5,7 @@ import re
 import pytest
 
 import sbilens
-from sbilens import files
+from sbilens.runtime import files
 
 TINY = ["size=400", "target_size=150", "test_size=110", "epochs=1", "width=4"]
 

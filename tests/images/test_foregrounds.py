@@ -8,9 +8,9 @@ import yaml
 import sbilens
 from sbilens.embeddings.alignment import ALIGNMENT_LOSSES
 from sbilens.experiments.experiment import Experiment, ImagePart
-from sbilens.experiments.training import Training
 from sbilens.images.foregrounds import BRIGHTEST_LEVEL, FAINTEST, Foregrounds
 from sbilens.images.training_set import image_training_set
+from sbilens.training.settings import Training
 
 
 def matched(source, folder, change):

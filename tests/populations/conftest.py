@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from sbilens.posteriors import Posteriors
+from sbilens.data.posteriors import Posteriors
 
 GRID = np.linspace(-0.2, 0.3, 512)
 PRIOR = stats.norm(0.01, 0.04)

@@ -7,6 +7,7 @@ from hierarc.Likelihood.hierarchy_likelihood import LensLikelihood
 from hierarc.Sampling.Distributions.los_distributions import LOSDistribution
 from scipy import stats
 
+from sbilens.data.posteriors import Posteriors
 from sbilens.populations.export import (
     correct_time_delay_distance,
     to_hierarc,
@@ -15,7 +16,6 @@ from sbilens.populations.export import (
 )
 from sbilens.populations.inference import infer_population
 from sbilens.populations.reweighting import reweighted_summary
-from sbilens.posteriors import Posteriors
 
 NATURAL = stats.gumbel_r(-0.014, 0.025)
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
+from sbilens.data.posteriors import Posteriors
 from sbilens.populations.inference import h0_bias, infer_population
-from sbilens.posteriors import Posteriors
 
 
 def draw(mu, sigma, count=1000, seed=0):

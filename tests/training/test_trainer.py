@@ -9,13 +9,13 @@ import pytest
 import torch
 
 import sbilens
+from sbilens.data.feeds import Feed, numbered
 from sbilens.embeddings.base import Embedding
 from sbilens.estimators.estimator import Estimator
-from sbilens.experiments.training import Training
-from sbilens.feeds import Feed, numbered
 from sbilens.training.checkpoint import Checkpoint
 from sbilens.training.hardware import Hardware
 from sbilens.training.optimiser import learning_rate
+from sbilens.training.settings import Training
 from sbilens.training.trainer import Trainer, split_rows
 
 QUICK = ["epochs=2", "width=4"]

@@ -5,7 +5,7 @@ from typing import cast
 import numpy as np
 import torch
 
-from sbilens.feeds import batches
+from sbilens.data.feeds import batches
 from sbilens.models.model import ROWS_PER_PASS, Card, Model, Rows
 from sbilens.models.outliers import flag_ranges, measure_ranges
 from sbilens.sightlines.feed import SightlineFeed

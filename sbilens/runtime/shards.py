@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from sbilens.progress import progress_bar
+from sbilens.runtime.progress import progress_bar
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")

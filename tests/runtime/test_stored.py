@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import sbilens
 
-FOLDER = Path(__file__).parent / "format_1"
+FOLDER = Path(__file__).parents[1] / "format_1"
 READERS = {"images": sbilens.ImageData.read, "sightlines": sbilens.SightlineData.read}
 LENS = "drawn/PLANE_1-OBJECT_1-MASS_PROFILE_1-e1"
 ARRAYS = {

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sbilens.feeds import Feed
+from sbilens.data.feeds import Feed
 
 if TYPE_CHECKING:
     from sbilens.models.inputs import Instrument

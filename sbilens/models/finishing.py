@@ -8,15 +8,15 @@ from torch import Tensor
 
 from sbilens.calibration.recalibration import Recalibration
 from sbilens.calibration.verdict import judge
+from sbilens.data.feeds import Feed, batches
+from sbilens.data.training_set import TrainingSet
 from sbilens.embeddings.alignment import shift_p_value
-from sbilens.feeds import Feed, batches
 from sbilens.models import outliers
 from sbilens.models.model import ROWS_PER_PASS
 from sbilens.models.neural import NeuralModel
 from sbilens.populations.distributions import centres
-from sbilens.seeds import derive_seed
+from sbilens.runtime.seeds import derive_seed
 from sbilens.training.refinement import Examples, refine
-from sbilens.training.training_set import TrainingSet
 
 GRID_POINTS = 512
 CHECK_DRAWS = 250

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import sbilens
-from sbilens import files, hdf5
+from sbilens.runtime import files, hdf5
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
@@ -84,7 +84,7 @@ def test_the_code_digest_follows_the_linked_folders(tmp_path, monkeypatch):
     for name in ("package", "simulators"):
         (tmp_path / name).mkdir()
     (tmp_path / "package/simulators").symlink_to(tmp_path / "simulators")
-    monkeypatch.setattr(files, "__file__", str(tmp_path / "package/files.py"))
+    monkeypatch.setattr(files, "__file__", str(tmp_path / "package/runtime/files.py"))
     digests = []
     for source in ("g = 1", "g = 2", "g = 1"):
         (tmp_path / "simulators/sky.py").write_text(source)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from sbilens import files
-from sbilens.posteriors import Posteriors
+from sbilens.data.posteriors import Posteriors
+from sbilens.runtime import files
 
 STATISTICS = ("median", "p16", "p84", "std")
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")

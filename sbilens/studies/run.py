@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from sbilens import files
 from sbilens.calibration.verdict import worst
 from sbilens.experiments.experiment import Experiment, SightlinePart
 from sbilens.experiments.loading import load_experiment
 from sbilens.models.folder import check_model_folder
 from sbilens.reports.page import Section, Verdict, check_report_folder, write_report
-from sbilens.shards import Workers, resolve_workers
+from sbilens.runtime import files
+from sbilens.runtime.shards import Workers, resolve_workers
 from sbilens.studies.images import image_study
 from sbilens.studies.sightlines import sightline_study
 from sbilens.studies.stages import Stages

@@ -11,7 +11,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from sbilens import files, hdf5
+from sbilens.runtime import files, hdf5
 
 MAX_VALUES = 2**31
 """The most sample values (N × S × D) that a file may hold."""

@@ -167,7 +167,7 @@ def stamp(path: Path) -> list[tuple[str, int, int]]:
 @cache
 def code_digest() -> str:
     """A digest of the package's source. Work that was saved under another is not reused."""
-    package = Path(__file__).parent
+    package = Path(__file__).parents[1]
     folders = os.walk(package, followlinks=True)
     sources = [
         Path(home, name) for home, _, names in folders for name in names if name.endswith(".py")

@@ -11,7 +11,7 @@ import sbilens
 from sbilens.embeddings.base import Embedding
 from sbilens.images import simulate
 from sbilens.models import model as models
-from sbilens.shards import map_shards
+from sbilens.runtime.shards import map_shards
 
 
 @pytest.fixture(scope="module")

@@ -13,9 +13,9 @@ from zipfile import BadZipFile
 import h5py
 import numpy as np
 
-from sbilens import files
-from sbilens.seeds import derive_seed
-from sbilens.shards import Workers, map_shards
+from sbilens.runtime import files
+from sbilens.runtime.seeds import derive_seed
+from sbilens.runtime.shards import Workers, map_shards
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import h5py
 import numpy as np
 
-from sbilens import files
+from sbilens.runtime import files
 
 Kind = Literal["images", "sightlines", "posteriors"]
 DEFINING_DATASET: dict[Kind, str] = {

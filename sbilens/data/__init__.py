@@ -1,0 +1,1 @@
+"""Observations with their context, posteriors, and what a kind of observation provides."""

@@ -1,0 +1,1 @@
+"""Files, HDF5, resuming, shards, seeds and progress: what any long job needs."""
