@@ -46,7 +46,6 @@ _MODULES = {
     "SightlineData": "sightlines.dataset",
     "load_model": "models.folder",
     "run": "studies.run",
-    "run": "studies.run",
     "write_images": "images.own_data",
 }
 
