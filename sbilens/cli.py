@@ -49,12 +49,32 @@ def _read_options(
     center: Annotated[
         str | None, Option(help='Catalogs: the field\'s "RA DEC", in degrees or sexagesimal.')
     ] = None,
-    pointings: Annotated[Path | None, Option(help="Catalogs: a table of name, ra and dec.")] = None,
+    z_lens: Annotated[float | None, Option(help="Catalogs: the lens's redshift.")] = None,
+    z_source: Annotated[float | None, Option(help="Catalogs: the source's redshift.")] = None,
+    pointings: Annotated[
+        Path | None, Option(help="Catalogs: a table of name, ra, dec, z_lens and z_source.")
+    ] = None,
+    controls: Annotated[
+        Path | None, Option(help="Catalogs: a table of ra and dec, at random in the survey.")
+    ] = None,
+    footprint: Annotated[
+        Path | None, Option(help="Catalogs: a HEALPix mask, or a table of randoms.")
+    ] = None,
+    modelled: Annotated[
+        str | None, Option(help='Catalogs: the galaxies in the lens model, as "COLUMN==1".')
+    ] = None,
+    depth: Annotated[
+        float | None, Option(help="Catalogs: the AB magnitude to which they are complete.")
+    ] = None,
+    aperture: Annotated[float | None, Option(help="Catalogs: a field's radius in arcsec.")] = None,
     columns: Annotated[
         list[str] | None, Option("--column", help="Catalogs: a column's name, as ra=ALPHA.")
     ] = None,
     drop: Annotated[
         list[str] | None, Option(help='Catalogs: rows to leave out, as "class<0".')
+    ] = None,
+    manifest: Annotated[
+        Path | None, Option(help="Images: a table of name, image, noise, psf, mask and band.")
     ] = None,
     pixel_scale: Annotated[float | None, Option(help="Images: arcsec per pixel.")] = None,
     zero_point: Annotated[
@@ -69,6 +89,7 @@ def _read_options(
     mask: Annotated[
         str | None, Option(help="Images: nonzero mask pixels are bad or good; or ignore.")
     ] = None,
+    fit: Annotated[bool, Option(help="Images: refine each lens by a fit to its pixels.")] = True,
 ) -> ReadOptions:
     fields = dict(locals())
     pairs = [text.partition("=") for text in columns or ()]
@@ -132,7 +153,9 @@ def simulate(
 @app.command()
 @_reads_real_data
 def train(
-    experiment: Experiment,
+    experiment: Annotated[
+        str, Argument(help="A YAML file, or arrays, demo, images-des, images-hst or kappa-lsst.")
+    ],
     source: Annotated[Path, Option(help="Labelled simulations.")],
     output: OutputFolder,
     overrides: Overrides = None,
@@ -153,9 +176,9 @@ def train(
 @app.command()
 @_reads_real_data
 def infer(
-    model: Annotated[Path, Argument(help="A model's folder.")],
-    inputs: Annotated[list[Path], Argument(help="Data sets, images or catalogs.")],
+    model: Annotated[str, Argument(help="A model's folder, or the built-in lens or kappa.")],
     output: OutputFile,
+    inputs: Annotated[list[Path] | None, Argument(help="Data sets, images or catalogs.")] = None,
     draws: Annotated[int, Option(help="Per observation.")] = 1000,
     seed: Seed = 0,
     workers: Workers = None,
@@ -165,9 +188,11 @@ def infer(
     options: ReadOptions | None = None,
 ) -> None:
     """Write posteriors, and a CSV table of estimates beside them."""
+    if not inputs and not (options and options.manifest):
+        raise ValueError("Name the files to read, or give --manifest.")
     sbilens.infer(
         model,
-        inputs,
+        inputs or [],
         output,
         draws=draws,
         seed=seed,

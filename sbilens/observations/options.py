@@ -1,11 +1,20 @@
 """What a user tells the readers that the files themselves do not say."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 
 MASK_MEANINGS = ("bad", "good", "ignore")
+CATALOG_OPTIONS = (
+    *("center", "pointings", "z_lens", "z_source", "columns", "drop"),
+    *("controls", "footprint", "modelled", "depth", "aperture"),
+)
+IMAGE_OPTIONS = (
+    *("manifest", "center", "pixel_scale", "zero_point"),
+    *("orientation", "bands", "mask", "fit"),
+)
+_SPELLINGS = {"columns": "--column", "fit": "--no-fit"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,17 +23,25 @@ class ReadOptions:
 
     Catalogs:
         center: one field's position, in degrees or sexagesimal.
-        pointings: a table of name, ra and dec, in place of `center`.
+        pointings: a table of name, ra, dec, z_lens and z_source, in place of `center`.
+        z_lens, z_source: the redshifts of every field.
+        controls: a table of ra and dec: random places in the same catalogs.
+        footprint: the covered sky, as a HEALPix mask or a table of randoms.
+        modelled: a comparison such as `in_model==1`, met by the galaxies of the lens model.
+        depth: the AB magnitude to which the catalog is complete.
+        aperture: the radius of a field, in arcsec.
         columns: the user's column for `ra`, `dec`, a band (`g`) or its error (`g_err`).
         drop: comparisons such as `class<0`; a row that meets any of them is left out.
 
-    Images, where the first three serve only files whose headers lack them:
+    Images, where an option outranks a header:
+        manifest: a table of each object's name, image, noise, psf, mask and band.
         pixel_scale: arcsec.
         zero_point: the AB magnitude of a pixel value of 1.
         orientation: degrees east of north of the +y axis, with east to the left of north.
         bands: the bands of a file's planes or HDUs, in order, as `g,r,i`.
         mask: whether a mask file's nonzero pixels are `bad` or `good`, or `ignore`.
         center: where to cut an image that has a WCS, in place of its middle.
+        fit: whether to refine each lens by a fit to its pixels; false is `--no-fit`.
     """
 
     center: str | None = None
@@ -36,6 +53,15 @@ class ReadOptions:
     orientation: float | None = None
     bands: str | None = None
     mask: str | None = None
+    manifest: Path | None = None
+    fit: bool = True
+    z_lens: float | None = None
+    z_source: float | None = None
+    controls: Path | None = None
+    footprint: Path | None = None
+    modelled: str | None = None
+    depth: float | None = None
+    aperture: float | None = None
 
     def __post_init__(self) -> None:
         if self.center is not None and self.pointings is not None:
@@ -52,6 +78,17 @@ class ReadOptions:
             raise ValueError(f"--orientation: must be in degrees, not {self.orientation}.")
         if self.mask is not None and self.mask not in MASK_MEANINGS:
             raise ValueError(f"--mask: must be one of {MASK_MEANINGS}, not {self.mask!r}.")
+        for name, what, low, high in (
+            ("z_lens", "a redshift", 0.001, 20),
+            ("z_source", "a redshift", 0.001, 20),
+            ("depth", "an AB magnitude", 10, 35),
+            ("aperture", "a radius in arcsec", 5, 3600),
+        ):
+            value = getattr(self, name)
+            if value is not None and not low <= value <= high:
+                raise ValueError(f"{_spelled(name)}: must be {what}, not {value}.")
+        if self.z_lens and self.z_source and self.z_source <= self.z_lens:
+            raise ValueError("--z-source: must be greater than --z-lens.")
         names = self.band_names
         if self.bands is not None and (not names or len(set(names)) < len(names)):
             raise ValueError(f"--bands: name each band once, as in g,r,i, not {self.bands!r}.")
@@ -59,3 +96,15 @@ class ReadOptions:
     @property
     def band_names(self) -> list[str]:
         return (self.bands or "").replace(",", " ").split()
+
+    def refuse_others(self, honoured: Collection[str], reader: str) -> None:
+        """Raise if an option outside `honoured` is set. `reader` reads as in "for catalogs"."""
+        unset = ReadOptions()
+        for name in (entry.name for entry in fields(self)):
+            value, default = getattr(self, name), getattr(unset, name)
+            if name not in honoured and value != default and value not in ([], (), {}):
+                raise ValueError(f"{_spelled(name)}: has no effect for {reader}. Leave it out.")
+
+
+def _spelled(name: str) -> str:
+    return _SPELLINGS.get(name, "--" + name.replace("_", "-"))
