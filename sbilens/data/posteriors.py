@@ -25,8 +25,12 @@ ARRAYS = (
     "grid",
     "density",
     "marginal_density",
+    "row_prior_samples",
+    "row_prior_density",
+    "row_natural_density",
 )
-ROW_ARRAYS = ("samples", "truth", "density")
+ROW_ARRAYS = ("samples", "truth", "density", *(name for name in ARRAYS if name.startswith("row_")))
+GROUPS = ("conditions", "context", "shared_errors")
 # What h5py and numpy raise for a file that opens, but is spoilt within.
 DAMAGE = (AttributeError, json.JSONDecodeError, zipfile.BadZipFile, zlib.error)
 
@@ -53,6 +57,13 @@ class Posteriors:
         config: What the model says of itself: `label`, `calibration_verdict`, `aligned`,
             `bounds`, `observed` (real data, not simulations) and its settings.
         seed: The seed of the draws.
+        context: What was known of each row and not inferred, such as `z_lens`, each (N,).
+        row_prior_samples: (N, M, D), each row's own interim prior p(θ | context). A
+            three-dimensional `prior_samples` is moved here.
+        row_prior_density: (N, G), the same on `grid`.
+        row_natural_density: (N, G), the natural distribution of κ at each row's redshifts.
+        shared_errors: By name, each (N, D): how far one standard normal variable, common to all
+            rows, moves the mean of each row's `samples`. `samples` and `density` leave them out.
     """
 
     samples: np.ndarray
@@ -69,8 +80,20 @@ class Posteriors:
     conditions: Mapping[str, np.ndarray] = field(default_factory=dict)
     config: Mapping[str, Any] = field(default_factory=dict)
     seed: int = 0
+    context: Mapping[str, np.ndarray] = field(default_factory=dict)
+    row_prior_samples: np.ndarray | None = None
+    row_prior_density: np.ndarray | None = None
+    row_natural_density: np.ndarray | None = None
+    shared_errors: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        if np.ndim(self.prior_samples) == 3 and self.row_prior_samples is None:
+            object.__setattr__(self, "row_prior_samples", self.prior_samples)
+            object.__setattr__(self, "prior_samples", None)
+        for group in ("context", "shared_errors"):
+            members = getattr(self, group).items()
+            numbers = {name: _numbers(f"{group}/{name}", values) for name, values in members}
+            object.__setattr__(self, group, numbers)
         for name in ARRAYS:
             if (array := getattr(self, name)) is not None:
                 object.__setattr__(self, name, _numbers(name, array))
@@ -108,9 +131,15 @@ class Posteriors:
             "grid": ("M",),
             "density": (count, points),
             "marginal_density": (points,),
+            "row_prior_samples": (count, "M", dimensions),
+            "row_prior_density": (count, points),
+            "row_natural_density": (count, points),
+            **{f"context/{name}": (count,) for name in self.context},
+            **{f"shared_errors/{name}": (count, dimensions) for name in self.shared_errors},
         }
         for name, shape in expected.items():
-            array = getattr(self, name)
+            group, _, member = name.partition("/")
+            array = getattr(self, group)[member] if member else getattr(self, name)
             if array is not None and (
                 array.ndim != len(shape)
                 or any(want not in ("M", got) for want, got in zip(shape, array.shape, strict=True))
@@ -130,11 +159,12 @@ class Posteriors:
         arrays: dict[str, Any] = {
             name: array[rows] for name in ROW_ARRAYS if (array := getattr(self, name)) is not None
         }
+        for group in GROUPS:
+            arrays[group] = {name: values[rows] for name, values in getattr(self, group).items()}
         return replace(
             self,
             names=tuple(self.names[row] for row in rows),
             flags=tuple(self.flags[row] for row in rows),
-            conditions={name: values[rows] for name, values in self.conditions.items()},
             **arrays,
         )
 
@@ -162,8 +192,9 @@ class Posteriors:
                     file[name] = array
             for name in ("names", "flags"):
                 file.create_dataset(name, data=getattr(self, name), dtype=h5py.string_dtype())
-            for name, values in self.conditions.items():
-                file[f"conditions/{name}"] = values
+            for group in GROUPS:
+                for name, values in getattr(self, group).items():
+                    file[f"{group}/{name}"] = values
 
 
 def _numbers(name: str, values: Any) -> np.ndarray:
@@ -173,8 +204,10 @@ def _numbers(name: str, values: Any) -> np.ndarray:
         raise ValueError(f"`{name}` holds {array.dtype} values. Give real numbers.")
     if array.dtype not in (np.float32, np.float64):
         array = array.astype(np.float64)
-    flat = 2 if name == "samples" else 1
-    lacks_axis = array.ndim == flat and name.endswith(("samples", "truth"))
+    flat = 2 if name in ("samples", "row_prior_samples") else 1
+    lacks_axis = array.ndim == flat and (
+        name.endswith(("samples", "truth")) or name.startswith("shared_errors/")
+    )
     return array[..., None] if lacks_axis else array
 
 
@@ -198,7 +231,10 @@ def _read_hdf5(path: Path) -> dict[str, Any]:
             **{name: file[name][()] for name in ARRAYS if name in file},
             **{name: tuple(file[name].asstr()[()]) for name in ("names", "flags") if name in file},
             "parameters": hdf5.parameter_names(file),
-            "conditions": {name: data[()] for name, data in file.get("conditions", {}).items()},
+            **{
+                group: {name: data[()] for name, data in file.get(group, {}).items()}
+                for group in GROUPS
+            },
             "config": json.loads(file.attrs.get("config", "{}")),
             "seed": int(file.attrs.get("seed", 0)),
         }
@@ -226,11 +262,12 @@ def _read_npz(path: Path) -> dict[str, Any]:
                 fields[name] = tuple(np.atleast_1d(stored[name]).astype(str).tolist())
             if "flags" in stored and stored["flags"].dtype.kind in "biu":
                 fields["flags"] = tuple("flagged" * bool(flag) for flag in stored["flags"].flat)
-            fields["conditions"] = {
-                name.removeprefix("conditions/"): stored[name]
-                for name in stored.files
-                if name.startswith("conditions/")
-            }
+            for group in GROUPS:
+                fields[group] = {
+                    name.removeprefix(f"{group}/"): stored[name]
+                    for name in stored.files
+                    if name.startswith(f"{group}/")
+                }
         except ValueError as error:
             raise ValueError(f"{path}: {error}. Save plain arrays of numbers or text.") from None
     return fields
