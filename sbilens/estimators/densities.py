@@ -1,75 +1,44 @@
-"""Conditional densities q(u | embedding) over unbounded, standardised parameters."""
+"""sbi's conditional densities q(u | summary), over unbounded, standardised parameters."""
 
-import math
+import warnings
 
 import torch
-from torch import Tensor, nn
+from sbi.neural_nets import MAFConfig, ZukoNSFConfig
+from sbi.neural_nets.estimators import ConditionalDensityEstimator, ZukoFlow
+from torch import Tensor
+
+from sbilens.estimators.maf import invert_maf
+from sbilens.estimators.mixture import GaussianMixture
+
+FLOWS = {"maf": MAFConfig, "spline": ZukoNSFConfig}
+FLOW_DRAWS_PER_PASS = 4000  # so that a flow's layers stay in a CPU's cache
 
 
-class Density(nn.Module):
-    """u is (B, S, D) and the embedding (B, E)."""
-
-    def log_prob(self, u: Tensor, embedding: Tensor) -> Tensor:
-        """(B, S)."""
-        raise NotImplementedError
-
-    def from_noise(self, noise: Tensor, embedding: Tensor) -> Tensor:
-        """Draws from (B, S, D + 1) standard normal noise; its last column picks a component."""
-        raise NotImplementedError
-
-
-class GaussianMixture(Density):
-    """Gaussians whose precision is UᵀU, with U triangular, or diagonal if not `correlated`."""
-
-    above_diagonal: Tensor
-
-    def __init__(
-        self, dimensions: int, features: int, *, components: int, correlated: bool
-    ) -> None:
-        super().__init__()
-        self.sizes = [1, dimensions, dimensions, dimensions**2]
-        self.output = nn.Linear(features, components * sum(self.sizes))
-        self.register_buffer(
-            "above_diagonal", torch.ones(dimensions, dimensions).triu(1) * correlated
+def build_density(
+    name: str, dimensions: int, features: int, components: int
+) -> ConditionalDensityEstimator:
+    """A `mixture`, `gaussian`, `spline` or `maf`. For one parameter a MAF is only a Gaussian."""
+    if name not in FLOWS:
+        mixed = name == "mixture"
+        return GaussianMixture(
+            dimensions, features, components=components if mixed else 1, correlated=mixed
         )
-        with torch.no_grad():
-            self.output.weight.mul_(0.1)
-
-    def _components(self, embedding: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Log weights (B, C), means (B, C, D), U (B, C, D, D) and ln det U (B, C)."""
-        outputs = self.output(embedding).unflatten(1, (-1, sum(self.sizes)))
-        logits, means, log_diagonal, slopes = outputs.split(self.sizes, dim=-1)
-        log_diagonal = 9 * (log_diagonal / 9).tanh()
-        unit = slopes.unflatten(-1, self.above_diagonal.shape) * self.above_diagonal
-        unit = unit + torch.eye(len(self.above_diagonal), device=unit.device)
-        factor = log_diagonal.exp()[..., None] * unit
-        return logits[..., 0].log_softmax(dim=1), means, factor, log_diagonal.sum(dim=-1)
-
-    def log_prob(self, u: Tensor, embedding: Tensor) -> Tensor:
-        log_weights, means, factor, log_determinant = self._components(embedding)
-        whitened = factor @ (u.mT[:, None] - means[..., None])
-        terms = (log_weights + log_determinant)[..., None] - whitened.square().sum(dim=2) / 2
-        return terms.logsumexp(dim=1) - u.shape[-1] * math.log(2 * math.pi) / 2
-
-    def moments(self, embedding: Tensor) -> tuple[Tensor, Tensor]:
-        """(B, D) means and variances."""
-        log_weights, means, factor, _ = self._components(embedding)
-        weights = log_weights.exp()[..., None]
-        mean = (weights * means).sum(dim=1)
-        spreads = _inverse(factor).square().sum(dim=-1) + (means - mean[:, None]).square()
-        return mean, (weights * spreads).sum(dim=1)
-
-    def from_noise(self, noise: Tensor, embedding: Tensor) -> Tensor:
-        log_weights, means, factor, _ = self._components(embedding)
-        edges = log_weights.exp().cumsum(dim=1)[:, :-1].contiguous()
-        chosen = torch.searchsorted(edges, torch.special.ndtr(noise[..., -1]).contiguous())
-        # One product for all components is three times faster than gathering each draw's matrix.
-        roots = _inverse(factor).flatten(1, 2).mT
-        draws = means.flatten(1)[:, None].baddbmm(noise[..., :-1], roots)
-        picks = chosen[..., None, None].expand(-1, -1, 1, means.shape[-1])
-        return draws.unflatten(-1, means.shape[1:]).gather(2, picks)[:, :, 0]
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", message="In one-dimensional output space")
+        settings = FLOWS[name](z_score_input="none", z_score_condition="none")
+        return settings.build(torch.zeros(2, dimensions), torch.zeros(2, features))
 
 
-def _inverse(upper: Tensor) -> Tensor:
-    identity = torch.eye(upper.shape[-1], device=upper.device)
-    return torch.linalg.solve_triangular(upper, identity, upper=True)
+def draw(density: ConditionalDensityEstimator, noise: Tensor, summary: Tensor) -> Tensor:
+    """(B, S, D) draws from (B, S, D + 1) standard normal noise, given (B, E) summaries.
+
+    sbi's `sample` takes its noise from the global generator, so a row's draws would depend on the
+    rows before it.
+    """
+    if isinstance(density, GaussianMixture):
+        return density.from_noise(noise, summary)
+    rows = max(FLOW_DRAWS_PER_PASS // noise.shape[1], 1)
+    pairs = zip(noise[..., :-1].contiguous().split(rows), summary.split(rows), strict=True)
+    if isinstance(density, ZukoFlow):
+        return torch.cat([density.net(own[:, None]).transform.inv(part) for part, own in pairs])
+    return torch.cat([invert_maf(density.net, *pair) for pair in pairs])

@@ -6,27 +6,12 @@ import torch
 from torch import Tensor, nn
 
 from sbilens.calibration.recalibration import Recalibration
-from sbilens.estimators.densities import Density, GaussianMixture
-from sbilens.estimators.flows import MaskedAutoregressiveFlow, SplineFlow
+from sbilens.estimators.densities import build_density, draw
+from sbilens.estimators.mixture import GaussianMixture
 from sbilens.estimators.support import Support
 
-MIXTURE_COMPONENTS = 8
 MOMENT_DRAWS = 256
 ADJUSTMENT_WIDTH = 128
-
-
-def build_density(name: str, dimensions: int, features: int) -> Density:
-    match name:
-        case "maf":
-            return MaskedAutoregressiveFlow(dimensions, features)
-        case "spline":
-            return SplineFlow(dimensions, features)
-        case "gaussian":
-            return GaussianMixture(dimensions, features, components=1, correlated=False)
-        case _:
-            return GaussianMixture(
-                dimensions, features, components=MIXTURE_COMPONENTS, correlated=True
-            )
 
 
 class Estimator(nn.Module):
@@ -34,10 +19,10 @@ class Estimator(nn.Module):
 
     moment_noise: Tensor
 
-    def __init__(self, name: str, dimensions: int, features: int) -> None:
+    def __init__(self, name: str, dimensions: int, features: int, components: int = 8) -> None:
         super().__init__()
         self.support = Support(dimensions)
-        self.density = build_density(name, dimensions, features)
+        self.density = build_density(name, dimensions, features, components)
         self.features, self.adjustment = features, nn.Sequential()
         self.recalibration: Recalibration | None = None
         # Fixed, evenly spread draws make a posterior's moments a function of its embeddings alone.
@@ -68,7 +53,8 @@ class Estimator(nn.Module):
         if self.recalibration:
             offset, scale = self._correction(self.recalibration, embeddings)
             u, log_slope = (u - offset) / scale, log_slope - scale.log().sum(dim=-1)
-        members = [self.density.log_prob(u, embedding) for embedding in self._members(embeddings)]
+        draws_first = u.transpose(0, 1)
+        members = [self.density.log_prob(draws_first, own).T for own in self._members(embeddings)]
         return torch.stack(members).logsumexp(dim=0) - math.log(len(members)) + log_slope
 
     def from_noise(self, noise: Tensor, embeddings: Tensor) -> Tensor:
@@ -79,7 +65,7 @@ class Estimator(nn.Module):
         """Draws of u, before any recalibration."""
         count = embeddings.shape[1]
         if count == 1:
-            return self.density.from_noise(noise[..., :-1], *self._members(embeddings))
+            return draw(self.density, noise[..., :-1], *self._members(embeddings))
         member = (torch.special.ndtr(noise[..., -1]) * count).long().clamp_max(count - 1)
         # Each member draws only for the slots that chose it, gathered to the front of their rows.
         u = torch.empty_like(noise[..., :-2])
@@ -91,7 +77,7 @@ class Estimator(nn.Module):
             if filled.numel():
                 gathered = noise.new_zeros(*filled.shape, noise.shape[-1] - 1)
                 gathered[filled] = noise[chosen][:, :-1]
-                u[chosen] = self.density.from_noise(gathered, embedding)[filled]
+                u[chosen] = draw(self.density, gathered, embedding)[filled]
         return u
 
     def moment_score(self, theta: Tensor, embeddings: Tensor) -> Tensor:
@@ -115,9 +101,7 @@ class Estimator(nn.Module):
 
     def _member_draws(self, embeddings: Tensor) -> Tensor:
         noise = self.moment_noise.expand(len(embeddings), -1, -1)
-        return torch.stack(
-            [self.density.from_noise(noise, e) for e in self._members(embeddings)], 1
-        )
+        return torch.stack([draw(self.density, noise, e) for e in self._members(embeddings)], 1)
 
     def _finished(self, u: Tensor, embeddings: Tensor) -> Tensor:
         if self.recalibration:
@@ -128,7 +112,8 @@ class Estimator(nn.Module):
     def _correction(
         self, recalibration: Recalibration, embeddings: Tensor
     ) -> tuple[Tensor, Tensor]:
-        draws = self._member_draws(embeddings).flatten(1, 2).detach().cpu()
+        """(offset, scale) with u′ = offset + scale·u, each (B, 1, D)."""
+        draws = self._member_draws(embeddings).flatten(1, 2)
         std, mean = torch.std_mean(draws, dim=1, keepdim=True)
-        offset, scale = recalibration.affine(mean.numpy(), std.numpy())
-        return embeddings.new_tensor(offset), embeddings.new_tensor(scale).expand(offset.shape)
+        shift, scale = map(mean.new_tensor, (recalibration.shift, recalibration.scale))
+        return mean * (1 - scale) + std * shift, scale.expand_as(mean)

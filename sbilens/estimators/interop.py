@@ -23,9 +23,10 @@ class _SbiEstimator(ConditionalDensityEstimator):
         self.estimator, self.embed = estimator, embed
 
     def log_prob(self, input: Tensor, condition: Tensor, **kwargs: Any) -> Tensor:
-        input, _, rows = self._broadcast_and_align(input, condition)
+        theta = input.reshape(-1, *input.shape[-2:]).transpose(0, 1)
+        rows = max(len(theta), len(condition))
         embeddings = self.embed(condition).expand(rows, -1, -1)
-        return self.estimator.log_prob(input.transpose(0, 1), embeddings).T
+        return self.estimator.log_prob(theta.expand(rows, -1, -1), embeddings).T
 
     def loss(self, input: Tensor, condition: Tensor, **kwargs: Any) -> Tensor:
         return -self.log_prob(input[None], condition)[0]

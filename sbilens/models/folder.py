@@ -55,6 +55,10 @@ def load_model(folder: Path | str, *, network: Embedding | None = None) -> Model
         if card.own_network and network is None:
             raise ValueError(f"{folder}: needs its own network. Pass it to load_model in Python.")
         tensors = safetensors.torch.load_file(folder / WEIGHTS)
+        tensors = {
+            name.replace("density.output.", "density.net.").replace("density.flow.", "density."): v
+            for name, v in tensors.items()
+        }
         if card.training.recipe in MATCHING_RECIPES:
             return MatchingModel(card, tensors)
         model = NeuralModel(

@@ -3,9 +3,11 @@ import math
 import numpy as np
 import pytest
 import torch
+from sbi.neural_nets.estimators import ConditionalDensityEstimator
 from scipy import stats
 
 from sbilens.calibration.recalibration import Recalibration
+from sbilens.estimators.densities import draw
 from sbilens.estimators.estimator import Estimator
 
 NAMES = ["mixture", "gaussian", "maf", "spline"]
@@ -72,8 +74,28 @@ def test_a_mixtures_moments_are_those_of_its_draws():
 def test_a_maf_draws_as_sbi_does(dimensions):
     density = estimator_on("maf", *[(1, 2)] * dimensions).density
     noise, embedding = torch.randn(3, 50, dimensions + 1), torch.randn(3, 4)
-    expected, _ = density.flow.net._transform.inverse(
+    expected, _ = density.net._transform.inverse(
         noise[..., :-1].flatten(0, 1), context=embedding.repeat_interleave(50, dim=0)
     )
-    found = density.from_noise(noise, embedding).flatten(0, 1)
+    found = draw(density, noise, embedding).flatten(0, 1)
     torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_every_density_keeps_sbis_contract(name):
+    density, summaries = estimator_on(name, (1, 2), (0, 3)).density, torch.randn(3, 4)
+    assert isinstance(density, ConditionalDensityEstimator)
+    theirs = density.sample((4000,), summaries)
+    ours = draw(density, torch.randn(3, 4000, 3), summaries)
+    assert theirs.shape == (4000, 3, 2)
+    assert stats.ks_2samp(theirs[:, 2, 1], ours[2, :, 1]).statistic < 0.045
+    log_density = density.log_prob(theirs[:5], summaries)
+    torch.testing.assert_close(density.loss(theirs[4], summaries), -log_density[4])
+
+
+def test_a_recalibrated_density_has_the_gradient_of_its_values():
+    estimator = estimator_on("gaussian", (-math.inf, math.inf)).double()
+    estimator.recalibration = Recalibration(shift=(0.3,), scale=(0.7,))
+    summaries = torch.randn(2, 1, 4, dtype=torch.double, requires_grad=True)
+    theta = torch.full((2, 1, 1), 1.5, dtype=torch.double)
+    assert torch.autograd.gradcheck(lambda own: estimator.log_prob(theta, own), summaries)

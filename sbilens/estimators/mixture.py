@@ -1,0 +1,83 @@
+"""The default density: a mixture of Gaussians."""
+
+import math
+from typing import Any
+
+import torch
+from sbi.neural_nets.estimators import ConditionalDensityEstimator
+from torch import Tensor, nn
+
+
+class GaussianMixture(ConditionalDensityEstimator):
+    """Gaussians whose precision is UᵀU, with U triangular, or diagonal if not `correlated`.
+
+    sbi's own mixture cannot take the weights of stored models: its diagonal of U is a softplus
+    where this one's is an exponential, and it adds a floor to the precision. Nor can it draw from
+    given noise, which keeps a row's draws independent of its batch mates.
+    """
+
+    above_diagonal: Tensor
+
+    def __init__(
+        self, dimensions: int, features: int, *, components: int, correlated: bool
+    ) -> None:
+        sizes = [1, dimensions, dimensions, dimensions**2]
+        output = nn.Linear(features, components * sum(sizes))
+        super().__init__(output, torch.Size([dimensions]), torch.Size([features]))
+        self.sizes = sizes
+        self.register_buffer(
+            "above_diagonal", torch.ones(dimensions, dimensions).triu(1) * correlated
+        )
+        with torch.no_grad():
+            output.weight.mul_(0.1)
+
+    def _components(self, condition: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """Log weights (B, C), means (B, C, D), U (B, C, D, D) and ln det U (B, C)."""
+        outputs = self.net(condition).unflatten(1, (-1, sum(self.sizes)))
+        logits, means, log_diagonal, slopes = outputs.split(self.sizes, dim=-1)
+        log_diagonal = 9 * (log_diagonal / 9).tanh()
+        unit = slopes.unflatten(-1, self.above_diagonal.shape) * self.above_diagonal
+        unit = unit + torch.eye(len(self.above_diagonal), device=unit.device)
+        factor = log_diagonal.exp()[..., None] * unit
+        return logits[..., 0].log_softmax(dim=1), means, factor, log_diagonal.sum(dim=-1)
+
+    def log_prob(self, input: Tensor, condition: Tensor, **kwargs: Any) -> Tensor:
+        """(S, B), for values of (S, B, D) and conditions of (B, E)."""
+        log_weights, means, factor, log_determinant = self._components(condition)
+        values = input.reshape(-1, *input.shape[-2:]).permute(1, 2, 0)
+        whitened = factor @ (values[:, None] - means[..., None])
+        terms = (log_weights + log_determinant)[..., None] - whitened.square().sum(dim=2) / 2
+        return terms.logsumexp(dim=1).T - input.shape[-1] * math.log(2 * math.pi) / 2
+
+    def loss(self, input: Tensor, condition: Tensor, **kwargs: Any) -> Tensor:
+        return -self.log_prob(input[None], condition)[0]
+
+    @torch.no_grad()
+    def sample(self, sample_shape: torch.Size, condition: Tensor, **kwargs: Any) -> Tensor:
+        shape = (len(condition), math.prod(sample_shape), self.input_shape[0] + 1)
+        draws = self.from_noise(torch.randn(shape, device=condition.device), condition)
+        return draws.transpose(0, 1).reshape(*sample_shape, len(condition), -1)
+
+    def moments(self, condition: Tensor) -> tuple[Tensor, Tensor]:
+        """(B, D) means and variances."""
+        log_weights, means, factor, _ = self._components(condition)
+        weights = log_weights.exp()[..., None]
+        mean = (weights * means).sum(dim=1)
+        spreads = _inverse(factor).square().sum(dim=-1) + (means - mean[:, None]).square()
+        return mean, (weights * spreads).sum(dim=1)
+
+    def from_noise(self, noise: Tensor, condition: Tensor) -> Tensor:
+        """Draws from (B, S, D + 1) standard normal noise; its last column picks a component."""
+        log_weights, means, factor, _ = self._components(condition)
+        edges = log_weights.exp().cumsum(dim=1)[:, :-1].contiguous()
+        chosen = torch.searchsorted(edges, torch.special.ndtr(noise[..., -1]).contiguous())
+        # One product for all components is three times faster than gathering each draw's matrix.
+        roots = _inverse(factor).flatten(1, 2).mT
+        draws = means.flatten(1)[:, None].baddbmm(noise[..., :-1], roots)
+        picks = chosen[..., None, None].expand(-1, -1, 1, means.shape[-1])
+        return draws.unflatten(-1, means.shape[1:]).gather(2, picks)[:, :, 0]
+
+
+def _inverse(upper: Tensor) -> Tensor:
+    identity = torch.eye(upper.shape[-1], dtype=upper.dtype, device=upper.device)
+    return torch.linalg.solve_triangular(upper, identity, upper=True)
