@@ -15,6 +15,8 @@ from sbilens.reports.population import population_sections
 
 logger = logging.getLogger(__name__)
 
+TITLE = "Population"
+
 
 def population(
     posteriors: Path | str | Posteriors,
@@ -34,7 +36,7 @@ def population(
     """
     output = Path(output)
     export = output / "hierarc.json"
-    check_report_folder(output)
+    check_report_folder(output, TITLE)
     check_export_path(export)
     source = "posteriors"
     if not isinstance(posteriors, Posteriors):
@@ -66,7 +68,7 @@ def population(
         write_population_hierarc(export, result)
     else:
         export.unlink(missing_ok=True)
-    write_report(output, f"Population of {metrics['parameter']}", sections, metrics)
+    write_report(output, f"{TITLE}: {metrics['parameter']}", sections, metrics)
     return metrics
 
 

@@ -2,17 +2,15 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from sbilens.calibration.checks import with_error
+from sbilens.reports.assessment import Assessment
 from sbilens.reports.page import Block, Plot, Section, Table, Verdict
 
-if TYPE_CHECKING:
-    from sbilens.commands.calibrate import Assessment
-
-Runs = Mapping[str, "Assessment"]
+Runs = Mapping[str, Assessment]
 Column = Callable[[Mapping[str, Any]], str]
 
 MOST_CORNERS = 2

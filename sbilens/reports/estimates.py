@@ -7,6 +7,7 @@ import numpy as np
 
 from sbilens.data.posteriors import Posteriors
 from sbilens.runtime import files
+from sbilens.runtime.ownership import check_ours
 
 STATISTICS = ("median", "p16", "p84", "std")
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -38,12 +39,7 @@ def summarise(posteriors: Posteriors) -> dict[str, np.ndarray]:
 
 def check_table_path(path: Path) -> None:
     """Refuse a path that holds anything but an earlier table, such as the user's own catalog."""
-    if not path.exists():
-        return
-    with path.open("rb") as file:
-        header = file.readline(100_000).rstrip()
-    if not (header.startswith(b"name,") and b"_p16," in header and header.endswith(b",flag")):
-        raise files.foreign_output(path, "a table of estimates")
+    check_ours(path, r"\Aname,.*_p16,.*,flag\r?\n", "a table of estimates")
 
 
 def write_table(path: Path, posteriors: Posteriors, columns: dict[str, np.ndarray]) -> None:

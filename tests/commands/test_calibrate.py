@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from sbilens.commands.calibrate import assess, calibrate
+from sbilens.commands.calibrate import calibrate
 from sbilens.commands.population import population
 from sbilens.data.posteriors import Posteriors
+from sbilens.reports.assessment import assess
 from sbilens.reports.calibration import calibration_sections
 from sbilens.reports.page import Plot
 
