@@ -1,0 +1,1 @@
+"""From cutouts to checked lens models: a network, a fit to the pixels, and their posterior."""

@@ -1,0 +1,124 @@
+"""One band of a cutout, and what is done to it before the network or the fit sees it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import ndimage
+
+FINEST_PIXEL = 0.074  # arcsec: the network sees finer pixels binned
+PIXELS_PER_FWHM = 14  # and likewise pixels that sample the PSF more finely than this
+ASSUMED_DEPTH = 40.0  # the root of the sky's counts in a binned pixel, where no noise map says
+MIN_PIXELS = 100
+NOISE_FLOOR = 1e-5  # of the brightest pixel, for an image with no noise
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Pixels with what is known of them. Positions are arcseconds from the object's own.
+
+    Attributes:
+        image: (y, x), in any units.
+        bad: (y, x), True where a pixel is not to be used.
+        transform: (2, 2), from a step of (column, row) to one of (x, y) on the sky.
+        origin: The (column, row) of the object's position.
+        noise: (y, x) standard deviations, if known.
+        psf: An odd, square kernel on the image's pixels, if known.
+        noise_known: False if `noise` is our estimate.
+    """
+
+    image: np.ndarray
+    bad: np.ndarray
+    transform: np.ndarray
+    origin: np.ndarray
+    noise: np.ndarray | None = None
+    psf: np.ndarray | None = None
+    band: str = ""
+    noise_known: bool = True
+
+    @property
+    def pixel(self) -> float:
+        """Arcseconds along a pixel's side."""
+        (a, b), (c, d) = self.transform
+        return float(abs(a * d - b * c) ** 0.5)
+
+    @property
+    def fwhm(self) -> float | None:
+        """Arcseconds: that of the Gaussian with the PSF's noise-equivalent area."""
+        if self.psf is None:
+            return None
+        return float(0.6643 * self.pixel * self.psf.sum() / np.sqrt(np.square(self.psf).sum()))
+
+
+def moffat(fwhm: float, beta: float, radius: int, shape: complex = 0j) -> np.ndarray:
+    """A unit kernel, for a FWHM in pixels and an ellipticity e1 + i e2."""
+    steps = np.arange(-radius, radius + 1, dtype=np.float32)
+    z = steps + 1j * steps[:, None]
+    z = z - shape * z.conj()
+    kernel = (1 + (z.real**2 + z.imag**2) * (4 * (2 ** (1 / beta) - 1) / fwhm**2)) ** -beta
+    return (kernel / kernel.sum()).astype(np.float32)
+
+
+def binning(frame: Frame) -> int:
+    """How many pixels a side the network sees as one."""
+    finest = max(FINEST_PIXEL, (frame.fwhm or 0) / PIXELS_PER_FWHM)
+    return int(np.ceil(finest / frame.pixel))
+
+
+def binned(frame: Frame) -> Frame:
+    """The frame on the network's pixels. A bin is bad if any of its pixels is."""
+    factor = binning(frame)
+    if factor == 1:
+        return frame
+    rows, columns = (side // factor for side in frame.image.shape)
+
+    def summed(values: np.ndarray) -> np.ndarray:
+        blocks = values[: rows * factor, : columns * factor].reshape(rows, factor, columns, factor)
+        return blocks.sum(axis=(1, 3))
+
+    psf = frame.psf
+    if psf is not None:
+        steps = np.arange(len(psf)) - len(psf) // 2
+        centres = factor * np.arange(-(reach := steps[-1] // factor + 1), reach + 1)[:, None]
+        overlap = ((factor + 1) / 2 - np.abs(steps - centres)).clip(0, 1)
+        psf = overlap @ psf @ overlap.T
+    return replace(
+        frame,
+        image=summed(frame.image),
+        bad=summed(frame.bad) > 0,
+        noise=None if frame.noise is None else np.sqrt(summed(np.square(frame.noise))),
+        psf=psf,
+        transform=frame.transform * factor,
+        origin=(frame.origin - (factor - 1) / 2) / factor,
+    )
+
+
+def with_measured_noise(frame: Frame) -> Frame:
+    """The frame with a noise map that matches the scatter of its binned pixels.
+
+    A given map keeps its pattern and is rescaled, since maps of resampled images often miss by a
+    factor of two. Without one, the noise is the measured scatter plus an assumed shot noise.
+    """
+    good = ~frame.bad
+    given = np.ones_like(frame.image) if frame.noise is None else frame.noise
+    frame = replace(
+        frame, image=np.where(good, frame.image, 0), noise_known=frame.noise is not None
+    )
+    given = np.where(good, given, 0)
+    coarse = binned(replace(frame, noise=given))
+    assert coarse.noise is not None
+    # Corners two pixels apart cancel smooth light, and are too far apart to share much noise.
+    image, sigma = np.where(coarse.bad, np.nan, coarse.image), coarse.noise[2:, 2:]
+    corners = image[2:, 2:] - image[:-2, 2:] - image[2:, :-2] + image[:-2, :-2]
+    usable = np.isfinite(corners)
+    if usable.sum() < MIN_PIXELS:
+        raise ValueError("too few of its pixels are usable")
+    scale = float(np.median(np.abs(corners[usable]) / sigma[usable])) * 1.4826 / 2
+    level = float(np.median(given[good][::7]))
+    scale = max(scale, NOISE_FLOOR * float(np.abs(frame.image).max()) / level)
+    if not np.ptp(frame.image[good]) > 0:
+        raise ValueError("its pixels are all alike")
+    noise = given * scale
+    if not frame.noise_known:
+        light = ndimage.uniform_filter(frame.image, 3) - np.percentile(frame.image[good], 30)
+        noise = np.sqrt(scale**2 + scale * light.clip(0) * binning(frame) / ASSUMED_DEPTH)
+    return replace(frame, noise=np.where(good, noise, scale * level).astype(np.float32))

@@ -1,0 +1,37 @@
+"""Lens parameters as the densities see them: unbounded, about a centre, and in scale-free units.
+
+The columns are those of `simulation.PARAMETERS`. The Einstein radius and the magnification become
+logarithms, the centre is taken from the view's, and the source is taken from the lens's centre, in
+Einstein radii.
+"""
+
+import numpy as np
+
+VECTORS = {1: 2, 3: 1, 5: 2, 8: 1}  # the first column of each pair, and its spin
+
+
+def to_labels(theta: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    """(..., 11) labels of (..., 11) parameters, for a view about `centre`."""
+    labels = np.array(theta, float)
+    labels[..., 8:10] = (theta[..., 8:10] - theta[..., 3:5]) / theta[..., :1]
+    labels[..., 3:5] -= centre
+    labels[..., [0, 10]] = np.log(theta[..., [0, 10]])
+    return labels
+
+
+def to_parameters(labels: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    """The inverse of `to_labels`."""
+    theta = np.array(labels, float)
+    theta[..., [0, 10]] = np.exp(labels[..., [0, 10]].clip(-10, 10))
+    theta[..., 3:5] += centre
+    theta[..., 8:10] = theta[..., 3:5] + labels[..., 8:10] * theta[..., :1]
+    return theta
+
+
+def move_matrix(angle: float, *, mirrored: bool) -> np.ndarray:
+    """(11, 11): what becomes of labels when y is negated, if `mirrored`, and the sky then turned."""
+    matrix = np.eye(11)
+    for column, spin in VECTORS.items():
+        cos, sin, sign = np.cos(spin * angle), np.sin(spin * angle), -1 if mirrored else 1
+        matrix[column : column + 2, column : column + 2] = [[cos, -sin * sign], [sin, cos * sign]]
+    return matrix
