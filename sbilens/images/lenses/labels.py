@@ -29,7 +29,7 @@ def to_parameters(labels: np.ndarray, centre: np.ndarray) -> np.ndarray:
 
 
 def move_matrix(angle: float, *, mirrored: bool) -> np.ndarray:
-    """(11, 11): what becomes of labels when y is negated, if `mirrored`, and the sky then turned."""
+    """(11, 11): the map of labels when y is negated, if `mirrored`, and the sky then turned."""
     matrix = np.eye(11)
     for column, spin in VECTORS.items():
         cos, sin, sign = np.cos(spin * angle), np.sin(spin * angle), -1 if mirrored else 1
