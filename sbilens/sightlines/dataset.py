@@ -18,13 +18,13 @@ from sbilens.simulators.sightlines.photometry import (
     observe,
     true_depth,
 )
-from sbilens.simulators.sightlines.settings import Role, SightlineSettings, Survey
+from sbilens.simulators.sightlines.settings import Role, SightlineSettings, StoredSettings, Survey
 
 _GALAXIES_PER_WRITE = 250_000
 
 
 class _Attributes(BaseModel):
-    config: Json[SightlineSettings]
+    config: Json[StoredSettings]
     seed: NonNegativeInt
     role: Role
 

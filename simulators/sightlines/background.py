@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,8 @@ ARCSEC = np.pi / (180 * 3600)
 HUBBLE_DISTANCE = 2997.92458  # c / H0 in Mpc / h
 CRITICAL_DENSITY = 2.77536627e11  # today, in h² solar masses / Mpc³
 
-_REDSHIFTS = np.linspace(0.0, MAX_REDSHIFT, 12001)
-_TABLE_REDSHIFTS = np.linspace(0.0, MAX_REDSHIFT, 61)
+_REDSHIFTS = np.linspace(0.0, MAX_REDSHIFT, 16001)
+_TABLE_REDSHIFTS = np.linspace(0.0, MAX_REDSHIFT, 81)
 _TABLE_LOG_MASSES = np.linspace(9.0, 16.0, 141)
 
 
@@ -33,7 +33,7 @@ def colossus_cosmology(cosmology: Cosmology) -> Iterator[Any]:
         colossus.setCurrent(previous)
 
 
-@cache
+@lru_cache(maxsize=16)
 def _colossus_tables(cosmology: Cosmology) -> Any:
     from colossus.cosmology.cosmology import Cosmology as ColossusCosmology
 
@@ -93,7 +93,7 @@ def _nearest(grid: np.ndarray, values: np.ndarray) -> np.ndarray:
     return np.clip(steps, 0, len(grid) - 1).astype(np.intp)
 
 
-@cache
+@lru_cache(maxsize=16)
 def tabulate_background(cosmology: Cosmology) -> Background:
     from colossus.halo.concentration import modelChild18
     from scipy.integrate import cumulative_trapezoid

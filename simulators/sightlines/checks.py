@@ -114,7 +114,7 @@ def observe_sky(sky: BuiltInSky, *, patches: int, sites: int = 8) -> tuple[Catal
     """The observed catalogs and κ_s of the natural sky."""
     parts, kappa, survey = [], [], sky.settings.survey
     for patch in map(sky.open, range(patches)):
-        x, y, north, _ = places = patch.sites(0, sites)
+        x, y, north, *_ = places = patch.sites(0, sites)
         parts.append(cut_catalogs(patch.galaxies(x, y), x, y, north, sky.settings))
         kappa.append(lensing(sky, patch, places)["kappa_s"])
     truth, rows = Catalogs.concatenate(parts), np.arange(patches * sites)

@@ -6,6 +6,7 @@ then puts back the structure that the smoothing removed, and no mass is counted 
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numba
 import numpy as np
@@ -13,8 +14,14 @@ from scipy import fft
 
 from .background import HUBBLE_DISTANCE, Background
 from .lightcone import Halos
-from .raytrace import Lenses, mean_profile, nfw_lenses, profile_table, tabulated_profile
-from .settings import SightlineSettings
+from .raytrace import (
+    LENSING_COLUMNS,
+    Lenses,
+    mean_profile,
+    nfw_lenses,
+    profile_table,
+    tabulated_profile,
+)
 from .structure import GRID, PATCH_SIDE, SHELLS, Structure, shell_edges
 
 # Matter beyond this projected radius, in r200c, counts as unresolved. Within it lies about the mass
@@ -23,18 +30,11 @@ HALO_EDGE = 1.2
 _STEPS_PER_SHELL = 8
 
 
-def efficiency(
-    distance: np.ndarray, settings: SightlineSettings, background: Background
-) -> np.ndarray:
-    """The weight of matter at these distances in kappa_s, kappa_d and kappa_ds: (3, ...)."""
-    lens, source = background.distance([settings.lens_redshift or 0.0, settings.source_redshift])
-    weights = np.zeros((3, *distance.shape))
-    paths = [(0.0, source), (0.0, lens), (lens, source)] if lens else [(0.0, source)]
-    for weight, (near, far) in zip(weights, paths, strict=False):
-        weight[...] = np.maximum((distance - near) * (far - distance), 0) / (
-            distance * (far - near)
-        )
-    return weights
+@numba.njit(cache=True, inline="always", error_model="numpy")
+def efficiency(distance: Any, near: Any, far: Any) -> Any:
+    """The weight of matter at `distance` on the path from `near` to `far`; numbers or arrays."""
+    inside = np.maximum((distance - near) * (far - distance), np.float32(0))
+    return inside / (distance * np.maximum(far - near, np.float32(1e-3)))
 
 
 def _edge(lenses: Lenses, concentration: np.ndarray) -> np.ndarray:
@@ -50,21 +50,21 @@ def _enclosed(lenses: Lenses, radius: np.ndarray) -> np.ndarray:
 class CoarseModel:
     """How the mean density divides between traced halos and the rest.
 
-    `halo_mean` (3,) is the halos' convergence averaged over all patches. `unresolved` (3, shells)
-    is that of the other matter, whose `bias` (shells,) makes all matter together unbiased.
-    `outside_shear` is the spread of each shear component due to modes longer than a patch.
+    `distance` (shells, steps) divides each shell. `halo_mean` and `unresolved`, of that shape, are
+    the convergence at unit efficiency of the traced halos and of the other matter, averaged over
+    all patches. The other matter's `bias` (shells,) makes all matter together unbiased.
     """
 
-    settings: SightlineSettings
     structure: Structure
+    aperture: float
+    distance: np.ndarray
     halo_mean: np.ndarray
     unresolved: np.ndarray
     bias: np.ndarray
-    outside_shear: float
 
     @classmethod
-    def tabulate(cls, settings: SightlineSettings, structure: Structure) -> "CoarseModel":
-        background, cosmology = structure.background, settings.cosmology
+    def tabulate(cls, structure: Structure, aperture: float) -> "CoarseModel":
+        background, cosmology = structure.background, structure.background.cosmology
         edges = shell_edges(background)
         step = (edges[1] - edges[0]) / _STEPS_PER_SHELL
         distance = edges[:-1, None] + step * (np.arange(_STEPS_PER_SHELL) + 0.5)
@@ -76,51 +76,52 @@ class CoarseModel:
         halos *= volume_share[..., None]
         rest = matter - halos.sum(axis=2)
         clustered = matter - (halos * structure.bias[:, None, 1:]).sum(axis=2)
-        weights = efficiency(distance, settings, background)
-        long_modes = (weights[0] * matter).sum(axis=1) * structure.amplitude[:, 0, 0] / GRID
-        return cls(
-            settings,
-            structure,
-            halo_mean=(weights * halos.sum(axis=2)).sum(axis=(1, 2)),
-            unresolved=(weights * rest).sum(axis=2),
-            bias=clustered.sum(axis=1) / rest.sum(axis=1),
-            outside_shear=float(np.linalg.norm(long_modes) / np.sqrt(2)),
-        )
+        bias = clustered.sum(axis=1) / rest.sum(axis=1)
+        return cls(structure, aperture, distance, halos.sum(axis=2), rest, bias)
 
     def lensing(
         self,
         halos: Halos,
         fields: np.ndarray,
-        x: np.ndarray,
-        y: np.ndarray,
+        places: np.ndarray,
         *,
         cells: tuple[np.ndarray, np.ndarray],
         rng: np.random.Generator,
     ) -> np.ndarray:
-        """(N, 5) in LENSING_COLUMNS at these positions, which lie in these `cells` of the grid."""
-        coarse = self._smoothed_halos(halos, x, y)
+        """(N, 7) in LENSING_COLUMNS at `places`, which lie in these `cells` of the grid.
+
+        A place is a row of x, y, and the distances of its lens and its source.
+        """
+        coarse = self._smoothed_halos(halos, places)
+        ends, pair = np.unique(places[:, 2:], axis=0, return_inverse=True)
+        lens, source = np.ascontiguousarray(ends.T)[..., None, None]
+        paths = [(0 * source, source), (0 * lens, lens), (lens, source * (lens > 0))]
+        weights = np.array([efficiency(self.distance, near, far) for near, far in paths])
+        # Each is (paths, N, shells).
+        unresolved = (weights * self.unresolved).sum(axis=3)[:, pair]
+        halo_mean = (weights * self.halo_mean).sum(axis=3)[:, pair]
+
         contrast = self.structure.density(fields, np.arange(SHELLS), self.bias) - 1
-        maps = np.einsum("ks,sxy->kxy", self.unresolved, contrast)
-        coarse[:, :3] += maps[:, cells[0], cells[1]].T - self.halo_mean
+        coarse[:, :3] += (unresolved * contrast[:, *cells].T - halo_mean).sum(axis=2).T
         # Kaiser and Squires (1993). Matter beyond the patch shears all of it alike.
-        k = fft.fftfreq(GRID)[:, None] + 1j * fft.fftfreq(GRID)
-        shear = fft.ifft2(fft.fft2(maps[0]) * np.sign(k) ** 2)[cells]
-        coarse[:, 3:] += np.column_stack([shear.real, shear.imag])
-        coarse[:, 3:] += rng.normal(0, self.outside_shear, 2)
+        k = (fft.fftfreq(GRID)[:, None] + 1j * fft.fftfreq(GRID)).astype(np.complex64)
+        inner = fft.ifft2(fft.fft2(contrast) * np.sign(k) ** 2)[:, *cells].T
+        spread = self.structure.amplitude[:, 0, 0] / (GRID * np.sqrt(2))
+        outer = spread * (rng.standard_normal(SHELLS) + 1j * rng.standard_normal(SHELLS))
+        s, d, ds = (unresolved * inner + (unresolved + halo_mean) * outer).sum(axis=2)
+        coarse[:, 3:] += np.column_stack([s, d + s - ds]).view(float)
         return coarse
 
-    def _smoothed_halos(self, halos: Halos, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        aperture, background = self.settings.halo_aperture, self.structure.background
-        lenses = nfw_lenses(*halos, background)
-        weights = efficiency(lenses.distance, self.settings, background)
+    def _smoothed_halos(self, halos: Halos, places: np.ndarray) -> np.ndarray:
+        lenses = nfw_lenses(*halos, self.structure.background)
         edge = _edge(lenses, halos.concentration)
-        masses = weights * _enclosed(lenses, edge)
-        coarse = np.zeros((len(x), 5))
-        small = np.array([lenses.x, lenses.y, *(masses * (edge <= aperture))], np.float32)
-        _add_discs(small, x, y, aperture, coarse)
-        large = np.flatnonzero(edge > aperture)
-        wide = np.column_stack([column[large] for column in (*lenses, edge, *weights)])
-        _add_wide_halos(wide, x, y, aperture, profile_table(), coarse)
+        mass = _enclosed(lenses, edge) * (edge <= self.aperture)
+        coarse = np.zeros((len(places), len(LENSING_COLUMNS)))
+        small = np.array([lenses.x, lenses.y, lenses.distance, mass], np.float32)
+        _add_discs(small, places.astype(np.float32), self.aperture, coarse)
+        large = np.flatnonzero(edge > self.aperture)
+        wide = np.column_stack([column[large] for column in (*lenses, edge)])
+        _add_wide_halos(wide, places, self.aperture, profile_table(), coarse)
         return coarse
 
 
@@ -144,47 +145,49 @@ def _halo_convergence(structure: Structure, redshift: np.ndarray) -> np.ndarray:
 
 
 @numba.njit(cache=True, fastmath=True, error_model="numpy")
-def _add_discs(
-    halos: np.ndarray, x: np.ndarray, y: np.ndarray, aperture: float, coarse: np.ndarray
-) -> None:
+def _add_discs(halos: np.ndarray, places: np.ndarray, aperture: float, coarse: np.ndarray) -> None:
     """Halos within the aperture are sheets, and those outside it point masses.
 
-    `halos` has the rows x, y and the three weighted masses. Single precision lets this vectorise.
+    `halos` has the rows x, y, distance and mass. Single precision lets this vectorise.
     """
     side, area, zero = np.float32(PATCH_SIDE), np.float32(aperture**2), np.float32(0)
-    for k in range(len(x)):
-        kappa_s = kappa_d = kappa_ds = gamma1 = gamma2 = zero
-        for halo in range(halos.shape[1]):
-            dx, dy = halos[0, halo] - np.float32(x[k]), halos[1, halo] - np.float32(y[k])
+    for k in range(len(places)):
+        x, y, lens, source = places[k]
+        kappa_s = kappa_d = kappa_ds = gamma1 = gamma2 = gamma1_ext = gamma2_ext = zero
+        for halo in range(np.searchsorted(halos[2], source)):
+            dx, dy = halos[0, halo] - x, halos[1, halo] - y
             dx -= side * np.rint(dx / side)
             dy -= side * np.rint(dy / side)
-            squared = dx * dx + dy * dy
-            inside = np.float32(squared < area)
-            kappa_s += inside * halos[2, halo]
-            kappa_d += inside * halos[3, halo]
-            kappa_ds += inside * halos[4, halo]
-            tide = (inside - np.float32(1)) * halos[2, halo] / max(squared, area) ** 2
-            gamma1 += tide * (dx * dx - dy * dy)
-            gamma2 += tide * dx * dy
-        coarse[k, 0], coarse[k, 1], coarse[k, 2] = kappa_s / area, kappa_d / area, kappa_ds / area
-        coarse[k, 3], coarse[k, 4] = gamma1, 2 * gamma2
+            squared, distance, mass = dx * dx + dy * dy, halos[2, halo], halos[3, halo]
+            s, d = efficiency(distance, zero, source), efficiency(distance, zero, lens)
+            ds = efficiency(distance, lens, source if lens > 0 else lens)
+            inside = mass * np.float32(squared < area)
+            kappa_s += inside * s
+            kappa_d += inside * d
+            kappa_ds += inside * ds
+            tide = (inside - mass) / (max(squared, area) * max(squared, area))
+            plus, cross = tide * (dx * dx - dy * dy), tide * (dx + dx) * dy
+            gamma1 += plus * s
+            gamma2 += cross * s
+            gamma1_ext += plus * (d + s - ds)
+            gamma2_ext += cross * (d + s - ds)
+        coarse[k, :3] = kappa_s / area, kappa_d / area, kappa_ds / area
+        coarse[k, 3:] = gamma1, gamma2, gamma1_ext, gamma2_ext
 
 
 @numba.njit(cache=True, fastmath=True, error_model="numpy")
 def _add_wide_halos(
-    halos: np.ndarray,
-    x: np.ndarray,
-    y: np.ndarray,
-    aperture: float,
-    table: np.ndarray,
-    coarse: np.ndarray,
+    halos: np.ndarray, places: np.ndarray, aperture: float, table: np.ndarray, coarse: np.ndarray
 ) -> None:
-    """Halos that reach past the aperture. A row is a lens, then its edge and three efficiencies."""
-    for k in range(len(x)):
+    """Halos that reach past the aperture. A row is a lens, then its edge."""
+    for k in range(len(places)):
+        x, y, lens, source = places[k]
         for halo in range(len(halos)):
-            dx, dy = halos[halo, 0] - x[k], halos[halo, 1] - y[k]
+            dx, dy, distance = halos[halo, 0] - x, halos[halo, 1] - y, halos[halo, 2]
             dx -= PATCH_SIDE * np.rint(dx / PATCH_SIDE)
             dy -= PATCH_SIDE * np.rint(dy / PATCH_SIDE)
+            s, d = efficiency(distance, 0.0, source), efficiency(distance, 0.0, lens)
+            ds = efficiency(distance, lens, source if lens > 0 else lens)
             squared, edge_squared = dx * dx + dy * dy, halos[halo, 5] ** 2
             reach = min(max(squared, aperture**2), edge_squared)
             u_squared, strength = reach / halos[halo, 3] ** 2, halos[halo, 4]
@@ -193,8 +196,12 @@ def _add_wide_halos(
                 # The local convergence is d(θ² mean) / dθ².
                 slope = strength * tabulated_profile(table, 1.005 * u_squared) * 1.005 - mean
                 kappa = slope / 0.005 if squared < edge_squared else 0.0
-                tide = halos[halo, 6] * (kappa - mean * reach / squared) / squared
-                coarse[k, 3] += tide * (dx * dx - dy * dy)
-                coarse[k, 4] += tide * 2 * dx * dy
-            for path in range(3):
-                coarse[k, path] += halos[halo, 6 + path] * kappa
+                tide = (kappa - mean * reach / squared) / squared
+                plus, cross = tide * (dx * dx - dy * dy), tide * 2 * dx * dy
+                coarse[k, 3] += plus * s
+                coarse[k, 4] += cross * s
+                coarse[k, 5] += plus * (d + s - ds)
+                coarse[k, 6] += cross * (d + s - ds)
+            coarse[k, 0] += kappa * s
+            coarse[k, 1] += kappa * d
+            coarse[k, 2] += kappa * ds

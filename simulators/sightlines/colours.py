@@ -7,7 +7,10 @@ Colours are u-g, g-r, r-i, i-z and z-y.
 
 import numpy as np
 
+from .settings import MAX_REDSHIFT
+
 # Redshift, the five median colours, then their change for one sigma along the blue cloud.
+# DC2 ends at z = 3. The rows beyond are assumed, with the Lyman break passing through u and g.
 _BLUE = np.array([
     (0.05, 1.13, 0.46, 0.22, 0.12, 0.07, 0.07, 0.13, 0.05, 0.04, 0.02),
     (0.20, 1.12, 0.66, 0.27, 0.16, 0.11, 0.19, 0.19, 0.06, 0.05, 0.03),
@@ -28,6 +31,8 @@ _BLUE = np.array([
     (2.10, 0.26, -0.02, -0.04, 0.08, 0.10, 0.15, 0.11, 0.07, 0.15, 0.10),
     (2.50, 0.31, 0.06, -0.05, -0.05, 0.07, 0.21, 0.12, 0.09, 0.08, 0.06),
     (3.00, 0.66, 0.16, 0.01, -0.07, -0.01, 0.10, 0.08, 0.10, 0.06, 0.01),
+    (3.50, 2.00, 0.65, 0.05, -0.05, -0.01, 0.10, 0.08, 0.10, 0.06, 0.01),
+    (4.00, 3.00, 1.50, 0.25, -0.03, -0.01, 0.10, 0.08, 0.10, 0.06, 0.01),
 ])  # fmt: skip
 
 # Redshift and the five median colours. From z = 0.8 few are detected in u, and u-g is assumed.
@@ -55,7 +60,7 @@ _RED_SCATTER = np.array([0.20, 0.07, 0.04, 0.03, 0.03])
 _BLUE_EXTENT = (-2.2, 1.7)
 
 _STEP = 0.002
-_REDSHIFTS = np.arange(0.0, 3.0 + 2 * _STEP, _STEP)
+_REDSHIFTS = np.arange(0.0, MAX_REDSHIFT + 2 * _STEP, _STEP)
 
 
 def _resample(table: np.ndarray) -> np.ndarray:

@@ -110,7 +110,7 @@ class Tile:
     def galaxies(self, x: np.ndarray, y: np.ndarray) -> Galaxies:
         depth = true_depth(self._cone.settings.survey)
         seen = self._rows["magnitudes"][:, BANDS.index("i")] < depth
-        columns = (self._rows[name][seen] for name in Galaxies._fields[2:])
+        columns = (self._rows[name][seen] for name in Galaxies._fields[2:5])
         return Galaxies(self._x[seen], self._y[seen], *columns)
 
     def coordinates(self, x: np.ndarray, y: np.ndarray) -> dict[str, np.ndarray]:

@@ -69,8 +69,9 @@ class Catalogs:
 
     def within(self, survey: Survey) -> "Catalogs":
         """Without the galaxies that are, by more than rounding, outside the survey's cuts."""
-        radius, i = np.hypot(self.x, self.y), self.magnitudes[:, survey.bands.index("i")]
-        excess = np.max([radius - survey.aperture, survey.inner_mask - radius, i - survey.depth], 0)
+        radius = np.hypot(self.x, self.y)
+        too_faint = self.magnitudes[:, survey.bands.index(survey.selection_band)] - survey.depth
+        excess = np.max([radius - survey.aperture, survey.inner_mask - radius, too_faint], 0)
         kept = ~(excess > 1e-3)  # NaN stays, so that its sightline is flagged
         return self._gather(offsets_from_counts(kept)[self.offsets], np.flatnonzero(kept))
 
@@ -145,8 +146,8 @@ def _noise_terms(survey: Survey) -> np.ndarray:
 
 
 def true_depth(survey: Survey) -> float:
-    """The faintest true i magnitude that noise can carry through the survey's depth cut."""
-    sigma = 0.2 * 10 ** (0.4 * (survey.depth - limiting_magnitudes(survey)["i"]))
+    """The faintest true magnitude that noise can carry through the survey's depth cut."""
+    sigma = 0.2 * 10 ** (0.4 * (survey.depth - limiting_magnitudes(survey)[survey.selection_band]))
     flux = 1 - _UPSCATTER_SIGMA * sigma * _LN_FLUX_PER_MAG
     flux = np.maximum(flux, np.float32(10 ** (-0.4 * _MAX_UPSCATTER_MAG)))
     return survey.depth - 2.5 * float(np.log10(flux))
@@ -177,7 +178,7 @@ def observe(
         rows,
         np.random.SeedSequence(seed).generate_state(1, np.uint64)[0],
         np.array([(stored_bands.index(band), BANDS.index(band)) for band in survey.bands]),
-        survey.bands.index("i"),
+        survey.bands.index(survey.selection_band),
         (_noise_terms(survey), _normal_quantiles()),
         (survey.depth, survey.inner_mask**2, survey.aperture**2),
         (offsets, kept, magnitudes),
@@ -203,7 +204,7 @@ def _observe(
     rows: np.ndarray,
     seed: np.uint64,
     bands: np.ndarray,
-    i_band: int,
+    selection_band: int,
     noise: tuple,
     cuts: tuple,
     out: tuple,
@@ -229,5 +230,5 @@ def _observe(
                 observed = true - np.log(flux) / _LN_FLUX_PER_MAG
                 magnitudes[count, band] = observed if observed < terms[band, 0] else np.inf
             kept[count] = galaxy
-            count += magnitudes[count, i_band] < depth
+            count += magnitudes[count, selection_band] < depth
         out_offsets[k + 1] = count

@@ -9,11 +9,13 @@ from typing import NamedTuple
 
 import numba
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .background import ARCSEC, Background
 
 RESOLUTION = 1.0  # side of the square of four rays, in arcsec
-LENSING_COLUMNS = ("kappa_s", "kappa_d", "kappa_ds", "gamma1", "gamma2")
+LENSING_COLUMNS = ("kappa_s", "kappa_d", "kappa_ds", "gamma1", "gamma2", "gamma1_ext", "gamma2_ext")
+"""The shear is that to the source. `_ext` is what a lens model measures: γ_d + γ_s - γ_ds."""
 
 _FOUR_G_OVER_C2 = 1.9141662e-19  # Mpc per solar mass
 
@@ -83,61 +85,75 @@ def trace(
     y: np.ndarray,
     *,
     aperture: float,
-    source_distance: float,
-    lens_distance: float = 0.0,
+    source_distance: ArrayLike,
+    lens_distance: ArrayLike = 0.0,
+    without: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Trace the halos within `aperture` of each position; two (N, 5) arrays of LENSING_COLUMNS.
+    """Trace the halos within `aperture` of each position; two (N, 7) arrays of LENSING_COLUMNS.
 
     The first is κ_render of Eq. 43. The second is its mean over random placements of those halos
     (Eq. 42), found without drawing any: each halo becomes a sheet of its mean density within the
-    aperture, and the sheets are traced plane by plane. Without a `lens_distance`, `kappa_d` and
-    `kappa_ds` are zero.
+    aperture, and the sheets are traced plane by plane. The distances are one for all positions, or
+    one each. Without a `lens_distance`, `kappa_d` and `kappa_ds` are zero.
+
+    `without` (N, M) lists lenses, padded with -1, that bend no ray at that position. Their sheets
+    stay, to cancel their part of the coarse convergence.
     """
     rendered, mean = np.zeros((2, len(x), len(LENSING_COLUMNS)))
-    geometry = (float(aperture), float(lens_distance), float(source_distance))
-    _trace(tuple(lenses), x, y, geometry, profile_table(), rendered, mean)
+    places = np.column_stack(np.broadcast_arrays(x, y, lens_distance, source_distance))
+    left_out = np.empty((len(x), 0)) if without is None else without
+    left_out = np.ascontiguousarray(left_out, np.int64)
+    if left_out.ndim != 2 or len(left_out) != len(x):
+        raise ValueError(f"without: needs a row of halos for each of the {len(x)} sites.")
+    _trace(tuple(lenses), places, left_out, float(aperture), profile_table(), rendered, mean)
     return rendered, mean
 
 
 @numba.njit(cache=True, fastmath=True, error_model="numpy")
 def _trace(
     lenses: tuple,
-    x: np.ndarray,
-    y: np.ndarray,
-    geometry: tuple,
+    places: np.ndarray,
+    without: np.ndarray,
+    aperture: float,
     table: np.ndarray,
     rendered: np.ndarray,
     mean: np.ndarray,
 ) -> None:
     halo_x, halo_y, distance, scale_radius, strength = lenses
-    aperture, lens, source = geometry
     cone = np.empty((len(halo_x), 6))
     beam, lens_beam = np.empty((5, 4)), np.empty((5, 4))
-    for k in range(len(x)):
+    for k in range(len(places)):
+        x, y, lens, source = places[k]
         count = in_front = 0
-        for halo in range(len(halo_x)):
-            dx, dy = halo_x[halo] - x[k], halo_y[halo] - y[k]
-            if dx * dx + dy * dy < aperture * aperture and distance[halo] < source:
+        for halo in range(np.searchsorted(distance, source)):
+            dx, dy = halo_x[halo] - x, halo_y[halo] - y
+            if dx * dx + dy * dy < aperture * aperture:
                 inverse_area = 1 / scale_radius[halo] ** 2
                 sheet = strength[halo] * tabulated_profile(table, aperture**2 * inverse_area)
                 cone[count, 0], cone[count, 1], cone[count, 2] = dx, dy, distance[halo]
                 cone[count, 3], cone[count, 4], cone[count, 5] = inverse_area, strength[halo], sheet
+                for slot in range(without.shape[1]):
+                    if without[k, slot] == halo:
+                        cone[count, 4] = 0.0
                 count += 1
                 in_front += distance[halo] < lens
         _launch(beam, 0.0, 0.0, 0.0, 0.0, RESOLUTION)
         if lens > 0:
             _advance(beam, cone[:in_front], 0.0, lens, table)
-            rendered[k, 1], _, _, mean[k, 1] = _distortion(beam, RESOLUTION * lens)
+            rendered[k, 1], front1, front2, mean[k, 1] = _distortion(beam, RESOLUTION * lens)
             # An observer at the lens looks along the beam, at the same patch of the source plane.
             opening = RESOLUTION * source / (source - lens)
             _launch(
                 lens_beam, _mean(beam, 0), _mean(beam, 1), _mean(beam, 2), _mean(beam, 3), opening
             )
             _advance(lens_beam, cone[in_front:count], lens, source, table)
-            rendered[k, 2], _, _, mean[k, 2] = _distortion(lens_beam, RESOLUTION * source)
+            rendered[k, 2], back1, back2, mean[k, 2] = _distortion(lens_beam, RESOLUTION * source)
+            rendered[k, 5], rendered[k, 6] = front1 - back1, front2 - back2
         _advance(beam, cone[in_front:count], lens, source, table)
         kappa, gamma1, gamma2, mean[k, 0] = _distortion(beam, RESOLUTION * source)
         rendered[k, 0], rendered[k, 3], rendered[k, 4] = kappa, gamma1, gamma2
+        rendered[k, 5] += gamma1
+        rendered[k, 6] += gamma2
 
 
 # A beam has a row (x, y, dx, dy) for each corner of the square: its comoving position and its

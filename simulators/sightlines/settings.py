@@ -2,10 +2,10 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 BANDS = ("u", "g", "r", "i", "z", "y")
-MAX_REDSHIFT = 3.0
+MAX_REDSHIFT = 4.0
 
 Label = Literal["kappa_s", "kappa_d", "kappa_ds", "kappa_ext"]
 Role = Literal["train", "validation", "test"]
@@ -18,8 +18,8 @@ class _Settings(BaseModel):
 class Survey(_Settings):
     """How the galaxies around a sightline are observed.
 
-    `depth` is the cut on the observed i magnitude. `aperture` and `inner_mask` are radii in arcsec.
-    `limiting_magnitudes` replaces LSST's five-year 5-sigma depths, band by band.
+    `depth` is the cut on the observed magnitude in `selection_band`. `aperture` and `inner_mask`
+    are radii in arcsec. `limiting_magnitudes` replaces LSST's five-year 5-sigma depths, by band.
     """
 
     bands: tuple[str, ...] = BANDS
@@ -27,6 +27,11 @@ class Survey(_Settings):
     aperture: float = Field(default=60.0, ge=5.0, le=180.0)
     inner_mask: float = Field(default=0.0, ge=0.0)
     limiting_magnitudes: dict[str, Annotated[float, Field(ge=18.0, le=32.0)]] | None = None
+
+    @property
+    def selection_band(self) -> str:
+        """The band in which the depth is cut: i, or r where there is no i."""
+        return "i" if "i" in self.bands else "r"
 
     @field_validator("bands", mode="before")
     @classmethod
@@ -37,8 +42,8 @@ class Survey(_Settings):
     def _check(self) -> Self:
         if len(set(self.bands)) != len(self.bands) or not set(self.bands) <= set(BANDS):
             raise ValueError(f"bands is {list(self.bands)}; list some of {list(BANDS)}, each once")
-        if "i" not in self.bands:
-            raise ValueError("bands lacks i, on which the depth is cut; add it")
+        if self.selection_band not in self.bands:
+            raise ValueError("bands lacks i and r, on one of which the depth is cut; add either")
         if self.inner_mask >= self.aperture:
             raise ValueError("inner_mask hides the whole aperture; make it the smaller of the two")
         limits = self.limiting_magnitudes or {}
@@ -58,20 +63,67 @@ class KappaDistribution(_Settings):
 
 
 class Cosmology(_Settings):
-    """Flat ΛCDM. The defaults are the WMAP7 values of CosmoDC2."""
+    """Flat ΛCDM. The defaults are those of Planck 2018."""
 
-    h: float = Field(default=0.71, ge=0.5, le=0.9)
-    omega_m: float = Field(default=0.2648, ge=0.15, le=0.5)
-    omega_b: float = Field(default=0.0448, ge=0.02, le=0.07)
-    sigma_8: float = Field(default=0.8, ge=0.5, le=1.1)
-    n_s: float = Field(default=0.963, ge=0.8, le=1.1)
+    h: float = Field(default=0.6766, ge=0.5, le=0.9)
+    omega_m: float = Field(default=0.3111, ge=0.15, le=0.5)
+    omega_b: float = Field(default=0.049, ge=0.02, le=0.07)
+    sigma_8: float = Field(default=0.8102, ge=0.5, le=1.1)
+    n_s: float = Field(default=0.9665, ge=0.8, le=1.1)
+
+
+WMAP7 = Cosmology(h=0.71, omega_m=0.2648, omega_b=0.0448, sigma_8=0.8, n_s=0.963)
+"""The cosmology of CosmoDC2."""
+
+
+class Matter(_Settings):
+    """How the built-in sky departs from gravity-only halos in a linear density field.
+
+    `feedback` is the share of its mass that a group loses with its expelled gas. `infall_power` is
+    the halos' excess over linear clustering at k = 0.6 h/Mpc, as a share of the linear power.
+    """
+
+    feedback: float = Field(default=0.2, ge=0.0, le=0.5)
+    infall_power: float = Field(default=0.0, ge=0.0, le=2.0)
+
+
+_AtKnots = Annotated[
+    tuple[Annotated[float, Field(ge=-24, le=-16)], ...], Field(min_length=8, max_length=8)
+]
+_MagnitudeSlope = Annotated[float, Field(ge=0.5, le=4.0)]
+
+
+class Relation(_Settings):
+    """The galaxy-halo connection as scripts/fit_sky.py fits it. `GalaxyHalo` departs from this.
+
+    The offsets change the Moster relation's height and pivot mass (dex), and its slope for massive
+    halos. A host has `subhalo_amplitude` (1 + z)^`subhalo_evolution` μ^-`subhalo_slope` subhalos
+    above a share μ of its mass. They follow an NFW profile out to `satellite_reach` r200c.
+    The magnitudes are i, less the distance modulus, of 1e10 solar masses of stars at the redshifts
+    `galaxies.KNOTS`, with slopes in magnitudes per dex. Blue dwarfs, below 1e9 solar masses, have
+    their own slopes at z = 0 and z ≥ 1.
+    """
+
+    height_offset: float = Field(default=0.0, ge=-1.0, le=1.0)
+    pivot_offset: float = Field(default=0.0, ge=-1.0, le=1.0)
+    massive_slope_offset: float = Field(default=0.0, ge=-0.4, le=0.35)
+    subhalo_amplitude: float = Field(default=0.17, ge=0.0, le=0.5)
+    subhalo_evolution: float = Field(default=0.0, ge=-2.0, le=2.0)
+    subhalo_slope: float = Field(default=0.9, ge=0.5, le=1.2)
+    satellite_concentration: float = Field(default=4.0, ge=0.3, le=15.0)
+    satellite_reach: float = Field(default=1.3, ge=0.5, le=3.0)
+    red_magnitudes: _AtKnots = (-20.5, -20.48, -20.35, -20.03, -19.5, -19.0, -18.9, -18.9)
+    blue_magnitudes: _AtKnots = (-19.83, -20.27, -20.76, -21.22, -21.27, -21.09, -20.94, -20.8)
+    red_slope: _MagnitudeSlope = 2.3
+    blue_slope: _MagnitudeSlope = 1.51
+    dwarf_slopes: tuple[_MagnitudeSlope, _MagnitudeSlope] = (2.5, 1.5)
 
 
 class GalaxyHalo(_Settings):
     """How the built-in sky puts galaxies in its halos. None of these changes κ.
 
     The shift and scatter are in dex at fixed halo mass. `satellite_abundance` and `red_odds`
-    multiply the default number of satellites and the odds that a galaxy is red. `dark_fraction` of
+    multiply the fitted number of satellites and the odds that a galaxy is red. `dark_fraction` of
     the halos below 1e12 solar masses have no central galaxy.
     """
 
@@ -80,6 +132,26 @@ class GalaxyHalo(_Settings):
     satellite_abundance: float = Field(default=1.0, ge=0.0, le=3.0)
     red_odds: float = Field(default=1.0, ge=0.01, le=100.0)
     dark_fraction: float = Field(default=0.1, ge=0.0, le=1.0)
+
+
+class CatalogErrors(_Settings):
+    """Faults of a catalog that its user does not know of. Neither changes κ.
+
+    `magnitude_offsets` are added to each band's magnitudes; one number stands for every band.
+    `lost_fraction` of the galaxies are missing, at random.
+    """
+
+    magnitude_offsets: dict[str, Annotated[float, Field(ge=-1.0, le=1.0)]] = {}
+    lost_fraction: float = Field(default=0.0, ge=0.0, le=0.9)
+
+    @field_validator("magnitude_offsets", mode="before")
+    @classmethod
+    def _name_bands(cls, offsets: object) -> object:
+        if not isinstance(offsets, dict):
+            return dict.fromkeys(BANDS, offsets)
+        if unknown := [band for band in offsets if band not in BANDS]:
+            raise ValueError(f"names {unknown}; give only bands of {list(BANDS)}")
+        return offsets
 
 
 class ExternalCone(_Settings):
@@ -116,7 +188,10 @@ class SightlineSettings(_Settings):
     halo_aperture: float = Field(default=90.0, ge=30.0, le=180.0)
     min_halo_mass: float = Field(default=1e11, ge=1e10, le=1e13)
     cosmology: Cosmology = Cosmology()
+    matter: Matter = Matter()
+    relation: Relation = Relation()
     galaxy_halo: GalaxyHalo = GalaxyHalo()
+    catalog_errors: CatalogErrors = CatalogErrors()
     light_cone: ExternalCone | None = None
 
     @property
@@ -128,6 +203,16 @@ class SightlineSettings(_Settings):
     def cone_radius(self) -> float:
         """The radius in arcsec of all the sky that one sightline uses."""
         return max(self.halo_aperture, self.survey.aperture)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_to_cosmodc2(cls, given: object) -> object:
+        """An external cone's halos are those of CosmoDC2's cosmology, unless another is given."""
+        if isinstance(given, dict) and given.get("light_cone") is not None:
+            cosmology = given.get("cosmology", {})
+            if isinstance(cosmology, dict):
+                return given | {"cosmology": WMAP7.model_dump() | cosmology}
+        return given
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -142,10 +227,40 @@ class SightlineSettings(_Settings):
                     "an external light_cone holds no convergence from the lens to the source; "
                     "remove lens_redshift or use the built-in sky"
                 )
-            if self.galaxy_halo != GalaxyHalo():
-                raise ValueError("an external light_cone has its own galaxies; remove galaxy_halo")
+            for name in ("matter", "relation", "galaxy_halo", "catalog_errors"):
+                if getattr(self, name) != type(self).model_fields[name].default:
+                    raise ValueError(f"an external light_cone has its own galaxies; remove {name}")
         return self
 
+
+# Format 1 stored every setting of its day. The rest of its built-in sky had these values.
+_FORMAT_1_SKY = {
+    "matter": Matter(feedback=0.2, infall_power=0.0),
+    "relation": Relation(
+        height_offset=0.0,
+        pivot_offset=0.0,
+        massive_slope_offset=0.0,
+        subhalo_amplitude=0.17,
+        subhalo_evolution=0.0,
+        subhalo_slope=0.9,
+        satellite_concentration=4.0,
+        satellite_reach=1.3,
+        red_magnitudes=(-20.5, -20.48, -20.35, -20.03, -19.5, -19.0, -18.9, -18.9),
+        blue_magnitudes=(-19.83, -20.27, -20.76, -21.22, -21.27, -21.09, -20.94, -20.8),
+        red_slope=2.3,
+        blue_slope=1.51,
+        dwarf_slopes=(2.5, 1.5),
+    ),
+}
+
+
+def _with_format_1_sky(stored: object) -> object:
+    is_built_in = isinstance(stored, dict) and stored.get("light_cone") is None
+    return _FORMAT_1_SKY | stored if isinstance(stored, dict) and is_built_in else stored
+
+
+StoredSettings = Annotated[SightlineSettings, BeforeValidator(_with_format_1_sky)]
+"""Settings read from a data set or a model card, where what is absent is not today's default."""
 
 # Park et al. Table 2.
 TEST_SETS: dict[str, KappaDistribution] = {

@@ -1,11 +1,13 @@
 """The matter of the built-in sky: lognormal shells, and the halos that they host.
 
 A patch is a periodic square. Each shell has its own Gaussian field g, such that exp(g) has the
-projected linear power spectrum. The field's mean varies as that of so small a piece of a real sky
-does. A tracer of bias b has the density exp(b g), scaled to a mean of one over all patches.
+projected `field_power`. The field's mean varies as that of so small a piece of a real sky does.
+A tracer of bias b has the density exp(b g), scaled to a mean of one over all patches.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -16,13 +18,15 @@ from scipy.integrate import cumulative_trapezoid
 
 from .background import ARCSEC, Background, colossus_cosmology
 from .lightcone import Halos
+from .settings import Matter
 
 PATCH_SIDE = 1080.0  # arcsec
 GRID = 36
 CELL = PATCH_SIDE / GRID
-SHELLS = 36
+SHELLS = 40
 NEAREST_DISTANCE = 40.0  # Mpc
 LIGHTEST_HALO = 9.0  # log10 M200c
+_INFALL_WAVENUMBER = 0.6  # h / Mpc
 
 # Halos share one bias within each of these classes of log10 M200c.
 _CLASS_EDGES = (11.7, 12.4, 13.0, 13.5, 14.0, 15.7)
@@ -113,38 +117,57 @@ def _cells_of_arrivals(expected: np.ndarray, arrivals: np.ndarray) -> np.ndarray
     return cells
 
 
-def _retained_share(mass: np.ndarray) -> np.ndarray:
-    """The share of its gravity-only mass that a halo keeps, once feedback has expelled gas.
+def retained_share(mass: np.ndarray, feedback: float) -> np.ndarray:
+    """The share of its gravity-only mass that a halo keeps: rich clusters stay nearly whole."""
+    return 1 - feedback / (1 + mass / 3e14)
 
-    Hydrodynamic simulations find groups about a fifth lighter, and rich clusters nearly whole.
+
+def mass_function(cosmology: Any, redshift: float, feedback: float) -> tuple[np.ndarray, ...]:
+    """log10 M200c after feedback, halos per dex per Mpc³, and their bias.
+
+    These are Tinker et al. (2008, 2010), for the `cosmology` that `colossus_cosmology` yields.
     """
-    return 1 - 0.2 / (1 + mass / 3e14)
-
-
-def tabulate_structure(background: Background, lightest: np.ndarray, mass_cut: float) -> Structure:
-    """Tinker et al. (2008, 2010) abundance and bias, down to each shell's `lightest` log10 mass."""
     from colossus.lss import bias, mass_function
 
+    gravity_only = np.linspace(LIGHTEST_HALO - 0.1, _CLASS_EDGES[-1] + 0.4, 200)
+    log_mass = gravity_only + np.log10(retained_share(10**gravity_only, feedback))
+    masses, stretch = 10**gravity_only * cosmology.h, np.gradient(gravity_only, log_mass)
+    density = mass_function.massFunction(
+        masses, redshift, mdef="200c", model="tinker08", q_out="dndlnM"
+    )
+    per_dex = np.maximum(density * cosmology.h**3 * np.log(10) * stretch, 1e-200)
+    return log_mass, per_dex, bias.haloBias(masses, redshift, mdef="200c", model="tinker10")
+
+
+def field_power(cosmology: Any, k: np.ndarray, redshift: float, infall: float) -> np.ndarray:
+    """The power in Mpc³, at k in 1/Mpc, of the field that halos trace.
+
+    Linear bias falls short where halos fall towards one another (Mead and Verde 2021).
+    """
+    h = cosmology.h
+    x = k / (h * _INFALL_WAVENUMBER)
+    linear = cosmology.matterPowerSpectrum(k / h, redshift, model="eisenstein98") / h**3
+    return linear * (1 + infall * (2 * x / (1 + x**2)) ** 2)
+
+
+def tabulate_structure(
+    background: Background, matter: Matter, lightest: np.ndarray, mass_cut: float
+) -> Structure:
+    """The fields and halos of every shell, down to its `lightest` log10 mass."""
     edges = shell_edges(background)
-    middles = (edges[1:] + edges[:-1]) / 2
+    middles, thickness = (edges[1:] + edges[:-1]) / 2, edges[1] - edges[0]
     volumes = np.diff(edges**3) / 3 * (PATCH_SIDE * ARCSEC) ** 2
-    cut, h = np.log10(mass_cut), background.cosmology.h
+    cut = np.log10(mass_cut)
     class_edges = [cut, *(edge for edge in _CLASS_EDGES if edge > cut + 0.1)]
-    gravity_only = np.linspace(LIGHTEST_HALO - 0.1, _CLASS_EDGES[-1] + 0.1, 200)
-    log_mass = gravity_only + np.log10(_retained_share(10**gravity_only))
-    masses, stretch = 10**gravity_only * h, np.gradient(gravity_only, log_mass)
     amplitudes, classes = [], []
     with colossus_cosmology(background.cosmology) as cosmology:
         for shell, z in enumerate(background.redshift(middles)):
-            amplitudes.append(_amplitude(cosmology, z, middles[shell], edges[1] - edges[0]))
-            density = mass_function.massFunction(
-                masses, z, mdef="200c", model="tinker08", q_out="dndlnM"
-            )
-            per_dex = np.maximum(density * h**3 * np.log(10) * stretch * volumes[shell], 1e-200)
-            biases = bias.haloBias(masses, z, mdef="200c", model="tinker10")
-            bounds = [min(lightest[shell], cut - 0.01), *class_edges]
+            power = partial(field_power, cosmology, redshift=z, infall=matter.infall_power)
+            amplitudes.append(_amplitude(power, middles[shell], thickness))
+            log_mass, per_dex, bias = mass_function(cosmology, z, matter.feedback)
+            bounds = pairwise([min(lightest[shell], cut - 0.01), *class_edges])
             classes.append(
-                [_mass_class(log_mass, per_dex, biases, *pair) for pair in pairwise(bounds)]
+                [_mass_class(log_mass, per_dex * volumes[shell], bias, *pair) for pair in bounds]
             )
     amplitude = np.array(amplitudes, np.float32)
     variance = fft.irfft2(amplitude.astype(float) ** 2, s=(GRID, GRID))[:, 0, 0]
@@ -164,20 +187,17 @@ def _mass_class(
     return np.r_[heavier[-1], mean_bias, np.interp(np.exp(-_RARITY), heavier / heavier[-1], fine)]
 
 
-def _amplitude(cosmology: Any, redshift: float, distance: float, thickness: float) -> np.ndarray:
+def _amplitude(
+    spectrum: Callable[[np.ndarray], np.ndarray], distance: float, thickness: float
+) -> np.ndarray:
     """The filter that gives one shell's g, in the Limber approximation."""
-    h, side = cosmology.h, PATCH_SIDE * ARCSEC * distance
-
-    def projected_power(k: np.ndarray) -> np.ndarray:
-        power = cosmology.matterPowerSpectrum(k / h, redshift, model="eisenstein98")
-        return power / (h**3 * thickness)
-
+    side = PATCH_SIDE * ARCSEC * distance
     k = 2 * np.pi * np.hypot(fft.fftfreq(GRID)[:, None], fft.rfftfreq(GRID)) * GRID / side
     # All modes longer than the patch go to its mean: those in a disc of one Fourier cell's area.
     k[0, 0] = 2 * np.sqrt(np.pi) / side
-    power = projected_power(k.ravel()).reshape(k.shape)
+    power = spectrum(k.ravel()).reshape(k.shape)
     long_modes = np.geomspace(1e-4, k[0, 0], 200)
-    power[0, 0] = np.trapezoid(projected_power(long_modes) * long_modes, long_modes)
+    power[0, 0] = np.trapezoid(spectrum(long_modes) * long_modes, long_modes)
     power[0, 0] *= side**2 / (2 * np.pi)
-    correlation = fft.irfft2(power, s=(GRID, GRID)) * (GRID / side) ** 2
+    correlation = fft.irfft2(power, s=(GRID, GRID)) * (GRID / side) ** 2 / thickness
     return np.sqrt(np.maximum(fft.rfft2(np.log1p(correlation)).real, 0.0))

@@ -10,12 +10,12 @@ from sbilens.sightlines.dataset import SightlineData
 from sbilens.sightlines.export import export_sky
 from sbilens.sightlines.simulate import simulate_sightlines
 from sbilens.simulators.sightlines.lightcone import cut_catalogs, lensing
-from sbilens.simulators.sightlines.settings import SightlineSettings
+from sbilens.simulators.sightlines.settings import WMAP7, SightlineSettings
 from sbilens.simulators.sightlines.sky import BuiltInSky
 from sbilens.simulators.sightlines.structure import PATCH_SIDE
 from sbilens.simulators.sightlines.tangent import TangentPlane
 
-BUILT_IN = SightlineSettings(kappa=None)
+BUILT_IN = SightlineSettings(kappa=None, cosmology=WMAP7)
 SOURCES = 2000
 
 

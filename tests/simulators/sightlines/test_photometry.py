@@ -73,7 +73,7 @@ def test_empty_requests_and_rows_that_do_not_fit():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"survey": {"bands": "gr"}}, "lacks i"),
+        ({"survey": {"bands": "gz"}}, "lacks i and r"),
         ({"survey": {"bands": "iK"}}, "list some of"),
         ({"survey": {"inner_mask": 60}}, "inner_mask"),
         ({"survey": {"bands": "ri", "limiting_magnitudes": {"u": 25}}}, "limiting_magnitudes"),

@@ -93,5 +93,5 @@ def test_turning_or_mirroring_a_cone_keeps_kappa_and_moves_shear(background, see
         for halos in (cone, moved)
     )
     spin = (-1) ** turns
-    signs = [1, 1, 1, spin, -spin if mirror else spin]
+    signs = [1, 1, 1, *2 * [spin, -spin if mirror else spin]]
     np.testing.assert_allclose(after, before * signs, atol=1e-10)

@@ -6,7 +6,7 @@ from scipy.stats import skew
 from sbilens.simulators.sightlines import checks
 from sbilens.simulators.sightlines.galaxies import populate
 from sbilens.simulators.sightlines.lightcone import Halos
-from sbilens.simulators.sightlines.settings import GalaxyHalo, SightlineSettings
+from sbilens.simulators.sightlines.settings import GalaxyHalo, Relation, SightlineSettings
 from sbilens.simulators.sightlines.sky import BuiltInSky
 
 
@@ -107,6 +107,7 @@ def test_halos_of_one_mass_hold_varied_galaxies_or_none(background):
         Halos(same, same, 0.3 * same, 5e11 * same, 5 * same),
         12 * same,
         depth=27,
+        relation=Relation(),
         connection=GalaxyHalo(),
         background=background,
         rng=np.random.default_rng(0),
