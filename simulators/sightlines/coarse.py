@@ -12,7 +12,7 @@ import numba
 import numpy as np
 from scipy import fft
 
-from .background import HUBBLE_DISTANCE, Background
+from .background import HUBBLE_DISTANCE
 from .lightcone import Halos
 from .raytrace import (
     LENSING_COLUMNS,
