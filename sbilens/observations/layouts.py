@@ -2,68 +2,94 @@
 
 import logging
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from sbilens.observations.filters import band_among, words_of
+from sbilens.observations.image_products import named_product
+from sbilens.observations.options import ReadOptions
+from sbilens.observations.roles import FILE_WORDS, role_of
+
 logger = logging.getLogger(__name__)
 
-IMAGE_SUFFIX = re.compile(r"\.(npy|(fits|fit|fts)(\.gz|\.fz|\.bz2)?)$", re.IGNORECASE)
-ROLE_WORDS = {
-    "image": "sci science image images img data drz drc map maps",
-    "sigma": "noise rms sigma sig err error",
-    "variance": "var variance",
-    "weight": "wht weight weights ivar invvar ivm",
-    "mask": "mask masks msk dq",
-    "psf": "psf psfs kernel",
-    "other": "ctx con seg segmap segmentation",
-}
-ROLES = {word: role for role, words in ROLE_WORDS.items() for word in words.split()}
-USUAL_BAND = re.compile(r"[ugrizy]|vis|f\d{3}(w|m|n|lp)")
+IMAGE_SUFFIX = re.compile(r"\.(npy|(fits|fit|fts)(\.gz|\.fz|\.bz2)?|fz)$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class ImageFile:
-    """`key` is the name without the words for role and band; it is shared by one object's files."""
+    """`band` is the one in its name, and `key` its name without the words for role and band.
+
+    A manifest's file is `listed`, may have the role "noise" (a map of any kind), and may name
+    its `hdu`, as in `2`, `SCI` or `SCI,2`.
+    """
 
     path: Path
-    key: str
     role: str
-    band: str | None
+    band: str | None = None
+    key: str = ""
+    hdu: str | None = None
+    listed: bool = False
 
 
 @dataclass(frozen=True)
-class Source:
-    """The files of one object, or of one `.npy` stack of objects."""
+class FileGroup:
+    """Images with the maps and PSFs that go with them, and the options that hold for them."""
+
+    files: tuple[ImageFile, ...]
+    options: ReadOptions
+
+
+@dataclass(frozen=True)
+class ObjectFiles:
+    """One object, or one `.npy` stack of objects. A manifest gives it a group for each row."""
 
     name: str
-    files: tuple[ImageFile, ...]
+    groups: tuple[FileGroup, ...]
 
     @property
     def path(self) -> Path:
-        return self.files[0].path
+        return self.groups[0].files[0].path
 
 
 def is_npy(path: Path) -> bool:
     return path.suffix.lower() == ".npy"
 
 
-def words_of(text: str) -> list[str]:
-    return [word for word in re.split(r"[\s_.-]+|(?<=psf)(?=\d)", text.lower()) if word]
+def find_files(
+    paths: Sequence[Path], options: ReadOptions, own_bands: Sequence[str] = ()
+) -> list[ObjectFiles]:
+    """The objects among these files and folders, each with the maps and PSFs that lie beside it."""
+    given: dict[Path, Path] = {}
+    for path in map(Path, paths):
+        if not path.exists():
+            raise ValueError(f"{path}: no such file or folder.")
+        found = _files_below(path) if path.is_dir() else [path]
+        if not found:
+            raise ValueError(f"{path}: holds no FITS or .npy file. Give a folder of cutouts.")
+        for file in found:
+            given.setdefault(_located(file), file)
+    folders: dict[tuple[Path, bool], list[Path]] = defaultdict(list)
+    for path in given.values():
+        folders[path.parent, is_npy(path)].append(path)
+    named = set(map(Path, paths))
+    objects = [
+        ObjectFiles(object_name(files[0]), (FileGroup(files, options),))
+        for folder in folders.values()
+        for files in _objects_in_folder(folder, named, own_bands)
+    ]
+    if not objects:
+        raise ValueError(f"{paths[0]}: these are only maps or PSFs. Give the images too.")
+    return _named_apart(objects)
 
 
-def role_of(words: Sequence[str]) -> str:
-    return next((ROLES[word] for word in words if ROLES.get(word, "image") != "image"), "image")
+def _located(path: Path) -> Path:
+    """Absolute, but a link to a file keeps its own name."""
+    return path.parent.resolve() / path.name
 
 
-def band_of(words: Sequence[str], bands: Sequence[str]) -> str | None:
-    """The last word that is a usual band or one of the model's."""
-    known = [band.lower() for band in bands]
-    return next((word for word in words[::-1] if word in known or USUAL_BAND.fullmatch(word)), None)
-
-
-def image_files(folder: Path, *, recursive: bool) -> list[Path]:
+def _image_files(folder: Path, *, recursive: bool) -> list[Path]:
     return sorted(
         path
         for path in (folder.rglob("*") if recursive else folder.iterdir())
@@ -73,56 +99,48 @@ def image_files(folder: Path, *, recursive: bool) -> list[Path]:
     )
 
 
-def find_sources(paths: Sequence[Path], bands: Sequence[str]) -> list[Source]:
-    """The objects among these files and folders, each with the maps and PSFs that lie beside it."""
-    given: dict[Path, None] = {}
-    for path in map(Path, paths):
-        if not path.exists():
-            raise ValueError(f"{path}: no such file or folder.")
-        found = files_below(path) if path.is_dir() else [path]
-        if not found:
-            raise ValueError(f"{path}: holds no FITS or .npy file. Give a folder of cutouts.")
-        given.update(dict.fromkeys(found))
-    groups: dict[tuple[Path, bool], list[Path]] = defaultdict(list)
-    for path in given:
-        groups[path.parent, is_npy(path)].append(path)
-    named = set(map(Path, paths))
-    sources = [
-        source for group in groups.values() for source in _folder_sources(group, named, bands)
-    ]
-    if not sources:
-        raise ValueError(f"{paths[0]}: these are only maps or PSFs. Give the images too.")
-    repeats = Counter(source.name for source in sources)
-    return [
-        replace(source, name=_longer_name(source)) if repeats[source.name] > 1 else source
-        for source in sources
-    ]
-
-
-def files_below(folder: Path) -> list[Path]:
-    """As `image_files`, and also in the folders that `folder` links to."""
+def _files_below(folder: Path) -> list[Path]:
+    """At every depth, and also in the folders that `folder` links to."""
     links = [path for path in folder.iterdir() if path.is_symlink() and path.is_dir()]
     folders = [folder, *links]
-    return sorted({path for each in folders for path in image_files(each, recursive=True)})
+    return sorted({path for each in folders for path in _image_files(each, recursive=True)})
 
 
-def _longer_name(source: Source) -> str:
-    folder = source.path.absolute().parent
-    return f"{folder.parent.name if source.name == folder.name else folder.name}/{source.name}"
+def _named_apart(objects: list[ObjectFiles]) -> list[ObjectFiles]:
+    """Namesakes get as many of their folders as tell them apart, or else their files' names."""
+    namesakes = defaultdict(list)
+    for index, each in enumerate(objects):
+        namesakes[each.name].append(index)
+    for name, indices in namesakes.items():
+        if len(indices) == 1:
+            continue
+        paths = [_located(objects[index].path) for index in indices]
+        folders = [path.parent.parts[1:] for path in paths]
+        routes = [parts if parts[-1:] == (name,) else (*parts, name) for parts in folders]
+        if len(set(routes)) < len(routes):
+            routes = [path.parts[1:] for path in paths]
+        depth = 1
+        while len({route[-depth:] for route in routes}) < len(set(routes)):
+            depth += 1
+        for index, route in zip(indices, routes, strict=True):
+            objects[index] = replace(objects[index], name="/".join(route[-depth:]))
+    return objects
 
 
-def _folder_sources(given: list[Path], named: set[Path], bands: Sequence[str]) -> list[Source]:
+def _objects_in_folder(
+    given: list[Path], named: set[Path], own_bands: Sequence[str]
+) -> list[tuple[ImageFile, ...]]:
     folder = given[0].parent
-    beside = [p for p in image_files(folder, recursive=False) if is_npy(p) == is_npy(given[0])]
+    beside = [p for p in _image_files(folder, recursive=False) if is_npy(p) == is_npy(given[0])]
     stems = {tuple(words_of(_stem(path))) for path in beside}
-    parsed = {path: _parse(path, bands, stems) for path in (*given, *beside)}
+    parsed = {path: parse_name(path, own_bands, stems) for path in (*given, *beside)}
     image_keys = {file.key for file in parsed.values() if file.role == "image"}
     if len(given) == 1 and given[0] in named and parsed[given[0]].key not in image_keys:
         parsed[given[0]] = replace(parsed[given[0]], role="image")  # such as low_noise.npy
     images: dict[str, list[ImageFile]] = defaultdict(list)
     extras: dict[str, list[ImageFile]] = defaultdict(list)
     for file in parsed.values():
-        if file.role != "image":
+        if file.role not in ("image", "other"):
             extras[file.key].append(file)
     for file in map(parsed.__getitem__, given):
         if file.role == "image":
@@ -132,32 +150,35 @@ def _folder_sources(given: list[Path], named: set[Path], bands: Sequence[str]) -
                 logger.warning("%s: is not used, since no image shares its name.", file.path)
             else:
                 images.setdefault(file.key, [])  # its image is lost, which deserves a row
-    sources = []
+    objects = []
     for key, files in images.items():
         # A psf.fits or mask.fits serves the whole folder; a noise.fits only a lone image.
-        roles = {"psf", "mask"} if len(image_keys) > 1 else set(ROLES.values())
+        roles = {"psf", "mask"} if len(image_keys) > 1 else set(FILE_WORDS.values())
         roles -= {file.role for file in extras[key]}
-        files = [*files, *extras[key], *(file for file in extras[""] if file.role in roles)]
-        sources.append(Source(_name(files[0]), tuple(files)))
-    return sources
+        objects.append((*files, *extras[key], *(file for file in extras[""] if file.role in roles)))
+    return objects
 
 
 def _stem(path: Path) -> str:
     return IMAGE_SUFFIX.sub("", path.name)
 
 
-def _parse(path: Path, bands: Sequence[str], stems: set[tuple[str, ...]]) -> ImageFile:
-    words = words_of(_stem(path))
-    band = band_of(words, bands)
-    if all(tuple(letter if word == band else word for word in words) in stems for letter in "af"):
+def parse_name(
+    path: Path, own_bands: Sequence[str] = (), stems: set[tuple[str, ...]] | None = None
+) -> ImageFile:
+    """`stems` holds the words of each file in its folder."""
+    words, roles = words_of(_stem(path)), {**FILE_WORDS, **named_product(path.name).files}
+    band = band_among(words, own_bands)
+    lettered = (tuple(letter if word == band else word for word in words) for letter in "af")
+    if stems and all(stem in stems for stem in lettered):
         band = None  # lens_g among lens_a to lens_f is an object
-    key = "_".join(word for word in words if word not in ROLES and word != band)
-    return ImageFile(path, key, role_of(words), band)
+    key = "_".join(word for word in words if word not in roles and word != band)
+    return ImageFile(path, role_of(words, roles), band, key)
 
 
-def _name(file: ImageFile) -> str:
+def object_name(file: ImageFile) -> str:
     """The file's name without its trailing role and band, or the folder's if nothing is left."""
     if not file.key:
         return file.path.parent.resolve().name
-    trailing = "|".join([*ROLES, *([re.escape(file.band)] if file.band else [])])
+    trailing = "|".join([*FILE_WORDS, *([re.escape(file.band)] if file.band else [])])
     return re.sub(rf"([\s_.-]+({trailing}))+$", "", _stem(file.path), flags=re.IGNORECASE)

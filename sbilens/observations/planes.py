@@ -1,74 +1,70 @@
-"""The arrays in an object's files, sorted by role and matched to the model's bands."""
+"""The arrays in one file, each with its role and band."""
 
-import logging
 import math
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass, field
 
 import numpy as np
 from astropy.io import fits
 from astropy.utils.exceptions import AstropyWarning
 
-from sbilens.observations import limits
-from sbilens.observations.layouts import ImageFile, Source, band_of, is_npy, role_of, words_of
+from sbilens.observations import filters, limits, roles
+from sbilens.observations.image_products import UNKNOWN, Product, recognise
+from sbilens.observations.layouts import ImageFile, is_npy
 
-logger = logging.getLogger(__name__)
-
-BAND_KEYS = ("BAND", "FILTER", "FILTER1", "FILTER2", "FILTNAM1")
 SMALLEST_SIDE = 8
+ASINH_SCALE = 2.5 / np.log(10)
+
+Window = tuple[slice, slice]  # rows and columns
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Plane:
-    """One band of an image, map or PSF: (N, y, x) as on disk, with N = 1 unless it is a stack."""
+    """One band of an image, map or PSF: (N, y, x) as on disk, with N = 1 unless it is a stack.
 
-    path: Path
+    `band` is the one that the file's contents state, and `name` is that of the HDU.
+    """
+
+    file: ImageFile
     role: str
-    band: str | None
     data: np.ndarray
-    header: fits.Header
+    band: str | None = None
+    name: str = ""
+    header: fits.Header = field(default_factory=fits.Header)
+    product: Product = UNKNOWN
+
+    def cut(self, rows: slice, window: Window) -> np.ndarray:
+        """Linear values. A lone plane serves all the rows of a stack."""
+        values = self.data[rows if len(self.data) > 1 else slice(None), *window]
+        if "BSOFTEN" in self.header and self.role != "mask":  # Pan-STARRS's whole stacks
+            softening, offset = self.header["BSOFTEN"], self.header.get("BOFFSET", 0)
+            return offset + 2 * softening * np.sinh(values / ASINH_SCALE)
+        return values
 
 
-def read_planes(
-    source: Source, bands: Sequence[str], file_bands: Sequence[str]
-) -> list[dict[str, Plane]]:
-    """For each of the model's `bands`, the planes by role. `file_bands` is the --bands option."""
-    planes: list[Plane] = []
-    for file in source.files:
-        try:
-            if is_npy(file.path):
-                planes += _npy_planes(file, len(file_bands or bands))
-            else:
-                planes += _fits_planes(file, bands)
-        except limits.TooLarge as error:
-            raise ValueError(f"{file.path}: {error}") from None
-        except (OSError, ValueError, TypeError, EOFError, KeyError, fits.VerifyError) as error:
-            reason = " ".join(str(error).split()).split(". ")[0].rstrip(".")[:200]
-            raise ValueError(
-                f"{file.path}: cannot be read as an image ({reason}). Copy or write it again."
-            ) from None
-    by_role = {
-        role: _without_repeated_bands([plane for plane in planes if plane.role == role])
-        for role in dict.fromkeys(plane.role for plane in planes)
-    }
-    if "image" not in by_role:
+def read_planes(file: ImageFile, own_bands: Sequence[str], band_count: int) -> list[Plane]:
+    """An `.npy` array of three axes is one object if it has `band_count` planes, else a stack."""
+    if not file.path.is_file():
+        raise ValueError(f"{file.path}: no such file.")
+    try:
+        if is_npy(file.path):
+            return _npy_planes(file, band_count)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", AstropyWarning)
+            with fits.open(file.path) as hdus:
+                return _fits_planes(file, hdus, own_bands)
+    except (limits.TooLarge, _NoSuchHDU) as error:
+        raise ValueError(f"{file.path}: {error}") from None
+    except (OSError, ValueError, TypeError, EOFError, KeyError, fits.VerifyError) as error:
+        reason = " ".join(str(error).split()).split(". ")[0].rstrip(".")[:200]
         raise ValueError(
-            f"{source.path}: is named as a map or PSF, and no image goes with it. Add the image, "
-            "or rename this file if it is one."
-        )
-    images = by_role.pop("image")
-    labelled = _labelled(images, file_bands)
-    layers = []
-    for index in _band_indices(labelled, bands):
-        band = images[index].band or labelled[index].band
-        layer = {"image": images[index]}
-        for role, others in by_role.items():
-            if role != "other" and (plane := _companion(others, band, index, len(images))):
-                layer[role] = plane
-        layers.append(layer)
-    return layers
+            f"{file.path}: cannot be read as an image ({reason}). Give a whole FITS or .npy file."
+        ) from None
+
+
+class _NoSuchHDU(ValueError):
+    pass
 
 
 def _npy_planes(file: ImageFile, band_count: int) -> list[Plane]:
@@ -81,109 +77,66 @@ def _npy_planes(file: ImageFile, band_count: int) -> list[Plane]:
         array = array[:, None]
     array = array.reshape((1,) * (4 - array.ndim) + array.shape)
     _check_planes(array.shape[1])
-    return [
-        Plane(file.path, file.role, file.band, array[:, index], fits.Header())
-        for index in range(array.shape[1])
-    ]
+    role = _role(file, "image")
+    return [Plane(file, role, array[:, index]) for index in range(array.shape[1])]
 
 
-def _fits_planes(file: ImageFile, bands: Sequence[str]) -> list[Plane]:
+def _fits_planes(file: ImageFile, hdus: fits.HDUList, own_bands: Sequence[str]) -> list[Plane]:
+    names = {hdu: roles.hdu_name(hdu.header) for hdu in hdus if _holds_image(hdu)}
+    own_roles = {hdu: roles.hdu_role(name, own_bands) for hdu, name in names.items()}
     planes: list[Plane] = []
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", AstropyWarning)
-        with fits.open(file.path) as hdus:
-            for hdu in filter(holds_image, hdus):
-                fix = "Cut out the lens first."
-                limits.check(math.prod(hdu.shape), limits.MOST_HDU_PIXELS, "pixels", fix)
-                _check_planes(len(planes) + math.prod(hdu.shape[:-2]))
-                header = hdu.header.copy()
-                if not holds_image(hdus[0]):
-                    header.extend(hdus[0].header, unique=True)
-                words = words_of(hdu.name)
-                role = role_of(words) if file.role == "image" else file.role
-                band = file.band or band_of(words, bands) or _stated_band(header, bands)
-                cube = hdu.data.reshape(-1, *hdu.data.shape[-2:])
-                for index in range(len(cube)):
-                    named = str(header.get(f"BAND{index}", "")).lower() if len(cube) > 1 else ""
-                    planes.append(Plane(file.path, role, named or band, cube[index, None], header))
+    for hdu in _chosen(file, hdus, own_roles):
+        fix = "Cut out the lens first."
+        limits.check(math.prod(hdu.shape), limits.MOST_HDU_PIXELS, "pixels", fix)
+        _check_planes(len(planes) + math.prod(hdu.shape[:-2]))
+        header = hdu.header.copy()
+        if hdus[0] not in names:
+            header.extend(hdus[0].header, unique=True)
+        product = recognise(file.path.name, header, names.values())
+        role = _role(file, own_roles[hdu])
+        band = filters.band_among(filters.words_of(names[hdu]), own_bands)
+        band = band or filters.stated_band(header)
+        cube = hdu.data.reshape(-1, *hdu.data.shape[-2:])
+        for index in range(len(cube)):
+            own = filters.band_name(str(header.get(f"BAND{index}", ""))) or band
+            planes.append(Plane(file, role, cube[index, None], own, names[hdu], header, product))
     if not planes:
         raise ValueError("it has no image HDU")
     return planes
 
 
-def _check_planes(count: int) -> None:
-    fix = "Give a file for each object, or an .npy stack of shape (N, bands, y, x)."
-    limits.check(count, limits.MOST_PLANES, "planes", fix)
-
-
-def holds_image(hdu: fits.PrimaryHDU) -> bool:
+def _holds_image(hdu: fits.ImageHDU) -> bool:
     return bool(hdu.is_image and len(hdu.shape) >= 2 and all(hdu.shape))
 
 
-def _stated_band(header: fits.Header, bands: Sequence[str]) -> str | None:
-    """The band in a value such as `g.MP9401`, `HSC-I` or `F814W`."""
-    stated = (band_of(words_of(str(header.get(key, ""))), bands) for key in BAND_KEYS)
-    return next(filter(None, stated), None)
+def _chosen(
+    file: ImageFile, hdus: fits.HDUList, own_roles: dict[fits.ImageHDU, str]
+) -> list[fits.ImageHDU]:
+    """The HDU that a manifest names; else all of an image's, or those of a map's own kind."""
+    if file.hdu is not None:
+        name, _, version = (part.strip() for part in file.hdu.partition(","))
+        found = [
+            hdu
+            for hdu in own_roles
+            if name.lower() in (str(hdus.index(hdu)), hdu.name.lower(), roles.hdu_name(hdu.header))
+            and version in ("", str(hdu.ver))
+        ]
+        if not found:
+            listed = ", ".join(f"{hdus.index(hdu)} {hdu.name}".strip() for hdu in own_roles)
+            raise _NoSuchHDU(f"has no image in HDU [{file.hdu}]. Name one of: {listed}.")
+        return found
+    used = [hdu for hdu, role in own_roles.items() if role != "other"]
+    kinds = roles.NOISE_ROLES if file.role == "noise" else (file.role,)
+    own_kind = [hdu for hdu in used if own_roles[hdu] in kinds]
+    return (own_kind if file.role != "image" else []) or used or list(own_roles)
 
 
-def _in_one_file(planes: list[Plane]) -> bool:
-    return len({plane.path for plane in planes}) == 1
+def _role(file: ImageFile, own_role: str) -> str:
+    if file.role == "noise":
+        return own_role if own_role in roles.NOISE_ROLES else "sigma"
+    return own_role if file.role == "image" and file.hdu is None else file.role
 
 
-def _without_repeated_bands(planes: list[Plane]) -> list[Plane]:
-    """HDUs that were all saved with one band's header say nothing about their bands."""
-    if _in_one_file(planes) and len({plane.band for plane in planes}) < len(planes):
-        return [replace(plane, band=None) for plane in planes]
-    return planes
-
-
-def _labelled(images: list[Plane], file_bands: Sequence[str]) -> list[Plane]:
-    if not file_bands or not _in_one_file(images):
-        return images
-    if len(images) != len(file_bands):
-        raise ValueError(
-            f"{images[0].path}: holds {len(images)} bands, and --bands names {len(file_bands)}. "
-            "Name each of the file's bands, in order."
-        )
-    return [replace(p, band=band.lower()) for p, band in zip(images, file_bands, strict=True)]
-
-
-def _band_indices(images: list[Plane], bands: Sequence[str]) -> list[int]:
-    names = [image.band for image in images]
-    wanted = [band.lower() for band in bands]
-    if all(names.count(band) == 1 for band in wanted):
-        return [names.index(band) for band in wanted]
-    if len(wanted) == 1 and names.count(None) == 1 and wanted[0] not in names:
-        return [names.index(None)]
-    if _in_one_file(images) and not any(names):
-        if len(images) == len(bands):
-            if not is_npy(images[0].path):
-                logger.warning("Unnamed planes are taken as %s, in order.", ",".join(bands))
-            return list(range(len(bands)))
-        raise ValueError(
-            f"{images[0].path}: holds {len(images)} planes without distinct band names, and "
-            f"the model needs {','.join(bands)}. Name them in order, as in --bands g,r,i."
-        )
-    fix = f"--bands {bands[0]} takes it as that band" if len(images) == len(bands) == 1 else ""
-    raise ValueError(
-        f"{images[0].path}: has bands {','.join(name or '(unnamed)' for name in names)}, and the "
-        f"model needs one image each of {','.join(bands)}. Give those, or retrain for these bands"
-        + (f"; {fix}." if fix else ".")
-    )
-
-
-def _companion(others: list[Plane], band: str | None, index: int, count: int) -> Plane | None:
-    """The map or PSF of image `index` of `count`: by band, by place, or one for all bands."""
-    named = [plane for plane in others if band and plane.band == band]
-    if len(named) == 1:
-        return named[0]
-    unnamed = not band or not any(plane.band for plane in others)
-    if _in_one_file(others) and len(others) == count and unnamed:
-        return others[index]
-    general = named or [plane for plane in others if plane.band is None]
-    if len(general) > 1:
-        raise ValueError(
-            f"{general[0].path}: {len(general)} {general[0].role} planes could go with one image. "
-            "Keep one for each band, with the band in its name."
-        )
-    return general[0] if general else None
+def _check_planes(count: int) -> None:
+    fix = "Give a file for each object, or an .npy stack of shape (N, bands, y, x)."
+    limits.check(count, limits.MOST_PLANES, "planes", fix)

@@ -3,17 +3,42 @@
 import logging
 
 import numpy as np
+from scipy import ndimage
 
 logger = logging.getLogger(__name__)
 
-NOISE_ROLES = ("sigma", "variance", "weight")
 # A sigma this many times the usual one is a marker for a bad pixel, such as 1e8.
 MARKER_RATIO = 1e4
 LENS_RADIUS = 2.0  # arcsec
+SMALLEST_FILL = 6  # pixels; noise does not give one value to so many neighbours
 
 
-def sigma_from_map(role: str, values: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-    """1-sigma noise (N, y, x) from a map of any of `NOISE_ROLES`; NaN on bad pixels."""
+def filled_pixels(pixels: np.ndarray) -> np.ndarray:
+    """Where (N, y, x) images hold a filler for missing data, as at a tile's edge or a chip gap.
+
+    That is a patch of zeros, or of a corner's negative value: −999, or zero less the sky.
+    """
+    filled = pixels == 0
+    for y, x in ((0, 0), (0, -1), (-1, 0), (-1, -1)):
+        corners = pixels[:, y, x, None, None]
+        filled |= (pixels == corners) & (corners < 0)
+    many = np.count_nonzero(filled, axis=(1, 2)) >= SMALLEST_FILL
+    filled[~many] = False
+    for row in np.flatnonzero(many):
+        patches, _ = ndimage.label(filled[row])
+        filled[row] &= np.bincount(patches.ravel())[patches] >= SMALLEST_FILL
+    return filled
+
+
+def has_bits(mask: np.ndarray, bits: int) -> np.ndarray:
+    """Pan-STARRS leaves the good pixels of a mask blank, so NaN has no bit set."""
+    return np.nan_to_num(mask).astype(np.int64) & bits != 0
+
+
+def sigma_from_map(
+    role: str, values: np.ndarray, pixels: np.ndarray, *, relative_weights: bool = False
+) -> np.ndarray:
+    """1σ noise (N, y, x) from a "sigma", "variance" or "weight" map; NaN on bad pixels."""
     if (values < 0).mean() > 0.25:
         raise ValueError(
             f"its {role} map is often negative, so it is not one. Rename or remove it."
@@ -25,9 +50,11 @@ def sigma_from_map(role: str, values: np.ndarray, pixels: np.ndarray) -> np.ndar
     usual = _quantile(sigma, 0.1)
     if role == "weight":
         # Weights such as exposure times are only proportional to the inverse variance.
-        scatter = _quantile(np.abs(np.diff(pixels / sigma, axis=2)), 0.5) / (0.6745 * np.sqrt(2))
-        relative = (scatter > 0) & ((scatter > 3) | (scatter < 1 / 3))
-        if relative.any():
+        # Pixels two apart are compared, since a coadd's noise is correlated between neighbours.
+        steps = (pixels[..., 2:] - pixels[..., :-2]) / np.hypot(sigma[..., 2:], sigma[..., :-2])
+        scatter = _quantile(np.abs(steps), 0.5) / 0.6745
+        relative = (scatter > 0) & (relative_weights | (scatter > 3) | (scatter < 1 / 3))
+        if relative.any() and not relative_weights:
             logger.warning("A weight map is not an inverse variance; it is scaled to the pixels.")
         factor = np.where(relative, scatter, 1)
         sigma, usual = sigma * factor, usual * factor
@@ -42,6 +69,12 @@ def _quantile(images: np.ndarray, share: float) -> np.ndarray:
     return np.take_along_axis(ordered, ranks, axis=1)[..., None]
 
 
+def offsets_from(center: np.ndarray, shape: tuple[int, ...], pixel_scale: float) -> np.ndarray:
+    """Each pixel's x + iy from the (x, y) `center`, in arcsec."""
+    y, x = np.indices(shape)
+    return (x - center[0] + 1j * (y - center[1])) * pixel_scale
+
+
 def bad_pixels(
     mask: np.ndarray, meaning: str | None, center: np.ndarray, pixel_scale: float
 ) -> np.ndarray:
@@ -52,9 +85,8 @@ def bad_pixels(
     """
     marked = mask != 0
     if meaning is not None:
-        return {"bad": marked, "good": ~marked, "ignore": np.zeros_like(marked)}[meaning]
-    y, x = np.indices(mask.shape)
-    offsets = (x - center[0] + 1j * (y - center[1])) * pixel_scale
+        return marked if meaning == "bad" else ~marked
+    offsets = offsets_from(center, mask.shape, pixel_scale)
     on_lens = np.abs(offsets) < max(LENS_RADIUS, pixel_scale)
     covered = marked[on_lens].mean() if on_lens.any() else 0
     if covered > 0.9:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from scipy import sparse
+from scipy import ndimage, sparse
 
 from sbilens.observations import limits
 
@@ -21,14 +21,13 @@ class Resampler:
     """From the `window` (rows, columns) of an image to a square grid of `size` pixels a side.
 
     `weights` is (new pixels, window pixels), or None where the window is the grid already.
-    `area` is that of a new pixel in old ones, and `middle` the grid's centre in the window (x, y).
+    `area` is that of a new pixel in old ones.
     """
 
     size: int
     window: tuple[slice, slice]
     weights: sparse.csr_array | None
     area: float
-    middle: np.ndarray
 
     def flux(self, windows: np.ndarray) -> np.ndarray:
         """(N, rows, columns) to (N, size, size)."""
@@ -70,7 +69,7 @@ def _resampler(
     window = (slice(low[1], high[1]), slice(low[0], high[0]))
     middle = center - low
     if (steps == np.eye(2)).all() and width == height == size and (middle == (size - 1) / 2).all():
-        return Resampler(size, window, None, 1.0, middle)
+        return Resampler(size, window, None, 1.0)
 
     span = (np.ceil(corners.max(axis=1)).astype(int) - first).max(axis=0)
     offsets, parts = np.indices(span).reshape(2, -1).T, []
@@ -83,7 +82,7 @@ def _resampler(
         parts.append((shared[new, candidate], start + new, y * width + x))
     areas, rows, columns = map(np.concatenate, zip(*parts, strict=True))
     weights = sparse.csr_array((areas, (rows, columns)), shape=(size**2, width * height))
-    return Resampler(size, window, weights, abs(float(np.linalg.det(steps))), middle)
+    return Resampler(size, window, weights, abs(float(np.linalg.det(steps))))
 
 
 def _area_in_unit_square(polygons: np.ndarray) -> np.ndarray:
@@ -124,6 +123,24 @@ def resample(
     if sigma is not None:
         sigma = np.sqrt(to_grid.variance(np.where(bad, 0, sigma) ** 2)) / coverage
     return np.where(masked, 0, to_grid.flux(np.where(bad, 0, pixels)) / coverage), sigma, masked
+
+
+def odd_kernels(kernels: np.ndarray) -> np.ndarray:
+    """(N, y, x) PSFs with a pixel at their centre, and no wider than they were.
+
+    An even side has its peak on either middle pixel or between them. Sharing areas over half a
+    pixel would blur it, so it is moved by a spline.
+    """
+    even = np.array(kernels.shape[1:]) % 2 == 0
+    if not even.any() or not np.isfinite(kernels).all() or (kernels.max(axis=(1, 2)) <= 0).any():
+        return kernels
+    padded = np.pad(kernels.astype(float), [(0, 0), *((0, int(side)) for side in even)])
+    for kernel in padded:
+        core = np.maximum(kernel - kernel.max() / 4, 0)
+        offset = (np.array(kernel.shape) - 1) / 2 - ndimage.center_of_mass(core)
+        shift = np.clip(np.round(2 * offset) / 2, 0, 1) * even
+        kernel[:] = ndimage.shift(kernel, shift, order=5, mode="grid-constant")
+    return padded
 
 
 def resample_kernels(kernels: np.ndarray, steps: np.ndarray) -> np.ndarray:

@@ -6,16 +6,15 @@ from astropy.io import fits
 from astropy.table import Table
 from astropy.wcs import WCS
 
-from sbilens.observations.cutouts import observation_kind, read_cutouts
+from sbilens.observations.cutouts import read_cutouts
 from sbilens.observations.options import ReadOptions
 
 CALIBRATED = {"PIXSCALE": 0.2, "MAGZERO": 22.5}
 
 
-def read(*paths, bands="g", num_pix=32, scale=0.2, **options):
-    return read_cutouts(
-        paths, ReadOptions(**options), bands=list(bands), num_pix=num_pix, pixel_scale=scale
-    )
+def read(*paths, bands="g", num_pix=32, scale=0.2, named=None, **options):
+    options = ReadOptions(bands=named, **options)
+    return read_cutouts(paths, options, bands=list(bands), num_pix=num_pix, pixel_scale=scale)
 
 
 def noise(*shape, seed=0):
@@ -92,11 +91,17 @@ def test_zero_points(write_fits, cards, zero_point):
 
 def test_calibration_is_never_guessed(write_fits):
     path = write_fits("a.fits", noise(), PHOT_C=26.5, CTYPE1="RA---TAN", CTYPE2="DEC--TAN")
-    with pytest.raises(ValueError, match=r"a\.fits.*--pixel-scale.*--zero-point"):
+    with pytest.raises(ValueError, match=r"a\.fits.*--pixel-scale"):
         read(path)
-    both = read(path, write_fits("b.fits", noise(), CALIBRATED), pixel_scale=0.2, zero_point=25)
-    np.testing.assert_allclose(both.images[:, 0], [noise() / 10, noise()], rtol=1e-6)
-    assert not both.flags[0] and "--zero-point" in both.flags[1]
+    with pytest.raises(ValueError, match=r"a\.fits.*--zero-point"):
+        read(path, pixel_scale=0.2)
+
+
+def test_an_option_outranks_a_header(write_fits, caplog):
+    path = write_fits("a.fits", noise(), sky_header(0.1, 30, size=32), BUNIT="nJy", FILTER="H")
+    cutouts = read(path, pixel_scale=0.2, zero_point=25, orientation=0, named="g")
+    np.testing.assert_allclose(cutouts.images[0, 0], noise() / 10, rtol=1e-5)
+    assert cutouts.flags == [""] and "31.40" in caplog.text and "0.1″" in caplog.text
 
 
 @pytest.mark.parametrize(("role", "power"), [("rms", 1), ("var", 2), ("wht", -2)])
@@ -189,7 +194,7 @@ def test_bad_objects_are_flagged_and_the_rest_finish(write_fits, tmp_path):
     write_fits("g/noise.fits", np.ones((30, 30)))
     (tmp_path / "published.csv").write_text("name,theta_E\n")
     cutouts = read(tmp_path)
-    assert cutouts.names == list("abcdefg") and observation_kind(tmp_path) == "images"
+    assert cutouts.names == list("abcdefg")
     assert not cutouts.flags[0] and all(cutouts.flags[1:])
     assert cutouts.mask[1:].all() and not cutouts.images[1:].any()
     np.testing.assert_array_equal(cutouts.images[0, 0], noise())
@@ -228,12 +233,6 @@ def test_a_large_stack_is_not_held_twice(tmp_path):
     tracemalloc.stop()
     assert peak < 1.2 * (cutouts.images.nbytes + cutouts.mask.nbytes)
     assert np.argwhere(cutouts.mask).tolist() == [[12_345, 0, 3, 4]]
-
-
-def test_observation_kind(write_fits, tmp_path):
-    Table({"ra": [1.0], "dec": [2.0]}).write(tmp_path / "table.fits")
-    assert observation_kind(tmp_path / "table.fits") == observation_kind(tmp_path) == "catalog"
-    assert observation_kind(write_fits("a.fits", noise())) == "images"
 
 
 def test_slacs(reference_data):
