@@ -1,0 +1,74 @@
+"""Convolution of many small images with one PSF, as two matrix products."""
+
+import numpy as np
+from scipy.ndimage import gaussian_filter
+
+RANK_TOLERANCE = 0.01  # the share of a PSF's norm that its separable terms may leave out
+
+
+class Blur:
+    """Convolves images that have a margin, and trims it.
+
+    The PSF is split by SVD into a few products of a column and a row, each a pair of Toeplitz
+    matrices, so that wide wings cost nothing. Past the margin an image repeats its edge.
+    """
+
+    def __init__(
+        self,
+        psf: np.ndarray,
+        shape: tuple[int, int],
+        margin: int,
+        tolerance: float = RANK_TOLERANCE,
+    ) -> None:
+        columns, values, rows = np.linalg.svd(psf, full_matrices=False)
+        left_out = np.sqrt(np.cumsum(values[::-1] ** 2)[::-1])
+        rank = int(np.sum(left_out > tolerance * left_out[0]))
+        columns, rows = columns[:, :rank] * values[:rank], rows[:rank]
+        self.psf = columns @ rows / np.sum(columns @ rows)
+        columns = columns / np.sum(columns @ rows)
+        self.padded = (shape[0] + 2 * margin, shape[1] + 2 * margin)
+        down = np.stack([_toeplitz(taps, shape[0], margin) for taps in columns.T], axis=2)
+        across = np.concatenate([_toeplitz(taps, shape[1], margin) for taps in rows])
+        self._down, self._across = down.reshape(shape[0], -1), np.ascontiguousarray(across.T)
+        self._width = shape[1]
+
+    def __call__(self, images: np.ndarray) -> np.ndarray:
+        """(K, padded pixels) → (K, pixels)."""
+        half = images.reshape(-1, self.padded[1]) @ self._across
+        return (self._down @ half.reshape(len(images), -1, self._width)).reshape(len(images), -1)
+
+
+def _toeplitz(taps: np.ndarray, size: int, margin: int) -> np.ndarray:
+    """(size, size + 2 margin): convolution along one axis."""
+    padded, rows = size + 2 * margin, np.arange(size)[:, None]
+    read = np.clip(rows + margin + len(taps) // 2 - np.arange(len(taps)), 0, padded - 1)
+    weights = np.tile(np.where(np.abs(taps) > 1e-9, taps, 0), size)
+    matrix = np.bincount((rows * padded + read).ravel(), weights, size * padded)
+    return matrix.reshape(size, padded).astype(np.float32)
+
+
+def binned_psf(psf: np.ndarray, factor: int) -> np.ndarray:
+    """The PSF of unit sum for pixels `factor` times as wide.
+
+    Summing blocks would blur it, and the model is already averaged over each wide pixel. Keys's
+    cubic kernel shares the flux out and keeps the second moments.
+    """
+
+    def shares(side: int) -> np.ndarray:
+        reach = -(-(side // 2) // factor) + (factor > 1)
+        fine = (np.arange(side) - side // 2) / factor
+        d = np.abs(np.arange(-reach, reach + 1)[:, None] - fine)
+        outer = np.where(d < 2, -0.5 * (d - 1) * (d - 2) ** 2, 0)
+        return np.where(d < 1, 1 + d**2 * (1.5 * d - 2.5), outer)
+
+    return shares(psf.shape[0]) @ psf @ shares(psf.shape[1]).T / psf.sum()
+
+
+def core_width(psf: np.ndarray) -> float:
+    """The σ of the PSF's core, in pixels. Exact for a Gaussian, and blind to faint wings."""
+    return float(np.sqrt(np.sum(psf**2) / psf.max() ** 2 / np.pi))
+
+
+def smooth(image: np.ndarray, sigma: float) -> np.ndarray:
+    """A Gaussian average over `sigma` pixels, with zeros outside the image."""
+    return gaussian_filter(image, sigma, mode="constant", truncate=3.0)

@@ -1,0 +1,80 @@
+"""Compiled images of concentric elliptical Gaussians, and of their derivatives.
+
+A shape is center_x, center_y, e1, e2 and ln(size). Its Gaussians have σ = size × `ladder` and a
+peak brightness of one. Positions are (S, N): S samples in each of N pixels, which are averaged.
+"""
+
+import math
+
+import numpy as np
+from numba import float32
+
+from sbilens.simulators.images.kernels import compiled, ellipse_axes, exp2
+
+SHAPE_SIZE = 5
+HALF_LOG2_E = 0.5 / math.log(2)
+FAINTEST = -40.0  # log₂ of the least brightness: products of two stay clear of subnormal numbers
+
+
+@compiled
+def draw_gaussians(
+    x: np.ndarray, y: np.ndarray, shape: np.ndarray, ladder: np.ndarray, out: np.ndarray
+) -> None:
+    """Add the image of each Gaussian to its row of `out`, (len(ladder), N)."""
+    xx, xy, yy = ellipse_axes(shape[2], shape[3])
+    center_x, center_y, share = float32(shape[0]), float32(shape[1]), float32(1 / len(x))
+    for k in range(len(ladder)):
+        steepness = float32(-HALF_LOG2_E / (math.exp(shape[4]) * ladder[k]) ** 2)
+        for s in range(len(x)):
+            for i in range(x.shape[1]):
+                dx, dy = x[s, i] - center_x, y[s, i] - center_y
+                u, v = xx * dx + xy * dy, xy * dx + yy * dy
+                out[k, i] += share * exp2(max(steepness * (u * u + v * v), float32(FAINTEST)))
+
+
+@compiled
+def draw_derivatives(
+    x: np.ndarray,
+    y: np.ndarray,
+    shape: np.ndarray,
+    ladder: np.ndarray,
+    amplitudes: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Add to `out`, (5, N), the derivatives by `shape` of the Gaussians' weighted sum."""
+    xx, xy, yy = ellipse_axes(shape[2], shape[3])
+    center_x, center_y = float32(shape[0]), float32(shape[1])
+    e1, e2 = float32(shape[2]), float32(shape[3])
+    stretch = float32(1 / (1 - shape[2] ** 2 - shape[3] ** 2))
+    squared, slope = np.empty(x.shape[1], np.float32), np.empty(x.shape[1], np.float32)
+    for s in range(len(x)):
+        for i in range(x.shape[1]):
+            dx, dy = x[s, i] - center_x, y[s, i] - center_y
+            u, v = xx * dx + xy * dy, xy * dx + yy * dy
+            squared[i], slope[i] = u * u + v * v, 0
+        for k in range(len(ladder)):  # slope = −2 dI/dr²
+            if amplitudes[k] != 0:
+                precision = (math.exp(shape[4]) * ladder[k]) ** -2
+                steepness = float32(-HALF_LOG2_E * precision)
+                height = float32(amplitudes[k] * precision / len(x))
+                for i in range(x.shape[1]):
+                    slope[i] += height * exp2(max(steepness * squared[i], float32(FAINTEST)))
+        # One output to a loop: with more, the compiler cannot rule out overlap and goes slowly.
+        for row, along_x, along_y in (
+            (0, xx * xx + xy * xy, xy * (xx + yy)),
+            (1, xy * (xx + yy), yy * yy + xy * xy),
+        ):
+            for i in range(x.shape[1]):
+                dx, dy = x[s, i] - center_x, y[s, i] - center_y
+                out[row, i] += slope[i] * (along_x * dx + along_y * dy)
+        for row, e, plus, cross in (
+            (2, e1, float32(1), float32(0)),
+            (3, e2, float32(0), float32(2)),
+        ):
+            for i in range(x.shape[1]):
+                dx, dy = x[s, i] - center_x, y[s, i] - center_y
+                quadrupole = plus * (dx * dx - dy * dy) + cross * dx * dy
+                change = quadrupole - e * (dx * dx + dy * dy + squared[i])
+                out[row, i] += slope[i] * stretch * change
+        for i in range(x.shape[1]):
+            out[4, i] += slope[i] * squared[i]

@@ -1,0 +1,136 @@
+"""The third step: everything is fitted together, and clumps are added where light is left."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .galaxy import components, mean_shape
+from .likelihood import Likelihood, light_patterns
+from .priors import Expectation, clump, mass_part, on_pixels
+from .scene import Part, Scene, trace
+from .solver import Solution
+from .stamps import Stamp
+from .weights import Picture, first_weight
+
+MISFIT_FLOOR = 0.25  # of what is still unexplained: dust, cosmic rays, spiral arms
+ROUNDS, PEAKS_PER_ROUND = 3, 3
+MAX_PARTS = {"source": 5, "neighbour": 5}
+LEAST_GAIN = 25.0  # in χ², for a new clump
+SOURCE_PREFERENCE = 1.4  # light that the lens can explain nearly as well is taken to be lensed
+CLUMP_REACH = 0.8  # arcsec from the first clump, within which a clump needs no counter-image
+
+
+def joint_fit(
+    stamps: Sequence[Stamp], galaxy: Solution, found: Scene, expected: Expectation, radius: float
+) -> Solution:
+    """The galaxy and the lens that was `found`, on these stamps, with clumps and neighbours."""
+    assert found.mass is not None
+    pixel = min(stamp.pixel for stamp in stamps)
+    lights = components([part.values for part in galaxy.scene.lights], pixel, radius)
+    sources = tuple(on_pixels(part, pixel) for part in found.lights)
+    mass = mass_part(found.mass.values, mean_shape(galaxy, found.mass.values[0]), expected)
+    solution = _start(Scene(lights + sources, mass), stamps)
+    solution = reweighted(solution).refined(3, 2)
+    for _ in range(ROUNDS):
+        scene = with_new_clumps(solution)
+        if len(scene.lights) == len(solution.scene.lights):
+            break
+        solution = Solution(scene, solution.likelihoods, solution.temperature).refined(2, 2)
+        solution = reweighted(solution).refined(2, 2)
+    assert solution.scene.mass is not None
+    values = solution.scene.mass.values
+    mass = mass_part(values, mean_shape(solution, values[0]), expected)
+    scene = Scene(_lit(solution), mass)
+    return Solution(scene, solution.likelihoods, misfit(solution)).refined(6)
+
+
+def _start(scene: Scene, stamps: Sequence[Stamp]) -> Solution:
+    solution = Solution(scene, [Likelihood(s, s.data, first_weight(s)) for s in stamps])
+    pictures = map(Picture.of, solution.bands)
+    return Solution(scene, [Likelihood(p.stamp, p.stamp.data, p.weight(1.0)) for p in pictures])
+
+
+def reweighted(solution: Solution) -> Solution:
+    """The same scene, under the likelihood that its own model and residual call for."""
+    shape, likelihoods = mean_shape(solution, 1.0), []
+    for picture in map(Picture.of, solution.bands):
+        stamp = picture.stamp
+        patterns = light_patterns(stamp, picture.light, shape)
+        likelihoods.append(Likelihood(stamp, stamp.data, picture.weight(MISFIT_FLOOR), patterns))
+    return Solution(solution.scene, likelihoods, misfit(solution))
+
+
+def misfit(solution: Solution) -> float:
+    """The residual's variance on the arcs, at the PSF's scale, over the noise's; 1 or more."""
+    total, norm = 1e-9, 1e-9
+    for band in solution.bands:
+        stamp = band.likelihood.stamp
+        arcs = np.abs(stamp.smooth(band.image("source") * band.likelihood.weight))
+        total += float(arcs @ np.square(stamp.significance(band.residual)))
+        norm += float(arcs.sum())
+    return max(total / norm, 1.0)
+
+
+def with_new_clumps(solution: Solution) -> Scene:
+    """The scene with a source clump or a neighbour at each peak of the residual that needs one."""
+    scene, residuals = solution.scene, [band.residual for band in solution.bands]
+    assert scene.mass is not None
+    first, mass = scene.having("source")[0].values[:2], scene.mass.values
+    pixel = min(each.stamp.pixel for each in solution.likelihoods)
+    for _ in range(PEAKS_PER_ROUND):
+        place, size, on_arcs = brightest_peak(solution, residuals)
+        beta = trace(place[:, None], mass)[:, 0].astype(float)
+        options = [
+            (clump("source", beta, 0.5 * size, 0.3, pixel), SOURCE_PREFERENCE * (1 + 2 * on_arcs)),
+            (clump("neighbour", place, size, 0.3, pixel), 1.0),
+        ]
+        if np.hypot(*(beta - first)) > CLUMP_REACH:
+            options[0] = options[0][0], 0.7
+        tried = [(part, favour, *_try(part, solution, residuals)) for part, favour in options]
+        part, _, gain, residuals = max(tried, key=lambda option: option[1] * option[2])
+        if gain < LEAST_GAIN:
+            break
+        if len(scene.having(part.role)) < MAX_PARTS[part.role]:
+            scene = scene.plus(part)
+    return scene
+
+
+def brightest_peak(
+    solution: Solution, residuals: Sequence[np.ndarray]
+) -> tuple[np.ndarray, float, bool]:
+    """The residual's most significant peak: its place, its σ, and whether it lies on the arcs."""
+    peaks = []
+    for band, residual in zip(solution.bands, residuals, strict=True):
+        stamp = band.likelihood.stamp
+        for widths in (1.0, 2.5):
+            significance = stamp.significance(residual, widths)
+            index = int(significance.argmax())
+            peaks.append((float(significance[index]), widths, index, band))
+    height, widths, index, band = max(peaks, key=lambda peak: peak[0])
+    stamp = band.likelihood.stamp
+    arcs = stamp.significance(band.image("source") * band.likelihood.weight, widths)[index]
+    place = np.array([stamp.x[index], stamp.y[index]], float)
+    return place, 0.7 * widths * stamp.resolution, bool(arcs > 0.5 * height)
+
+
+def _try(
+    part: Part, solution: Solution, residuals: Sequence[np.ndarray]
+) -> tuple[float, list[np.ndarray]]:
+    """What a part gains in χ² with all else held, and the residuals that it leaves."""
+    scene = Scene((part,), solution.scene.mass if part.role == "source" else None)
+    pairs = zip(solution.likelihoods, residuals, strict=True)
+    trial = Solution(scene, [likelihood.of_residual(residual) for likelihood, residual in pairs])
+    before = sum(float(residual @ residual) for residual in residuals)
+    return before - trial.chi2, [band.residual for band in trial.bands]
+
+
+def _lit(solution: Solution) -> tuple[Part, ...]:
+    """The lights, without added clumps that have gone dark."""
+    first = solution.scene.having("source")[0]
+    return tuple(
+        part
+        for part, rows in solution.scene.rows()
+        if part.role == "lens"
+        or part is first
+        or any(b.amplitudes[rows].any() for b in solution.bands)
+    )

@@ -1,0 +1,90 @@
+"""How residuals are weighed: noise, a floor under it, and what the lens light may get wrong.
+
+No smooth model matches a real galaxy to the noise, and a lensed source will gladly take up the
+difference. So the difference is treated as correlated noise: patterns of a few percent of the lens
+light, such as boxiness, twists and lopsidedness, are marginalised over.
+"""
+
+from copy import copy
+
+import numpy as np
+
+from .stamps import Stamp
+
+# Harmonic of the isophotes → its prior σ, as a share of the lens light.
+HARMONICS = {1: 0.015, 2: 0.04, 3: 0.007, 4: 0.025, 6: 0.01}
+RADIAL_STEP = 0.55  # in ln r, between independent values of a harmonic
+WEAKEST_PATTERN = 0.5  # signal-to-noise squared under which a pattern is not worth its time
+
+
+class Likelihood:
+    """A Gaussian likelihood for `target`, (N,), with covariance diag(weight⁻²) + Σ pattern²."""
+
+    def __init__(
+        self,
+        stamp: Stamp,
+        target: np.ndarray,
+        weight: np.ndarray,
+        patterns: np.ndarray | None = None,
+    ) -> None:
+        self.stamp, self.weight = stamp, weight.astype(np.float32)
+        sky = self.weight / np.linalg.norm(self.weight)
+        self._modes, self._shrinking = sky[None], np.ones(1, np.float32)
+        if patterns is not None:
+            patterns = patterns * self.weight
+            patterns -= np.outer(patterns @ sky, sky)
+            power, mixing = np.linalg.eigh((patterns @ patterns.T).astype(float))
+            kept = power > max(WEAKEST_PATTERN, 1e-6 * power[-1])
+            power, mixing = power[kept], mixing[:, kept] / np.sqrt(power[kept])
+            self._modes = np.vstack([sky, mixing.T.astype(np.float32) @ patterns])
+            self._shrinking = np.append(1, 1 - (1 + power) ** -0.5).astype(np.float32)
+        self.target = self.whiten(target[None].astype(np.float32))[0]
+
+    def whiten(self, images: np.ndarray) -> np.ndarray:
+        """(K, N) images in units where the noise is white. The sky level drops out."""
+        images = images * self.weight
+        images -= (images @ self._modes.T * self._shrinking) @ self._modes
+        return images
+
+    def of_residual(self, residual: np.ndarray) -> "Likelihood":
+        """The same likelihood, for what a model has left: a whitened residual, (N,)."""
+        other = copy(self)
+        other.target = residual
+        return other
+
+    def unexplained(self, residual: np.ndarray) -> np.ndarray:
+        """From a whitened residual, (N,): what the patterns leave of it, in each pixel's σ."""
+        return residual - (self._modes @ residual * self._shrinking) @ self._modes
+
+
+def light_patterns(stamp: Stamp, light: np.ndarray, shape: np.ndarray) -> np.ndarray:
+    """(K, N): one σ of each way in which a galaxy departs from `light`, (N,), of that `shape`."""
+    center_x, center_y, e1, e2 = shape[:4].astype(np.float32)
+    dx, dy = stamp.x - center_x, stamp.y - center_y
+    z = ((1 - e1) * dx - e2 * dy) + 1j * ((1 + e1) * dy - e2 * dx)
+    radius = np.abs(z) + np.float32(1e-6)
+    turn = z / radius
+    waves = np.empty((len(HARMONICS), 2, len(z)), np.float32)
+    phase = np.ones_like(turn)
+    for order in range(1, max(HARMONICS) + 1):
+        phase = phase * turn
+        if order in HARMONICS:
+            waves[list(HARMONICS).index(order)] = phase.real, phase.imag
+    waves *= np.array(list(HARMONICS.values()), np.float32)[:, None, None]
+    steps = np.log(radius / np.float32(1.5 * stamp.resolution)) / np.float32(RADIAL_STEP)
+    knots = np.arange(int(steps[stamp.weight > 0].max()) + 2, dtype=np.float32)
+    rings = np.exp(-np.minimum((steps - knots[:, None]) ** 2, 20)) * light
+    return (rings[:, None] * waves.reshape(-1, len(z))).reshape(-1, len(z))
+
+
+def noise_scale(stamp: Stamp, normalised: np.ndarray) -> float:
+    """How much larger the noise is than stated, on the scale of the PSF, from a residual in σ.
+
+    Correlated and mis-scaled noise both show in it. Arcs and neighbours lift the upper quantiles
+    only, so the lower ones are used.
+    """
+    significance = stamp.significance(normalised) - stamp.significance(
+        stamp.smooth(normalised, 4.0) * (stamp.weight > 0)
+    )
+    low, middle = np.percentile(significance[stamp.weight > 0], [15.87, 50])
+    return max(float(middle - low) / 0.92, 0.05)  # the high-pass leaves 0.92 of white noise

@@ -1,0 +1,217 @@
+"""A finished fit: its values, its errors and its images."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from .evidence import Evidence
+from .galaxy import mean_shape
+from .likelihood import Likelihood
+from .scene import MASS, Drawing, Role, Scene
+from .solver import BandSolution, Solution
+
+SOURCE_PIXELS = 48
+
+
+def _missing(*shape: int) -> Callable[[], np.ndarray]:
+    return lambda: np.full(shape, np.nan)
+
+
+@dataclass(frozen=True)
+class Gaussians:
+    """Concentric elliptical Gaussians: Σ peak × exp(−r²/2σ²), r being on the intermediate axis.
+
+    `peaks` are in the band's unit for each of its own pixels, and the rest in arcsec.
+    """
+
+    role: Role
+    center: np.ndarray
+    ellipticity: np.ndarray
+    sigmas: np.ndarray
+    peaks: np.ndarray
+
+
+@dataclass(frozen=True)
+class BandFit:
+    """One band as it was fitted: cropped, and perhaps binned by averaging. Images are (H, W).
+
+    (x, y) = matrix @ (column − (W − 1)/2, row − (H − 1)/2) + middle. `noise` is infinite in the
+    pixels that were not fitted. `model` is `sky` + `lens_light` + `neighbours` + `arcs`, each
+    through `psf`.
+    """
+
+    name: str
+    data: np.ndarray
+    noise: np.ndarray
+    lens_light: np.ndarray
+    neighbours: np.ndarray
+    arcs: np.ndarray
+    sky: float
+    psf: np.ndarray
+    matrix: np.ndarray
+    middle: np.ndarray
+    lights: tuple[Gaussians, ...]
+
+    @property
+    def model(self) -> np.ndarray:
+        return self.sky + self.lens_light + self.neighbours + self.arcs
+
+    @property
+    def residual(self) -> np.ndarray:
+        """(data − model) / noise."""
+        return (self.data - self.model) / self.noise
+
+
+@dataclass(frozen=True)
+class LensFit:
+    """The best model of one object, in arcsec and in the frame of its bands.
+
+    Attributes:
+        failure: Why there is no model, or "". The numbers are then NaN.
+        mass: The values of MASS: lenstronomy's EPL, and its SHEAR about the origin.
+        mass_covariance: (8, 8), formal. It counts the prior, and is too small to publish.
+        prior_mean, prior_width: (8,), the independent Gaussians that the mass was fitted under.
+        draws_mean, draws_width: (8,), the part of that prior that came from the draws.
+        source_position: The centre of the source's light, with its formal error beside it.
+        source_radius: The source's half-light radius.
+        magnification: Lensed flux over unlensed.
+        chi2: For each fitted pixel, with the noise as given.
+        source_image: The unlensed source, in a square of side `source_field` about its centre,
+            with x along columns. This and the source's numbers are for the band `leading`, in
+            which the arcs are clearest.
+    """
+
+    failure: str = ""
+    mass: np.ndarray = field(default_factory=_missing(len(MASS)))
+    mass_covariance: np.ndarray = field(default_factory=_missing(len(MASS), len(MASS)))
+    prior_mean: np.ndarray = field(default_factory=_missing(len(MASS)))
+    prior_width: np.ndarray = field(default_factory=_missing(len(MASS)))
+    draws_mean: np.ndarray = field(default_factory=_missing(len(MASS)))
+    draws_width: np.ndarray = field(default_factory=_missing(len(MASS)))
+    source_position: np.ndarray = field(default_factory=_missing(2))
+    source_position_error: np.ndarray = field(default_factory=_missing(2))
+    source_radius: float = np.nan
+    magnification: float = np.nan
+    light_center: np.ndarray = field(default_factory=_missing(2))
+    light_ellipticity: np.ndarray = field(default_factory=_missing(2))
+    chi2: float = np.nan
+    evidence: Evidence = field(default_factory=Evidence)
+    bands: tuple[BandFit, ...] = ()
+    leading: int = 0
+    source_image: np.ndarray = field(default_factory=_missing(SOURCE_PIXELS, SOURCE_PIXELS))
+    source_field: float = np.nan
+
+    @property
+    def ok(self) -> bool:
+        return not self.failure
+
+    @property
+    def mass_error(self) -> np.ndarray:
+        return np.sqrt(np.diag(self.mass_covariance))
+
+
+def finish(solution: Solution, evidence: Evidence, draws: tuple[np.ndarray, np.ndarray]) -> LensFit:
+    """Everything that is reported of a solution. `draws` is the mean and width taken from them."""
+    scene, mass = solution.scene, solution.scene.mass
+    assert mass is not None
+    covariance = np.linalg.inv(solution.normal_equations()[0])
+    leading = int(np.argmax([np.square(band.whitened("source")).sum() for band in solution.bands]))
+    band = solution.bands[leading]
+    amplitudes = (band.amplitudes + 1e-12) * scene.selects("source")
+    fluxes = np.array([2 * np.pi * amplitudes[rows] @ p.sigmas**2 for p, rows in scene.rows()])
+    centroid = np.zeros((2, len(covariance)))
+    centroid[0, len(MASS) :: 5] = centroid[1, len(MASS) + 1 :: 5] = fluxes / fluxes.sum()
+    position = centroid @ scene.vector()
+    lensed = amplitudes @ band.drawing.gaussians().sum(axis=1) * band.likelihood.stamp.pixel**2
+    bands = _band_fits(solution)
+    source_image, source_field, source_radius = _source(scene, amplitudes, position)
+    light = mean_shape(solution, mass.values[0])
+    squares = np.concatenate([np.square(each.residual)[np.isfinite(each.noise)] for each in bands])
+    return LensFit(
+        mass=mass.values,
+        mass_covariance=covariance[: len(MASS), : len(MASS)],
+        prior_mean=mass.mean,
+        prior_width=mass.width,
+        draws_mean=draws[0],
+        draws_width=draws[1],
+        source_position=position,
+        source_position_error=np.sqrt(np.diag(centroid @ covariance @ centroid.T)),
+        source_radius=source_radius,
+        magnification=float(lensed / fluxes.sum()),
+        light_center=light[:2],
+        light_ellipticity=light[2:],
+        chi2=float(squares.mean()),
+        evidence=evidence,
+        bands=bands,
+        leading=leading,
+        source_image=source_image * band.likelihood.stamp.unit,
+        source_field=source_field,
+    )
+
+
+def _band_fits(solution: Solution) -> tuple[BandFit, ...]:
+    """The images, with the unlensed light fitted once more under the noise as it was given.
+
+    The patterns that shielded the mass are no part of the model, so this light does what it can.
+    """
+    stamps = [each.stamp for each in solution.likelihoods]
+    pairs = list(zip(stamps, solution.bands, strict=True))
+    plain = [Likelihood(s, s.data - band.image("source"), s.weight) for s, band in pairs]
+    unlensed = Solution(Scene(solution.scene.having("lens", "neighbour")), plain).refined(2, 5)
+    return tuple(map(_band_fit, solution.bands, unlensed.bands))
+
+
+def _band_fit(lensed: BandSolution, unlensed: BandSolution) -> BandFit:
+    stamp = lensed.likelihood.stamp
+    images = unlensed.image("lens"), unlensed.image("neighbour"), lensed.image("source")
+    sky = np.average(stamp.data - sum(images), weights=np.square(stamp.weight))
+    noise = np.divide(
+        1, stamp.weight, out=np.full_like(stamp.weight, np.inf), where=stamp.weight > 0
+    )
+    lights = tuple(
+        Gaussians(part.role, part.values[:2], part.values[2:4], part.sigmas[lit], peaks[lit])
+        for band in (unlensed, lensed)
+        for part, rows in band.drawing.scene.rows()
+        if (part.role == "source") == (band is lensed)
+        and (lit := (peaks := band.amplitudes[rows] * stamp.unit) > 0).any()
+    )
+    data, noise, lens_light, neighbours, arcs = (
+        image.reshape(stamp.shape).astype(float) * stamp.unit
+        for image in (stamp.data, noise, *images)
+    )
+    return BandFit(
+        name=stamp.name,
+        data=data + stamp.level,
+        noise=noise,
+        lens_light=lens_light,
+        neighbours=neighbours,
+        arcs=arcs,
+        sky=float(sky) * stamp.unit + stamp.level,
+        psf=stamp.blur.psf,
+        matrix=stamp.matrix,
+        middle=stamp.middle,
+        lights=lights,
+    )
+
+
+def _source(
+    scene: Scene, amplitudes: np.ndarray, position: np.ndarray
+) -> tuple[np.ndarray, float, float]:
+    """The source's image, that image's side, and the half-light radius within it."""
+    sources, amplitudes = Scene(scene.having("source")), amplitudes[scene.selects("source")]
+    sigmas = np.concatenate([part.sigmas for part in sources.lights])
+    offsets = [np.hypot(*(p.values[:2] - position)) for p in sources.lights for _ in p.ladder]
+    spread = np.average(np.square(offsets) + 2 * sigmas**2, weights=amplitudes * sigmas**2)
+    side = 5 * float(np.sqrt(spread))
+    axis = (np.arange(2 * SOURCE_PIXELS) + 0.5 - SOURCE_PIXELS) * side / (2 * SOURCE_PIXELS)
+    grid = np.array(np.meshgrid(axis, axis)).reshape(2, 1, -1)
+    image = (
+        amplitudes
+        @ Drawing(sources, (grid + position[:, None, None]).astype(np.float32)).gaussians()
+    )
+    rings = (np.hypot(*grid[:, 0]) * 2 * SOURCE_PIXELS / side).astype(int)
+    enclosed = np.append(0, np.bincount(rings, image).cumsum())
+    radius = np.interp(0.5 * enclosed[-1], enclosed, np.arange(len(enclosed)))
+    image = image.reshape(SOURCE_PIXELS, 2, SOURCE_PIXELS, 2).mean(axis=(1, 3))
+    return image, side, float(radius * side / (2 * SOURCE_PIXELS))

@@ -1,0 +1,221 @@
+"""The second step: which masses bring the light left around the galaxy to one place."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numba import float32
+
+from sbilens.simulators.images.kernels import compiled, trace_power_law
+
+from .galaxy import mean_shape
+from .likelihood import Likelihood, light_patterns
+from .priors import THETA_E_RANGE, Expectation, clump, mass_part, trial_masses
+from .scene import Scene
+from .solver import Solution
+from .weights import Picture
+
+EXCESS_FLOOR = 0.15  # so that one bright neighbour cannot outvote faint arcs
+PROFILE_FREEDOM = 0.3  # how far each Gaussian of the lens light may yet change
+MAIN_IMAGE_COSINE = 0.5  # light over 60° around the lens from the main image is a counter-image
+MAX_OFFSET = 0.9  # of the source, in θ_E: further out there is no second image to see
+CONVINCING_COUNTER = 6.0  # signal-to-noise
+STARTS, FINALISTS = 8, 3
+TRIALS = 400
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A mass with one source, and how well it explains the excess light."""
+
+    solution: Solution
+    gain: float
+    counter: float
+    merit: float
+
+    @property
+    def theta_e(self) -> float:
+        return float(self.solution.scene.vector()[0])
+
+
+def search(galaxy: Solution, expected: Expectation, radius: float) -> list[Candidate]:
+    """Distinct lens models, best first."""
+    light = mean_shape(galaxy, min(expected.mean[0], 1.5))
+    likelihoods = _excess_likelihoods(galaxy, light)
+    pixel = min(likelihood.stamp.pixel for likelihood in likelihoods)
+    radii = THETA_E_RANGE[0], min(THETA_E_RANGE[1], 0.8 * radius)
+    draws = expected.draws[:256].copy()
+    draws[:, 3:5] = light[:2]
+    masses = np.vstack([draws, trial_masses(light, radii, TRIALS * (1 if len(draws) else 3))])
+    prior = mass_part(masses[0], light, expected)
+    sources, sizes, gains, counters = _scan(likelihoods, masses)
+    merits = _merit(gains, counters, 0, masses[:, 0], expected)
+    temperature = 1 + float(gains[merits.argmax()]) / 200
+
+    candidates = []
+    for index in _distinct(masses[:, 0], sources, merits, STARTS * (1 if len(draws) else 2)):
+        source = clump("source", sources[index], 0.7 * sizes[index], 0.3 * masses[index, 0], pixel)
+        scene = Scene((source,), replace(prior, values=masses[index]).at(masses[index]))
+        candidates.append(
+            _judged(Solution(scene, likelihoods, temperature).refined(3, 2), expected)
+        )
+    finalists = _best(candidates, FINALISTS)
+    return _best([_judged(c.solution.refined(6), expected) for c in finalists], FINALISTS)
+
+
+def counter_images(solution: Solution) -> float:
+    """The signal-to-noise with which the data ask for the images beside the main one."""
+    assert solution.scene.mass is not None
+    center, gain = solution.scene.mass.values[3:5].astype(np.float32), 0.0
+    lensed = solution.scene.selects("source")
+    leading = max(solution.bands, key=lambda band: np.square(band.whitened("source")).sum())
+    stamp = leading.likelihood.stamp
+    peak = stamp.smooth(leading.image("source") * leading.likelihood.weight).argmax()
+    toward = np.array([stamp.x[peak], stamp.y[peak]]) - center
+    for band in solution.bands:
+        offsets = band.drawing.rays.mean(axis=1) - center[:, None]
+        away = toward @ offsets < MAIN_IMAGE_COSINE * np.hypot(*toward) * np.hypot(*offsets)
+        image = (band.amplitudes * lensed).astype(np.float32) @ band.drawing.gaussians() * away
+        whitened = band.likelihood.whiten(band.likelihood.stamp.blur(image[None]))[0]
+        gain += float(whitened @ (whitened + 2 * band.residual))
+    return float(np.sign(gain) * np.sqrt(abs(gain)))
+
+
+def _excess_likelihoods(galaxy: Solution, shape: np.ndarray) -> list[Likelihood]:
+    likelihoods = []
+    for band in galaxy.bands:
+        picture, lit = Picture.of(band), band.amplitudes > 0
+        profile = band.images[lit] * (PROFILE_FREEDOM * band.amplitudes[lit, None])
+        patterns = light_patterns(picture.stamp, picture.light, shape)
+        patterns = np.vstack([patterns, profile], dtype=np.float32)
+        weight = picture.weight(EXCESS_FLOOR)
+        likelihoods.append(Likelihood(picture.stamp, picture.residual, weight, patterns))
+    return likelihoods
+
+
+def _merit(
+    gain: np.ndarray | float,
+    counter: np.ndarray | float,
+    penalty: float,
+    theta_e: np.ndarray | float,
+    expected: Expectation,
+) -> np.ndarray:
+    """Like −χ², but in the logarithm of the gain, since the misfit and not the noise limits it.
+
+    Any one blob can be called a lensed image, so it counts for little without a counter-image.
+    """
+    seen = np.maximum(counter, 0) ** 2
+    support = (1 + seen) / (CONVINCING_COUNTER**2 + seen)
+    surprise = 4 * np.log1p(((theta_e - expected.mean[0]) / expected.width[0]) ** 2 * 2)
+    return 12 * np.log(10 + np.maximum(gain, 0)) + 12 * np.log(support) - 0.5 * penalty - surprise
+
+
+def _judged(solution: Solution, expected: Expectation) -> Candidate:
+    total = sum(float(each.target @ each.target) for each in solution.likelihoods)
+    gain, counter = total - solution.chi2, counter_images(solution)
+    merit = _merit(gain, counter, solution.penalty, solution.scene.vector()[0], expected)
+    return Candidate(solution, gain, counter, float(merit))
+
+
+def _best(candidates: Sequence[Candidate], count: int) -> list[Candidate]:
+    vectors = np.array([candidate.solution.scene.vector() for candidate in candidates])
+    merits = np.array([candidate.merit for candidate in candidates])
+    return [candidates[i] for i in _distinct(vectors[:, 0], vectors[:, 8:10], merits, count)]
+
+
+def _distinct(radii: np.ndarray, sources: np.ndarray, merits: np.ndarray, count: int) -> list[int]:
+    """The best rows that differ from one another in θ_E or in the source's place."""
+    chosen: list[int] = []
+    merits = merits.copy()
+    while len(chosen) < count and np.isfinite(merits.max()):
+        chosen.append(best := int(merits.argmax()))
+        apart = np.hypot(*(sources - sources[best]).T) / radii[best]
+        merits[(np.abs(np.log(radii / radii[best])) < 0.1) & (apart < 0.2)] = -np.inf
+    return chosen
+
+
+def _scan(
+    likelihoods: Sequence[Likelihood], masses: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """For each mass, its best source's place and σ, its gain in χ², and its counter-images' S/N."""
+    pixels = []
+    for each in likelihoods:
+        signal = each.unexplained(each.target) * each.weight
+        table = np.array([each.stamp.x, each.stamp.y, signal, np.square(each.weight)])
+        pixels.append(table[:, each.weight > 0])
+    table = np.hstack(pixels)
+    distance = np.hypot(table[0] - masses[0, 3], table[1] - masses[0, 4])
+    order = distance.argsort()
+    x, y, signal, information = np.ascontiguousarray(table[:, order], np.float32)
+    counts = np.searchsorted(distance[order], (1.2 + MAX_OFFSET) * masses[:, 0])
+    resolution = min(each.stamp.resolution for each in likelihoods)
+    cells = np.maximum(0.11 * masses[:, 0], 0.9 * resolution)
+    found = np.zeros((len(masses), 4))
+    _back_project(x, y, signal, information, masses, counts, cells, found)
+    counter = np.sign(found[:, 3]) * np.sqrt(np.abs(found[:, 3]))
+    return found[:, :2], np.maximum(0.1, 0.08 * masses[:, 0]), found[:, 2], counter
+
+
+@compiled
+def _back_project(
+    x: np.ndarray,
+    y: np.ndarray,
+    signal: np.ndarray,
+    information: np.ndarray,
+    masses: np.ndarray,
+    counts: np.ndarray,
+    cells: np.ndarray,
+    found: np.ndarray,
+) -> None:
+    """A matched filter in the source plane, on the first `counts` pixels, for each mass.
+
+    It writes the best source's x and y, its gain in χ², and the counter-images' part of the gain.
+    """
+    half = 11
+    side = 2 * half + 1
+    beta_x, beta_y = np.empty(len(x), np.float32), np.empty(len(x), np.float32)
+    slots = np.empty(len(x), np.int32)
+    for m in range(len(masses)):
+        mass, count = masses[m], counts[m]
+        trace_power_law(x[:count], y[:count], mass, beta_x, beta_y)
+        lens_x, lens_y, scale = float32(mass[3]), float32(mass[4]), float32(1 / cells[m])
+        axis_x = float32(mass[3] - mass[5] * mass[3] - mass[6] * mass[4])
+        axis_y = float32(mass[4] - mass[6] * mass[3] + mass[5] * mass[4])
+        for i in range(count):
+            u, v = (beta_x[i] - axis_x) * scale, (beta_y[i] - axis_y) * scale
+            dx, dy = x[i] - lens_x, y[i] - lens_y
+            lengths = np.sqrt((u * u + v * v) * (dx * dx + dy * dy))
+            counter = u * dx + v * dy < float32(MAIN_IMAGE_COSINE) * lengths
+            column = np.int32(min(max(u + float32(half + 0.5), float32(0)), float32(side - 1)))
+            row = np.int32(min(max(v + float32(half + 0.5), float32(0)), float32(side - 1)))
+            slots[i] = 4 * (row * side + column) + 2 * counter
+        sums = np.zeros(4 * side * side, np.float32)
+        for i in range(count):
+            sums[slots[i]] += signal[i]
+            sums[slots[i] + 1] += information[i]
+
+        found[m, 0], found[m, 1] = axis_x, axis_y
+        best = 0.0
+        reach = min(MAX_OFFSET * mass[0] / cells[m], half - 2.0)
+        for row in range(-int(reach), int(reach) + 1):
+            for column in range(-int(reach), int(reach) + 1):
+                if row * row + column * column > reach * reach:
+                    continue
+                main = main_norm = other = other_norm = 1e-9
+                for down in range(-1, 2):
+                    for across in range(-1, 2):
+                        share = 1 / ((1 + down * down) * (1 + across * across))
+                        slot = 4 * ((row + down + half) * side + column + across + half)
+                        main += share * sums[slot]
+                        main_norm += share * share * sums[slot + 1]
+                        other += share * sums[slot + 2]
+                        other_norm += share * share * sums[slot + 3]
+                amplitude = max(main + other, 0.0) / (main_norm + other_norm)
+                gain = amplitude * (main + other)
+                other_gain = amplitude * (2 * other - amplitude * other_norm)
+                seen = max(other_gain, 0.0)
+                score = gain * (1 + seen) / (CONVINCING_COUNTER**2 + seen)
+                if score > best:
+                    best = score
+                    found[m, 2], found[m, 3] = gain, other_gain
+                    found[m, 0], found[m, 1] = axis_x + column * cells[m], axis_y + row * cells[m]

@@ -1,0 +1,117 @@
+"""Levenberg–Marquardt on a scene, with the amplitudes projected out (Kaufman 1975)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg.lapack import dposv, dpotrf, dtrtrs
+from scipy.optimize import nnls
+
+from .likelihood import Likelihood
+from .scene import Drawing, Role, Scene
+
+RIDGE = 2e-6  # on a unit diagonal: keeps a float32 Gram matrix of near-twins positive
+
+
+@dataclass(frozen=True)
+class BandSolution:
+    """The best non-negative amplitudes, (K,), of one band's Gaussians.
+
+    `images`, (K, N), are blurred. `columns` and `residual` are also whitened.
+    """
+
+    likelihood: Likelihood
+    drawing: Drawing
+    images: np.ndarray
+    columns: np.ndarray
+    gram: np.ndarray
+    amplitudes: np.ndarray
+    residual: np.ndarray
+
+    def image(self, *roles: Role) -> np.ndarray:
+        """(N,): the blurred light of the parts with these roles."""
+        return self._amplitudes(roles) @ self.images
+
+    def whitened(self, *roles: Role) -> np.ndarray:
+        return self._amplitudes(roles) @ self.columns
+
+    def _amplitudes(self, roles: Sequence[Role]) -> np.ndarray:
+        return (self.amplitudes * self.drawing.scene.selects(*roles)).astype(np.float32)
+
+
+class Solution:
+    """A scene with its amplitudes solved for.
+
+    Its cost is χ² / `temperature` − 2 ln(prior). A temperature above one stands for residuals that
+    are not noise, and lets the priors count when the model is poor.
+    """
+
+    def __init__(
+        self, scene: Scene, likelihoods: Sequence[Likelihood], temperature: float = 1.0
+    ) -> None:
+        self.scene, self.likelihoods, self.temperature = scene, likelihoods, temperature
+        self.bands = [_solve_band(scene, likelihood) for likelihood in likelihoods]
+        self.chi2 = sum(float(np.square(band.residual).sum(dtype=float)) for band in self.bands)
+        self._width = scene.vector("width")
+        self._pull = (scene.vector() - scene.vector("mean")) / self._width
+        self.penalty = float(self._pull @ self._pull)
+        self.cost = self.chi2 / temperature + self.penalty
+
+    def normal_equations(self) -> tuple[np.ndarray, np.ndarray]:
+        """Half the cost's Gauss–Newton curvature, (P, P), and half its downhill gradient, (P,)."""
+        curvature, downhill = np.diag(self._width**-2), -self._pull / self._width
+        for band in self.bands:
+            blurred = band.likelihood.stamp.blur(band.drawing.derivatives(band.amplitudes))
+            jacobian = band.likelihood.whiten(blurred)
+            if len(active := np.flatnonzero(band.amplitudes)):
+                cross = (band.columns @ jacobian.T)[active].astype(float)
+                taken = np.zeros((len(band.columns), len(jacobian)), np.float32)
+                taken[active] = dposv(band.gram[active][:, active], cross)[1]
+                jacobian -= taken.T @ band.columns
+            curvature += (jacobian @ jacobian.T) / self.temperature
+            downhill += (jacobian @ band.residual) / self.temperature
+        return curvature, downhill
+
+    def refined(self, steps: int, tolerance: float = 0.5) -> "Solution":
+        """The solution after at most so many steps, or once a step gains under `tolerance`."""
+        best, damping = self, 3e-3
+        low, high = self.scene.vector("low"), self.scene.vector("high")
+        for _ in range(steps):
+            curvature, downhill = best.normal_equations()
+            values = best.scene.vector()
+            held = ((values <= low) & (downhill < 0)) | ((values >= high) & (downhill > 0))
+            scale = np.diag(curvature) * np.where(held, 1e9, 1)
+            for _ in range(4):
+                step = np.linalg.solve(curvature + np.diag(damping * scale), downhill)
+                trial = Solution(best.scene.at(values + step), self.likelihoods, self.temperature)
+                if trial.cost < best.cost:
+                    break
+                damping = max(damping * 8, 0.01)
+            else:
+                break
+            gain, best, damping = best.cost - trial.cost, trial, max(damping / 6, 1e-5)
+            if gain < tolerance:
+                break
+        return best
+
+
+def _solve_band(scene: Scene, likelihood: Likelihood) -> BandSolution:
+    drawing = Drawing(scene, likelihood.stamp.rays)
+    images = likelihood.stamp.blur(drawing.gaussians())
+    columns = likelihood.whiten(images)
+    gram = (columns @ columns.T).astype(float)
+    # The constant holds at zero a Gaussian that misses every pixel.
+    gram.flat[:: len(gram) + 1] = gram.diagonal() * (1 + RIDGE) + 1e-9
+    amplitudes = non_negative(gram, (columns @ likelihood.target).astype(float))
+    residual = likelihood.target - amplitudes.astype(np.float32) @ columns
+    return BandSolution(likelihood, drawing, images, columns, gram, amplitudes, residual)
+
+
+def non_negative(gram: np.ndarray, projection: np.ndarray) -> np.ndarray:
+    """The a ≥ 0 that minimises aᵀ gram a − 2 aᵀ projection."""
+    norm = np.sqrt(gram.diagonal())
+    unit = gram / norm / norm[:, None]
+    root, failed = dpotrf(unit)
+    if failed:
+        root = np.linalg.cholesky(unit + 100 * RIDGE * np.eye(len(unit))).T
+    return nnls(root, dtrtrs(root, projection / norm, trans=1)[0], maxiter=30 * len(norm))[0] / norm

@@ -1,0 +1,130 @@
+"""The part of a band that is fitted: cropped about the lens, binned, and in units of its noise."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .bands import Band
+from .blur import Blur, binned_psf, core_width, smooth
+
+MAX_PIXELS_PER_PSF_WIDTH = 3.0  # finer pixels add time and no information
+
+
+@dataclass(frozen=True)
+class Stamp:
+    """Pixels to fit, flattened to (N,). The band's own values are `data` × `unit` + `level`.
+
+    Attributes:
+        weight: 1/σ, and 0 in bad pixels and outside the fitted circle.
+        x, y: Pixel centres, arcsec.
+        rays: (2, S, M): x and y of S samples in each of the M pixels of the stamp and its margin.
+        matrix, middle: Arcsec for a step in column and row, and the place of the stamp's middle.
+        psf_width: σ of the PSF's core, arcsec.
+    """
+
+    name: str
+    shape: tuple[int, int]
+    data: np.ndarray
+    weight: np.ndarray
+    unit: float
+    level: float
+    x: np.ndarray
+    y: np.ndarray
+    rays: np.ndarray
+    matrix: np.ndarray
+    middle: np.ndarray
+    pixel: float
+    psf_width: float
+    blur: Blur
+
+    @property
+    def resolution(self) -> float:
+        """σ of the smallest feature that the stamp can show, arcsec."""
+        return float(np.hypot(self.psf_width, 0.5 * self.pixel))
+
+    def smooth(self, values: np.ndarray, widths: float = 1.0) -> np.ndarray:
+        """(N,) values averaged over so many times the resolution."""
+        return smooth(values.reshape(self.shape), widths * self.resolution / self.pixel).ravel()
+
+    def significance(self, normalised: np.ndarray, widths: float = 1.0) -> np.ndarray:
+        """A matched filter of (N,) values in units of σ, which keeps white noise at one."""
+        area = 4 * np.pi * (widths * self.resolution / self.pixel) ** 2
+        return self.smooth(normalised, widths) * np.float32(np.sqrt(area))
+
+
+def cut_stamp(
+    band: Band,
+    center: np.ndarray,
+    radius: float,
+    *,
+    max_side: int,
+    samples: int,
+    psf_tolerance: float,
+) -> Stamp | None:
+    """The pixels within `radius` arcsec of `center`, or None if too few of them are good.
+
+    They are binned until at most `max_side` span the stamp, and each has `samples`² rays.
+    """
+    middle = (np.array(band.image.shape[::-1]) - 1) / 2
+    place = np.linalg.solve(band.matrix, center - np.asarray(band.offset)) + middle
+    reach = radius / band.pixel_scale
+    low = np.clip(np.ceil(place - reach), 0, None).astype(int)
+    sides = np.minimum(np.floor(place + reach).astype(int) + 1, band.image.shape[::-1]) - low
+    psf = np.asarray(band.psf, float)
+    if sides.min() < 8 or not (np.isfinite(psf).all() and psf.sum() > 0):
+        return None
+    factor = max(-(-sides.max() // max_side), int(core_width(psf) / MAX_PIXELS_PER_PSF_WIDTH + 1))
+    low, (width, height) = low + sides % factor // 2, sides // factor
+    if min(width, height) < 4:
+        return None
+    window = np.s_[low[1] : low[1] + height * factor, low[0] : low[0] + width * factor]
+    good = band.good[window]
+
+    def block_mean(values: np.ndarray) -> np.ndarray:
+        blocks = np.where(good, values, 0).reshape(height, factor, width, factor)
+        return blocks.sum(axis=1, dtype=float).sum(axis=2).ravel() / factor**2
+
+    filled = block_mean(np.ones(1))
+    matrix = band.matrix * factor
+    origin = band.matrix @ (low + (np.array([width, height]) * factor - 1) / 2 - middle)
+    origin = origin + band.offset
+    x, y = _positions(matrix, origin, (height, width), 1)[:, 0]
+    # One bad pixel need not cost a whole bin, but a bin that is half empty is off centre.
+    used = (filled > 0.7) & (np.hypot(x - center[0], y - center[1]) <= radius)
+    if used.sum() < 50:
+        return None
+    filled = np.maximum(filled, 1e-3)
+    data = block_mean(band.image[window]) / filled
+    noise = np.sqrt(block_mean(np.square(band.noise[window], dtype=float))) / filled / factor
+    unit, level = float(np.median(noise[used])), float(np.percentile(data[used], 10))
+    psf_width = core_width(psf) * band.pixel_scale
+    pixel = band.pixel_scale * factor
+    margin = int(np.ceil(1.5 * psf_width / pixel))
+    blur = Blur(binned_psf(psf, factor), (height, width), margin, psf_tolerance)
+    return Stamp(
+        name=band.name,
+        shape=(int(height), int(width)),
+        data=np.where(filled > 0.7, (data - level) / unit, 0).astype(np.float32),
+        weight=np.divide(unit, noise, out=np.zeros(len(x)), where=used).astype(np.float32),
+        unit=unit,
+        level=level,
+        x=x,
+        y=y,
+        rays=_positions(matrix, origin, blur.padded, samples),
+        matrix=matrix,
+        middle=origin,
+        pixel=pixel,
+        psf_width=psf_width,
+        blur=blur,
+    )
+
+
+def _positions(
+    matrix: np.ndarray, middle: np.ndarray, shape: tuple[int, int], samples: int
+) -> np.ndarray:
+    """(2, samples², pixels), arcsec."""
+    steps = (np.arange(samples) + 0.5) / samples - 0.5
+    rows = (np.arange(shape[0]) - (shape[0] - 1) / 2)[:, None] + steps[:, None, None, None]
+    columns = np.arange(shape[1]) - (shape[1] - 1) / 2 + steps[:, None, None]
+    both = [m[0] * columns + m[1] * rows + shift for m, shift in zip(matrix, middle, strict=True)]
+    return np.array(both, np.float32).reshape(2, samples**2, -1)
