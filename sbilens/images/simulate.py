@@ -1,7 +1,6 @@
 """Simulating a set of lens images into one HDF5 file."""
 
 import logging
-import shutil
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import asdict
@@ -13,15 +12,12 @@ import numpy as np
 
 from sbilens.runtime import files, hdf5
 from sbilens.runtime.journal import Journal, open_journal
-from sbilens.runtime.shards import Workers, map_shards, resolve_workers
+from sbilens.runtime.shards import Workers, map_shards
 from sbilens.simulators.images.blocks import ImageBlock, simulate_block, split_rows, stream_key
 from sbilens.simulators.images.config import MAX_SEED, MAX_SIZE, ImageConfig
 from sbilens.simulators.images.targets import Targets, choose_targets
 
 logger = logging.getLogger(__name__)
-
-GPU_WORKERS = 4
-"""The default's limit where there is a GPU, on which each process takes memory of its own."""
 
 
 def simulate_images(
@@ -33,14 +29,12 @@ def simulate_images(
     workers: Workers | None = 1,
     parameters: Sequence[str] | None = None,
     role: str = "source",
-    device: str | None = None,
 ) -> Path:
     """Write exactly `n` images, with their labels, nuisance parameters and conditions.
 
     `n` and `seed` default to the config's. `parameters` are the inference targets: short names
     for the main lens, such as theta_E or gamma1, or any drawn parameter's full name. Sets that
     differ in config, `n`, `seed` or `role` share no lenses. `workers` never changes the result.
-    `device` is by default a GPU, if this machine has one and the workers are local.
     """
     output = Path(output)
     seeded = seed is not None or "SEED" in config.resolved["DATASET"]["PARAMETERS"]
@@ -53,9 +47,8 @@ def simulate_images(
         parameters, config.supports, config.fixed, config.bands, origin=config.name
     )
     hdf5.check_replaceable(output, "images")
-    device, workers = _hardware(device, workers)
     notes = [*config.notes, *_label_notes(config, targets)]
-    identity = [config.resolved, n, seed if seeded else None, targets.labels, role, device]
+    identity = [config.resolved, n, seed if seeded else None, targets.labels, role]
     with open_journal(output, identity) as journal:
         draft = journal.folder / "images.partial"
         done, seed = _resume(journal, draft) or (0, seed)
@@ -67,7 +60,7 @@ def simulate_images(
         key = stream_key(config, n=n, seed=seed, role=role)
         tasks = [rows for rows in split_rows(config, n) if rows.start >= done]
         blocks = map_shards(
-            partial(simulate_block, config, key, device=device),
+            partial(simulate_block, config, key),
             tasks,
             workers=workers,
             description=f"Simulating {role} images",
@@ -90,23 +83,6 @@ def simulate_images(
         hdf5.check_replaceable(output, "images")  # again, as hours may have passed
         draft.replace(output.resolve())
     return output
-
-
-def _hardware(device: str | None, workers: Workers | None) -> tuple[str, Workers]:
-    chosen = resolve_workers(workers)
-    if isinstance(chosen, str):
-        return device or "cpu", chosen
-    if device is None:
-        device = "cuda" if _has_gpu() else "cpu"
-    return device, min(chosen, GPU_WORKERS) if workers is None and device != "cpu" else chosen
-
-
-def _has_gpu() -> bool:
-    if not shutil.which("nvidia-smi"):  # which spares most machines the import
-        return False
-    import torch
-
-    return torch.cuda.is_available()
 
 
 def _resume(journal: Journal, draft: Path) -> tuple[int, int] | None:

@@ -1,10 +1,11 @@
 """Image simulation against deeplenstronomy and caustics, on one core, noise and writing included.
 
-    python scripts/benchmarks/rendering.py peers    # the 40-pixel images of images-des
+    python scripts/benchmarks/rendering.py peers    # 40-pixel images of the prior of images-des
     python scripts/benchmarks/rendering.py sizes    # 32, 64 and 128 pixels, and three bands
     python scripts/benchmarks/rendering.py study    # 400,000 images on two workers, and memory
 
-`--scale 0.1` makes a tenth of the images. Rates are per second of CPU time, except in `study`.
+`--scale 0.1` makes a tenth of the images. The lens light's radius is drawn, since a shape
+that never changes is rendered only once. Rates are per second of CPU time, except in `study`.
 """
 
 import argparse
@@ -37,13 +38,12 @@ MASS, SHEAR = "PLANE_1-OBJECT_1-MASS_PROFILE_1", "PLANE_1-OBJECT_1-SHEAR_PROFILE
 LENS, SOURCE = "PLANE_1-OBJECT_1-LIGHT_PROFILE_1", "PLANE_2-OBJECT_1-LIGHT_PROFILE_1"
 
 
-def document(*, bands: str = "g", vary_lens_light: bool = False, **image: Any) -> dict[str, Any]:
+def document(*, bands: str = "g", **image: Any) -> dict[str, Any]:
     content = read_yaml(CONFIGS / "des_target.yaml")
     content["IMAGE"]["PARAMETERS"] |= image
     content["SURVEY"]["PARAMETERS"]["BANDS"] = bands
-    if vary_lens_light:  # a shape that never changes is drawn only once, which flatters us
-        lens, source = (galaxy["LIGHT_PROFILE_1"] for galaxy in content["SPECIES"].values())
-        lens["PARAMETERS"]["R_sersic"] = source["PARAMETERS"]["R_sersic"]
+    lens, source = (galaxy["LIGHT_PROFILE_1"] for galaxy in content["SPECIES"].values())
+    lens["PARAMETERS"]["R_sersic"] = source["PARAMETERS"]["R_sersic"]
     return content
 
 
@@ -139,9 +139,9 @@ def caustics_functions(config: ImageConfig, values: dict, order: int, step: int)
     axis = (torch.arange(size * order) - (size * order - 1) / 2) * scale / order
     x, y = (grid.flatten() for grid in torch.meshgrid(axis, axis, indexing="xy"))
     tensors = caustics_parameters(config, values)
-    blur = torch.tensor(psf.gaussian_weights(values["seeing"] / scale, size)).float()
-    images = torch.empty(len(blur), len(config.bands), size, size)
-    for start in range(0, len(blur), step):
+    fwhm = values["seeing"] / scale * np.ones(len(config.bands))
+    images = torch.from_numpy(np.empty((*fwhm.shape, size, size), np.float32))
+    for start in range(0, len(fwhm), step):
         mass, shear, source, lens = (tensor[:, start : start + step] for tensor in tensors)
         ax, ay = func.reduced_deflection_angle_sie(*mass, x, y)
         sx, sy = func.reduced_deflection_angle_external_shear(*shear, x, y)
@@ -151,7 +151,8 @@ def caustics_functions(config: ImageConfig, values: dict, order: int, step: int)
         fine += func.brightness_sersic(*lens, x, y, 1.9992 * lens[4] - 0.3271)
         sharp = fine.view(-1, 1, size * order, size * order)
         sharp = torch.nn.functional.avg_pool2d(sharp, order) if order > 1 else sharp
-        images[start : start + step] = psf.blur_separable(sharp, blur[start : start + step])
+        images[start : start + step] = sharp
+        psf.blur_gaussian(images[start : start + step].numpy(), fwhm[start : start + step])
     return images
 
 
@@ -237,8 +238,7 @@ def contest(title: str, order: int | None, scale: float, **settings: Any) -> Non
 def peers(scale: float) -> None:
     print("Accuracy against lenstronomy at supersampling 15")
     order = cheapest_accurate_caustics(load_config(document()), 200 * scale)
-    contest("The prior of images-des", order, scale)
-    contest("Lens light that varies in shape", order, scale, vary_lens_light=True)
+    contest("40 pixels", order, scale)
 
 
 def sizes(scale: float) -> None:

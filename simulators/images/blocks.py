@@ -59,9 +59,7 @@ def interleave(fractions: Sequence[float], rows: range) -> tuple[np.ndarray, np.
     return owners[chosen], turns[chosen].astype(int)
 
 
-def simulate_block(
-    config: ImageConfig, key: int, rows: range, *, device: str = "cpu"
-) -> ImageBlock:
+def simulate_block(config: ImageConfig, key: int, rows: range) -> ImageBlock:
     """Draw and observe some rows of the set whose `stream_key` is `key`."""
     from .observe import observe  # torch loads only where images are made
 
@@ -74,7 +72,7 @@ def simulate_block(
     for index in np.unique(owners):
         entry, mine = config.configurations[index], owners == index
         values = entry.prior.draw(turns[mine], rng)
-        part = observe(entry.scene, camera, values, rng=rng, kernels=config.kernels, device=device)
+        part = observe(entry.scene, camera, values, rng=rng, kernels=config.kernels)
         if config.backgrounds and INDEX in values:
             real = config.backgrounds.cutouts(values[INDEX][:, 0].astype(int), camera.num_pix)
             part += real * count_rate(values, in_adu=camera.in_adu)[..., None, None]

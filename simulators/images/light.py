@@ -1,63 +1,53 @@
-"""Elliptical Sérsic light of unit total flux, in lenstronomy's conventions."""
+"""Elliptical Sérsic light of unit total flux, in lenstronomy's conventions.
 
-from collections.abc import Callable
-from dataclasses import dataclass
+I(r) ∝ exp(−b (r / R)^(1/n)), with r and R product-averaged radii.
+"""
 
 import numpy as np
-import torch
-from torch import Tensor
+from scipy.special import gammainc, gammaln
 
-from .mass import as_coefficients
+from .kernels import compiled, ellipse_axes, exp2, log2
 from .scene import Columns
 
 CORE_RADIUS = 1e-4  # arcsec: lenstronomy holds the brightness constant inside this
-LOG2_FLOOR = -60.0  # far wings stop here, short of the slow subnormal numbers
+LOG2_CEILING = 126.0  # of float32
+# Places in a row of `sersic_table`. The central flux is that within one pixel's area of the
+# centre, and the width is the minor half-light radius in arcsec.
+CENTER_X, CENTER_Y, CENTRAL_FLUX, WIDTH = 0, 1, 7, 8
 
 
-@dataclass(frozen=True)
-class Sersic:
-    """I(r) ∝ exp(−b (r / R)^(1/n)), with r and R product-averaged radii, for many rows."""
+def sersic_table(p: Columns, pixel_scale: float) -> np.ndarray:
+    """(rows, 9) coefficients of profiles whose brightness is in flux per pixel."""
+    radius, n = np.maximum(p["R_sersic"], CORE_RADIUS), p["n_sersic"]
+    e1, e2 = p.get("e1", 0.0), p.get("e2", 0.0)
+    b = np.maximum(1.9992 * n - 0.3271, 1e-5)
+    log_peak = 2 * n * np.log(b) - gammaln(2 * n)
+    log_peak += np.log(pixel_scale**2 / (2 * np.pi * n * radius**2))
+    modulus = np.hypot(e1, e2)
+    columns = np.broadcast_arrays(
+        *(p["center_x"], p["center_y"], e1, e2),
+        *(0.5 / n, (np.log2(b / np.log(2)) - np.log2(radius) / n), log_peak / np.log(2)),
+        gammainc(2 * n, b * (pixel_scale / np.sqrt(np.pi) / radius) ** (1 / n)),
+        radius * np.sqrt((1 - modulus) / (1 + modulus)),
+    )
+    return np.column_stack(columns).astype(np.float32)
 
-    coefficients: Tensor
-    central_flux: Tensor  # (rows,): the flux within one pixel's area of the centre
-    width: Tensor  # (rows,): the minor half-light radius, arcsec
 
-    @classmethod
-    def build(cls, p: Columns, pixel_scale: float, device: torch.device) -> "Sersic":
-        """A profile whose brightness is in flux per pixel."""
-        radius, n = np.maximum(p["R_sersic"], CORE_RADIUS), p["n_sersic"]
-        e1, e2 = p.get("e1", 0.0), p.get("e2", 0.0)
-        b = np.maximum(1.9992 * n - 0.3271, 1e-5)
-        shape = torch.from_numpy(2 * n)
-        log_peak = 2 * n * np.log(b) - torch.lgamma(shape).numpy()
-        log_peak += np.log(pixel_scale**2 / (2 * np.pi * n * radius**2))
-        norm = np.sqrt(1 - e1**2 - e2**2)
-        axes = [(1 - e1) / norm, -e2 / norm, (1 + e1) / norm]
-        # The factor (1/R)^(1/n) joins b, so that r stays in arcseconds.
-        steepness = -b * radius ** (-1 / n)
-        logs = [value / np.log(2) for value in (0.5 / n, steepness, log_peak)]
-        aperture = b * (pixel_scale / np.sqrt(np.pi) / radius) ** (1 / n)
-        central_flux = torch.special.gammainc(shape, torch.from_numpy(aperture)).numpy()
-        width = radius * norm / (1 + np.hypot(e1, e2))
-        return cls(
-            as_coefficients([p["center_x"], p["center_y"], *axes, *logs], device),
-            *as_coefficients([central_flux, width], device),
-        )
-
-    def rows(self, rows: slice) -> "Sersic":
-        return Sersic(self.coefficients[:, rows], self.central_flux[rows], self.width[rows])
-
-    def brightness(self, x: Tensor, y: Tensor, pick: Callable[[Tensor], Tensor]) -> Tensor:
-        """The brightness at source-plane positions; `pick` lines the rows up with them."""
-        center_x, center_y, xx, xy, yy, slope, steepness, log_peak = pick(self.coefficients)
-        dx, dy = x - center_x, y - center_y
-        major = (dx * xx).addcmul_(dy, xy)
-        minor = dy.mul_(yy).addcmul_(dx, xy)
-        radius_squared = major.square_().addcmul_(minor, minor).clamp_(min=CORE_RADIUS**2)
-        power = radius_squared.log_().mul_(slope).exp2_()
-        return power.mul_(steepness).add_(log_peak).clamp_(min=LOG2_FLOOR).exp2_()
-
-    def distance(self, x: Tensor, y: Tensor, pick: Callable[[Tensor], Tensor]) -> Tensor:
-        """The distance from the centre, arcsec."""
-        center_x, center_y = pick(self.coefficients[:2])
-        return torch.hypot(x - center_x, y - center_y)
+@compiled
+def brightness(light: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """One row's brightness at the source-plane positions `x` and `y`, (N,) float32 arcsec."""
+    center_x, center_y = light[CENTER_X], light[CENTER_Y]
+    xx, xy, yy = ellipse_axes(np.float64(light[2]), np.float64(light[3]))
+    slope, log_steepness, log_peak = light[4], light[5], light[6]
+    values = np.empty_like(x)
+    for i in range(len(x)):
+        dx, dy = x[i] - center_x, y[i] - center_y
+        major, minor = xx * dx + xy * dy, xy * dx + yy * dy
+        radius_squared = max(major * major + minor * minor, np.float32(CORE_RADIUS**2))
+        values[i] = min(log_steepness + slope * log2(radius_squared), np.float32(LOG2_CEILING))
+    # Short loops let the processor overlap more of their long chains of operations.
+    for i in range(len(x)):
+        values[i] = log_peak - exp2(values[i])
+    for i in range(len(x)):
+        values[i] = exp2(values[i])
+    return values

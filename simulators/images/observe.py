@@ -19,12 +19,11 @@ def observe(
     *,
     rng: np.random.Generator | None,
     kernels: np.ndarray | None = None,
-    device: torch.device | str = "cpu",
 ) -> np.ndarray:
     """Images (rows, bands, y, x) in nanomaggies, float32; noise-free if `rng` is None."""
     batched, rest = scene.split()
     with one_torch_thread():
-        images = render(batched, camera, values, kernels=kernels, device=device).cpu()
+        images = render(batched, camera, values, kernels=kernels)
         if not rest.is_empty:
             from .fallback import draw_with_deeplenstronomy
 

@@ -3,18 +3,16 @@
 The adaptive rule samples each cell at its centre and adds 1/24 of the second differences to its
 neighbours, which makes the cell's mean exact for cubics. Where those differences are large the
 cell is split three by three, and its children are treated in the same way.
+
+The loops index slices from zero, since the compiler runs only such loops on many cells at once.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from itertools import product
-
 import numpy as np
-import torch
-from torch import Tensor
+from numpy import float32
 
-from .light import Sersic
-from .mass import Lens
+from .kernels import compiled
+from .light import CENTER_X, CENTER_Y, CENTRAL_FLUX, WIDTH, brightness
+from .mass import trace
 
 # A cell is split when its second differences exceed this share of the light's central pixel flux.
 TOLERANCE = 0.04
@@ -25,148 +23,178 @@ RELAXATION_PER_LEVEL = 4.0
 MAX_STRETCH_SQUARED = 16.0
 NEIGHBOUR_SHARE = 0.25
 MAX_LEVELS = 7
-CELLS_PER_PASS = 16_384
+CELLS_PER_PASS = 224
 # Light narrower than a cell can hide between samples, so cells this near its centre are split.
 SEARCH_CELLS = 3.0
 
-
-@dataclass(frozen=True)
-class _Cells:
-    """Squares to be split, each adding to one pixel of the flattened batch."""
-
-    x: Tensor
-    y: Tensor
-    row: Tensor
-    pixel: Tensor
-    tolerance: Tensor
-    level: int
-
-    def passes(self) -> list["_Cells"]:
-        starts = range(0, len(self.row), CELLS_PER_PASS)
-        return [self._part(slice(start, start + CELLS_PER_PASS)) for start in starts]
-
-    def _part(self, s: slice) -> "_Cells":
-        return _Cells(
-            self.x[s], self.y[s], self.row[s], self.pixel[s], self.tolerance[s], self.level
-        )
+# The columns of a cell that waits to be split. Its pixel's index is exact in float64.
+X, Y, PIXEL, LIMIT, LEVEL = range(5)
 
 
-def pixel_fluxes(
-    lens: Lens, lights: Sequence[Sersic], size: int, scale: float, supersampling: int | None
-) -> list[Tensor]:
-    """Each light's image, (rows, size, size), on pixels of `scale` arcsec."""
-    if supersampling is None:
-        return _adaptive(lens, lights, size, scale)
-    x, y = _grid(lights[0], size, scale)
-    lens = lens.select(_by_image)
-    offsets = [((i + 0.5) / supersampling - 0.5) * scale for i in range(supersampling)]
-    totals: list[Tensor] = []
-    for dx, dy in product(offsets, offsets):
-        rays = lens.trace(x + dx, y + dy) if supersampling > 1 else lens.trace(x, y)
-        samples = [light.brightness(*rays, _by_image) for light in lights]
-        totals = list(map(Tensor.add_, totals, samples)) if totals else samples
-    return [total.div_(supersampling**2).view(-1, size, size) for total in totals]
-
-
-def _by_image(coefficients: Tensor) -> Tensor:
-    return coefficients[..., None]
-
-
-def _grid(light: Sersic, size: int, scale: float) -> tuple[Tensor, Tensor]:
-    """Pixel centres, (rows, size²)."""
-    axis = light.width.new_tensor((np.arange(size) - (size - 1) / 2) * scale)
-    rows = len(light.width)
-    return axis.repeat(size).expand(rows, -1), axis.repeat_interleave(size).expand(rows, -1)
-
-
-def _adaptive(lens: Lens, lights: Sequence[Sersic], size: int, scale: float) -> list[Tensor]:
-    side = size + 2  # a margin gives the edge pixels their neighbours
-    x, y = _grid(lights[0], side, scale)
-    inside = torch.nn.functional.pad(x.new_ones(size, size), (1, 1, 1, 1)).flatten()
-    rays = lens.select(_by_image).trace(x, y)
-    leniency = _stretch_squared(rays, side, scale).clamp_(1, MAX_STRETCH_SQUARED).reciprocal_()
-    images = []
-    for light in lights:
-        image = light.brightness(*rays, _by_image)
-        across, down = (_second_difference(image, step) for step in (1, side))
-        image.add_(across, alpha=1 / 24).add_(down, alpha=1 / 24)
-        roughness = across.abs_().add_(down.abs_())
-        _spread(roughness, side)
-        _mark_unresolved(roughness, light, rays, scale, _by_image)
-        tolerance = leniency * _by_image(TOLERANCE * light.central_flux)
-        pixel = (roughness.mul_(inside) > tolerance).view(-1).nonzero()[:, 0]
-        row = pixel // side**2
-        place = pixel - row * side**2
-        flat = image.view(-1).index_fill_(0, pixel, 0.0)
-        cells = _Cells(x[0].take(place), y[0].take(place), row, pixel, tolerance.take(pixel), 1)
-        pending = cells.passes()
-        while pending:
-            pending += _split(pending.pop(), lens, light, scale, flat).passes()
-        images.append(image.view(-1, side, side)[:, 1:-1, 1:-1])
-    return images
-
-
-def _second_difference(image: Tensor, step: int) -> Tensor:
-    """Along the flattened batch, which is right everywhere but in the margins."""
-    difference = image * -2
-    flat, samples = difference.view(-1), image.view(-1)
-    flat[step:-step].add_(samples[2 * step :]).add_(samples[: -2 * step])
-    return difference
-
-
-def _spread(roughness: Tensor, side: int) -> None:
-    """Lend each cell a share of its neighbours' roughness, as its own may vanish by chance."""
-    flat = roughness.view(-1)
-    sideways = torch.maximum(flat[side + 1 : 1 - side], flat[side - 1 : -1 - side])
-    upright = torch.maximum(flat[2 * side :], flat[: -2 * side])
-    flat[side:-side].add_(torch.minimum(sideways, upright, out=upright), alpha=NEIGHBOUR_SHARE)
-
-
-def _stretch_squared(rays: tuple[Tensor, Tensor], side: int, scale: float) -> Tensor:
-    """Half the squared Frobenius norm of the lens's Jacobian: one where there is no lens."""
-    total = rays[0].new_zeros(rays[0].shape)
-    for coordinate, step in product(rays, (1, side)):
-        change = coordinate[:, 2 * step :] - coordinate[:, : -2 * step]
-        total[:, step:-step].addcmul_(change, change, value=1 / (8 * scale**2))
-    return total
-
-
-def _mark_unresolved(
-    roughness: Tensor,
-    light: Sersic,
-    rays: tuple[Tensor, Tensor],
-    cell: float,
-    pick: Callable[[Tensor], Tensor],
+@compiled
+def add_light(
+    images: np.ndarray,
+    power_laws: np.ndarray,
+    sheets: np.ndarray,
+    lights: np.ndarray,
+    fluxes: np.ndarray,
+    scale: float,
+    supersampling: int,
 ) -> None:
-    unresolved = light.width < cell
-    if unresolved.any():
-        reach = pick((unresolved * (SEARCH_CELLS * cell))[None])[0]
-        roughness.masked_fill_(light.distance(*rays, pick) < reach, 1e30)
+    """Add lensed light to `images` (rows, bands, y, x), whose pixels are `scale` arcsec.
+
+    `lights` is (rows, lights, 9) and `fluxes` (rows, lights, bands). A `supersampling` of zero
+    is adaptive.
+    """
+    size = images.shape[-1]
+    margin = 0 if supersampling else 1  # which gives the edge pixels their neighbours
+    side, samples = size + 2 * margin, max(supersampling, 1)
+    x, y = np.empty(side * side, float32), np.empty(side * side, float32)
+    cells = np.empty((margin * (size * size + 9 * CELLS_PER_PASS * MAX_LEVELS), 5))
+    for sample in range(samples**2):
+        shift_x, shift_y = (sample % samples + 0.5) / samples, (sample // samples + 0.5) / samples
+        for i in range(side * side):
+            x[i] = (i % side - side / 2 + shift_x) * scale
+            y[i] = (i // side - side / 2 + shift_y) * scale
+        for row in range(len(images)):
+            beta_x, beta_y = trace(power_laws[row], sheets[row], x, y)
+            for index in range(lights.shape[1]):
+                light = lights[row, index]
+                image = brightness(light, beta_x, beta_y)
+                if margin:
+                    count = _rough_pixels(image, light, x, y, beta_x, beta_y, side, scale, cells)
+                    while count:
+                        count = _split(
+                            image, light, power_laws[row], sheets[row], scale, cells, count
+                        )
+                for band in range(images.shape[1]):
+                    flux = float32(fluxes[row, index, band] / samples**2)
+                    _add_inside(images[row, band], image[margin * (side + 1) :], side, flux)
 
 
-def _split(cells: _Cells, lens: Lens, light: Sersic, scale: float, image: Tensor) -> _Cells:
-    """Add the flux of the cells' smooth children to `image`, and return the rough ones."""
+@compiled
+def _add_inside(total: np.ndarray, image: np.ndarray, side: int, flux: float) -> None:
+    for line in range(len(total)):
+        into, values = total[line], image[line * side :]
+        for i in range(len(into)):
+            into[i] += flux * values[i]
 
-    def pick(coefficients: Tensor) -> Tensor:
-        return coefficients.index_select(1, cells.row)
 
-    cell, count = scale / 3**cells.level, len(cells.row)
-    steps = cells.x.new_tensor([-cell, 0.0, cell])
-    x = cells.x + steps.repeat(3)[:, None]
-    y = cells.y + steps.repeat_interleave(3)[:, None]
-    rays = lens.select(pick).trace(x, y)
-    samples = light.brightness(*rays, pick).view(3, 3, count)
-    across = (samples[:, 0] + samples[:, 2]).sub_(samples[:, 1], alpha=2)[:, None]
-    down = (samples[0] + samples[2]).sub_(samples[1], alpha=2)[None]
-    samples.add_(across, alpha=1 / 24).add_(down, alpha=1 / 24)
-    roughness = (across.abs_() + down.abs_()).view(9, count)
-    _mark_unresolved(roughness, light, rays, cell, pick)
-    tolerance = cells.tolerance * RELAXATION_PER_LEVEL
-    child = (roughness > tolerance).view(-1).nonzero()[:, 0]
-    if cells.level == MAX_LEVELS:
-        child = child[:0]
-    samples.view(-1).index_fill_(0, child, 0.0)
-    image.index_add_(0, cells.pixel, samples.view(9, count).sum(0).div_(9**cells.level))
-    parent = child % count
-    row, pixel, tolerance = (v.take(parent) for v in (cells.row, cells.pixel, tolerance))
-    return _Cells(x.take(child), y.take(child), row, pixel, tolerance, cells.level + 1)
+@compiled
+def _neighbours(flat: np.ndarray, side: int) -> tuple[np.ndarray, ...]:
+    """A flattened image from its second line on, then moved left, right, down and up by a pixel."""
+    return flat[side:], flat[side - 1 :], flat[side + 1 :], flat[0:], flat[2 * side :]
+
+
+@compiled
+def _rough_pixels(
+    image: np.ndarray,
+    light: np.ndarray,
+    x: np.ndarray,
+    y: np.ndarray,
+    beta_x: np.ndarray,
+    beta_y: np.ndarray,
+    side: int,
+    scale: float,
+    cells: np.ndarray,
+) -> int:
+    """Turn samples into pixel means. Rough pixels are zeroed and put in `cells`, and counted."""
+    inner = side * (side - 2)
+    roughness, change = np.zeros_like(image), np.empty(inner, float32)
+    here, left, right, below, above = _neighbours(image, side)
+    own, own_left, own_right, own_below, own_above = _neighbours(roughness, side)
+    for i in range(inner):
+        across, down = (
+            left[i] + right[i] - here[i] - here[i],
+            below[i] + above[i] - here[i] - here[i],
+        )
+        change[i], own[i] = (across + down) * float32(1 / 24), abs(across) + abs(down)
+    for i in range(inner):
+        here[i] += change[i]
+    # A cell is lent a share of its neighbours' roughness, as its own may vanish by chance.
+    for i in range(inner):
+        lent = min(max(own_left[i], own_right[i]), max(own_below[i], own_above[i]))
+        change[i] = own[i] + float32(NEIGHBOUR_SHARE) * lent
+    _mark_unresolved(change, light, beta_x[side:], beta_y[side:], scale)
+
+    tolerance, count = TOLERANCE * light[CENTRAL_FLUX], 0
+    least = float32(tolerance / MAX_STRETCH_SQUARED)
+    for line in range(side - 2):
+        candidates = change[line * side + 1 :]
+        for i in range(side - 2):
+            if candidates[i] > least:
+                pixel = (line + 1) * side + i + 1
+                stretch = 0.0  # half the squared norm of the lens's Jacobian: one without a lens
+                for step in (1, side):
+                    stretch += (beta_x[pixel + step] - beta_x[pixel - step]) ** 2
+                    stretch += (beta_y[pixel + step] - beta_y[pixel - step]) ** 2
+                limit = tolerance / min(max(stretch / (8 * scale**2), 1), MAX_STRETCH_SQUARED)
+                if candidates[i] > limit:
+                    image[pixel] = 0
+                    _put(cells, count, x[pixel], y[pixel], pixel, limit, 1)
+                    count += 1
+    return count
+
+
+@compiled
+def _mark_unresolved(
+    roughness: np.ndarray, light: np.ndarray, beta_x: np.ndarray, beta_y: np.ndarray, cell: float
+) -> None:
+    if light[WIDTH] < cell:
+        center_x, center_y, reach = light[CENTER_X], light[CENTER_Y], float32(SEARCH_CELLS * cell)
+        for i in range(len(roughness)):
+            dx, dy = beta_x[i] - center_x, beta_y[i] - center_y
+            roughness[i] = float32(1e30) if dx * dx + dy * dy < reach * reach else roughness[i]
+
+
+@compiled
+def _put(
+    cells: np.ndarray, at: int, x: float, y: float, pixel: int, limit: float, level: int
+) -> None:
+    cells[at, X], cells[at, Y], cells[at, PIXEL] = x, y, pixel
+    cells[at, LIMIT], cells[at, LEVEL] = limit, level
+
+
+@compiled
+def _split(
+    image: np.ndarray,
+    light: np.ndarray,
+    power_laws: np.ndarray,
+    sheet: np.ndarray,
+    scale: float,
+    cells: np.ndarray,
+    count: int,
+) -> int:
+    """Split the last of `count` cells that share a level, and return how many cells then wait.
+
+    Their smooth children's flux goes to `image`, and the rough ones take their place. The deepest
+    cells go first, so that `cells` never holds more than one pass's children for each level.
+    """
+    level, first = int(cells[count - 1, LEVEL]), count - 1
+    while first > max(count - CELLS_PER_PASS, 0) and cells[first - 1, LEVEL] == level:
+        first -= 1
+    parents, cell = cells[first:count].copy(), scale / 3**level
+    rays = (9 * len(parents) + 31) // 32 * 32  # whole vectors, which are faster than a remainder
+    x, y = np.zeros(rays, float32), np.zeros(rays, float32)
+    for i in range(len(parents)):
+        for child in range(9):
+            x[9 * i + child] = parents[i, X] + (child % 3 - 1) * cell
+            y[9 * i + child] = parents[i, Y] + (child // 3 - 1) * cell
+    beta_x, beta_y = trace(power_laws, sheet, x, y)
+    samples, hidden = brightness(light, beta_x, beta_y), np.zeros(rays, float32)
+    _mark_unresolved(hidden, light, beta_x, beta_y, cell)
+    count, share = first, 1 / 9**level
+    for i in range(len(parents)):
+        pixel, limit = int(parents[i, PIXEL]), parents[i, LIMIT] * RELAXATION_PER_LEVEL
+        smooth = float32(0)
+        for child in range(9):
+            ray, line, column = 9 * i + child, 9 * i + child // 3 * 3, 9 * i + child % 3
+            across = samples[line] + samples[line + 2] - float32(2) * samples[line + 1]
+            down = samples[column] + samples[column + 6] - float32(2) * samples[column + 3]
+            if level < MAX_LEVELS and abs(across) + abs(down) + hidden[ray] > limit:
+                _put(cells, count, x[ray], y[ray], pixel, limit, level + 1)
+                count += 1
+            else:
+                smooth += samples[ray] + (across + down) * float32(1 / 24)
+        image[pixel] += smooth * share
+    return count

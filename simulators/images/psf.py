@@ -4,53 +4,89 @@ Kernels are sampled at pixel centres and sum to one. Light beyond the edge is ta
 nearest pixel's, as lenstronomy does for a Gaussian; zeros there would darken every border.
 """
 
+import math
+
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .kernels import compiled
+
 FWHM_PER_SIGMA = 2 * np.sqrt(2 * np.log(2))
 TRUNCATION = 5  # standard deviations, as in lenstronomy
-TILE = 24  # pixels
 
 
-def gaussian_weights(fwhm: np.ndarray, size: int) -> np.ndarray:
-    """One-dimensional kernels, (..., 2 size − 1), for FWHMs in pixels.
-
-    The end weights also hold whatever lies beyond them, which falls off the image in any case.
-    """
-    sigma = fwhm[..., None] / FWHM_PER_SIGMA
-    radius = np.floor(TRUNCATION * sigma + 0.5)
-    offsets = np.arange(max(int(radius.max()) + 1, size))
-    half = np.exp(-0.5 * (offsets / sigma) ** 2) * (offsets <= radius)
-    half[..., size - 1] = half[..., size - 1 :].sum(-1)
-    weights = np.concatenate([half[..., size - 1 : 0 : -1], half[..., :size]], axis=-1)
-    return weights / weights.sum(-1, keepdims=True)
-
-
-def blur_separable(images: Tensor, weights: Tensor) -> Tensor:
-    """Convolve (rows, bands, size, size) with `gaussian_weights`, as two matrix products."""
+@compiled
+def blur_gaussian(images: np.ndarray, fwhm: np.ndarray) -> None:
+    """Convolve (rows, bands, size, size) in place. `fwhm` is (rows, bands), in pixels."""
     size = images.shape[-1]
-    matrix = weights.unfold(-1, size, 1).flip(-2).contiguous()
-    beyond = weights[..., :size].cumsum(-1)
-    matrix[..., 0], matrix[..., -1] = beyond.flip(-1), beyond
-    reach = int(weights.flatten(0, -2).amax(0).count_nonzero()) // 2
-    if size < 2 * (TILE + reach):
-        return matrix @ images @ matrix.mT
-    # In a large image most of the matrix is zero, so only its diagonal band is multiplied.
-    for _ in range(2):
-        tiles = []
-        for start in range(0, size, TILE):
-            near = slice(max(start - reach, 0), start + TILE + reach)
-            tiles.append(matrix[..., start : start + TILE, near] @ images[..., near, :])
-        images = torch.cat(tiles, dim=-2).mT
-    return images
+    for row in range(len(images)):
+        for band in range(images.shape[1]):
+            image, weights = images[row, band], _gaussian_weights(fwhm[row, band], size)
+            reach = len(weights) - 1
+            side = size + 2 * reach
+            # Each pass runs along a whole flattened image, which is faster than line by line.
+            wide, tall = np.empty((size + 1) * side, np.float32), np.empty(side * size, np.float32)
+            wide[size * side :] = 0
+            for line in range(size):
+                into, values = wide[line * side :], image[line]
+                for i in range(reach):
+                    into[i], into[side - 1 - i] = values[0], values[size - 1]
+                _copy(into[reach:], values, size)
+            across = np.empty(size * side, np.float32)
+            _convolve(across, wide, weights, 1)
+            for line in range(side):
+                _copy(
+                    tall[line * size :], across[min(max(line - reach, 0), size - 1) * side :], size
+                )
+            _convolve(image.reshape(-1), tall, weights, size)
+
+
+@compiled
+def _gaussian_weights(fwhm: float, size: int) -> np.ndarray:
+    """From the centre outwards, padded with zeros to a reach that four divides."""
+    sigma = fwhm / FWHM_PER_SIGMA
+    radius = int(TRUNCATION * sigma + 0.5)
+    weights, total = np.zeros((min(radius, size) + 3) // 4 * 4 + 1, np.float32), -1.0
+    for offset in range(radius + 1):
+        weight = math.exp(-0.5 * (offset / sigma) ** 2)
+        weights[min(offset, size)] += weight  # all that lies further falls off the image alike
+        total += 2 * weight
+    for offset in range(len(weights)):
+        weights[offset] /= total
+    return weights
+
+
+@compiled
+def _copy(into: np.ndarray, values: np.ndarray, count: int) -> None:
+    for i in range(count):
+        into[i] = values[i]
+
+
+@compiled
+def _convolve(result: np.ndarray, padded: np.ndarray, weights: np.ndarray, step: int) -> None:
+    """By a symmetric kernel whose taps lie `step` apart, with four pairs of them to a pass."""
+    middle = (len(weights) - 1) * step
+    centre, weight = padded[middle:], weights[0]
+    for i in range(len(result)):
+        result[i] = weight * centre[i]
+    for tap in range(1, len(weights), 4):
+        low, high = middle - tap * step, middle + tap * step
+        a, b, c, d = weights[tap], weights[tap + 1], weights[tap + 2], weights[tap + 3]
+        a0, b0 = padded[low:], padded[low - step :]
+        c0, d0 = padded[low - 2 * step :], padded[low - 3 * step :]
+        a1, b1 = padded[high:], padded[high + step :]
+        c1, d1 = padded[high + 2 * step :], padded[high + 3 * step :]
+        for i in range(len(result)):
+            near = a * (a0[i] + a1[i]) + b * (b0[i] + b1[i])
+            result[i] += near + c * (c0[i] + c1[i]) + d * (d0[i] + d1[i])
 
 
 def moffat_kernels(fwhm: Tensor, beta: Tensor, radius: int) -> Tensor:
     """(1 + r²/α²)^−β out to `radius` pixels, for FWHMs in pixels."""
     alpha_squared = fwhm**2 / (4 * (2 ** (1 / beta) - 1))
-    offsets = torch.arange(-radius, radius + 1, device=fwhm.device) ** 2
+    offsets = torch.arange(-radius, radius + 1) ** 2
     ratio = (offsets[:, None] + offsets) / alpha_squared[..., None, None]
     return _normalised(ratio.log1p_().mul_(-beta[..., None, None]).exp_())
 
@@ -59,8 +95,8 @@ def stretched_kernels(kernels: Tensor, stretch: Tensor) -> Tensor:
     """Square kernels (rows, bands, k, k) widened about their middle by `stretch` (rows, bands)."""
     side = kernels.shape[-1]
     radius = int(np.ceil(stretch.max().item() * (side + 3) / 2))  # the cubic reaches two pixels
-    offsets = torch.arange(-radius, radius + 1, device=kernels.device) / stretch[..., None]
-    samples = torch.arange(side, device=kernels.device) - (side - 1) / 2
+    offsets = torch.arange(-radius, radius + 1) / stretch[..., None]
+    samples = torch.arange(side) - (side - 1) / 2
     distance = (offsets[..., None] - samples).abs()
     # Keys' cubic, which returns the kernel itself when nothing is stretched.
     near = (1.5 * distance - 2.5) * distance**2 + 1
@@ -69,15 +105,15 @@ def stretched_kernels(kernels: Tensor, stretch: Tensor) -> Tensor:
     return _normalised(matrix @ kernels @ matrix.mT)
 
 
-def blur(images: Tensor, kernels: Tensor) -> Tensor:
-    """Convolve (rows, bands, size, size) with odd, square kernels, by FFT."""
+def blur(images: np.ndarray, kernels: Tensor) -> None:
+    """Convolve (rows, bands, size, size) in place with odd, square kernels, by FFT."""
     size, radius = images.shape[-1], kernels.shape[-1] // 2
     extra = -(size + 2 * radius) % 16  # a length that transforms quickly
-    padded = F.pad(images, (radius, radius + extra) * 2, mode="replicate")
+    padded = F.pad(torch.from_numpy(images), (radius, radius + extra) * 2, mode="replicate")
     shape = padded.shape[-2:]
     spectrum = torch.fft.rfft2(padded).mul_(torch.fft.rfft2(kernels, s=shape))
     keep = slice(2 * radius, 2 * radius + size)
-    return torch.fft.irfft2(spectrum, s=shape)[..., keep, keep]
+    images[:] = torch.fft.irfft2(spectrum, s=shape)[..., keep, keep].numpy()
 
 
 def _normalised(kernels: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from sbilens.images.dataset import ImageData
-from sbilens.images.simulate import GPU_WORKERS, _hardware, simulate_images
+from sbilens.images.simulate import simulate_images
 from sbilens.simulators.documents import read_yaml
 from sbilens.simulators.images.blocks import split_rows
 from sbilens.simulators.images.config import load_config
@@ -132,12 +132,3 @@ def test_a_time_series_and_a_missing_table_are_refused(simulate, reference_data,
     assert data.images.shape == (20, 3, 40, 40)
     magnitudes = data.fixed["PLANE_2-OBJECT_1-LIGHT_PROFILE_1-magnitude"]
     assert magnitudes == [21.905792, 21.415257, 21.301147]
-
-
-def test_a_gpu_is_for_local_workers_and_limits_only_their_default(monkeypatch):
-    monkeypatch.setattr("sbilens.images.simulate._has_gpu", lambda: True)
-    monkeypatch.setattr("loky.cpu_count", lambda: 64)
-    assert _hardware(None, None) == ("cuda", GPU_WORKERS)
-    assert _hardware(None, 16) == ("cuda", 16)
-    assert _hardware("cpu", None) == ("cpu", 64)
-    assert _hardware(None, "tcp://127.0.0.1:8786")[0] == "cpu"

@@ -4,11 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 from lenstronomy.LensModel.lens_model import LensModel
 from lenstronomy.Util.kernel_util import kernel_moffat
 
-from sbilens.simulators.images.mass import Lens
+from sbilens.simulators.images import mass
 from sbilens.simulators.images.render import render
 
 CENTRE = {"center_x": 0.3, "center_y": -0.2}
@@ -26,21 +25,21 @@ DEFLECTORS = [
 ]
 
 
-def trace(name, arguments, x, y):
-    lens = Lens.build([(name, {k: np.array([v]) for k, v in arguments.items()})], "cpu")
-    return np.array([v.numpy() for v in lens.trace(*torch.tensor(np.array([x, y])).float())])
+def trace(arguments, x, y):
+    laws, sheets = mass.lens_tables([{k: np.array([v]) for k, v in arguments.items()}], 1)
+    return np.array(mass.trace(laws[0], sheets[0], np.float32(x), np.float32(y)))
 
 
 @pytest.mark.parametrize(("name", "arguments"), DEFLECTORS)
 def test_rays_match_lenstronomy(name, arguments):
     x, y = np.random.default_rng(0).uniform(-4, 4, (2, 500))
     expected = LensModel([name]).ray_shooting(x, y, [arguments])
-    np.testing.assert_allclose(trace(name, arguments, x, y), expected, atol=2e-5)
+    np.testing.assert_allclose(trace(arguments, x, y), expected, atol=2e-5)
 
 
-@pytest.mark.parametrize(("name", "arguments"), [DEFLECTORS[0], DEFLECTORS[6], DEFLECTORS[-1]])
-def test_a_ray_through_the_centre_is_not_deflected(name, arguments):
-    np.testing.assert_allclose(trace(name, arguments, [0.3], [-0.2])[:, 0], [0.3, -0.2], atol=1e-6)
+@pytest.mark.parametrize("arguments", [DEFLECTORS[index][1] for index in (0, 6, -1)])
+def test_a_ray_through_the_centre_is_not_deflected(arguments):
+    np.testing.assert_allclose(trace(arguments, [0.3], [-0.2])[:, 0], [0.3, -0.2], atol=1e-6)
 
 
 def test_default_accuracy_on_the_seed_prior(sample):
@@ -198,14 +197,3 @@ def test_an_image_does_not_depend_on_its_batch_mates(sample, blocks, uniform):
         values = {name: value[row : row + 1] for name, value in lenses.values.items()}
         alone = render(lenses.scene, lenses.config.camera, values).numpy()[0]
         np.testing.assert_allclose(alone, together[row], atol=1e-5 * alone.max())
-
-
-@pytest.mark.parametrize("psf_type", ["GAUSSIAN", "MOFFAT"])
-def test_no_tensor_is_left_on_the_default_device(sample, blocks, psf_type):
-    """With a default device that holds no data, a tensor made without `device` cannot be used."""
-    blocks.image |= {"psf_type": psf_type, "moffat_beta": 3}
-    blocks.source_light["R_sersic"] = 0.1
-    lenses = sample(2)
-    with torch.device("meta"):
-        images = render(lenses.scene, lenses.config.camera, lenses.values, device="cpu")
-    np.testing.assert_allclose(images.numpy(), lenses.images(), rtol=1e-5)
