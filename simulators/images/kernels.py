@@ -9,7 +9,11 @@ import numpy as np
 from numba import float32, int32, njit
 
 compiled = njit(cache=True, fastmath=True, error_model="numpy", nogil=True)
-inlined = njit(fastmath=True, error_model="numpy", forceinline=True)
+# Code that may regroup its sums rounds differently when it is loaded from the cache than in the
+# process that compiled it. These flags forbid that, so that every worker gets the same bits.
+_IN_ORDER = {"nnan", "ninf", "nsz", "contract"}
+repeatable = njit(cache=True, fastmath=_IN_ORDER, error_model="numpy", nogil=True)
+inlined = njit(fastmath=_IN_ORDER, error_model="numpy", forceinline=True)
 
 TINY = 1e-18  # arcsec²: keeps a ray through the very centre finite
 SERIES_TOLERANCE = 1e-7
@@ -47,7 +51,7 @@ def ellipse_axes(e1: float, e2: float) -> tuple[float, float, float]:
     return float32((1 - e1) / norm), float32(-e2 / norm), float32((1 + e1) / norm)
 
 
-@compiled
+@repeatable
 def trace_power_law(
     x: np.ndarray, y: np.ndarray, mass: np.ndarray, beta_x: np.ndarray, beta_y: np.ndarray
 ) -> None:

@@ -6,7 +6,7 @@ I(r) ∝ exp(−b (r / R)^(1/n)), with r and R product-averaged radii.
 import numpy as np
 from scipy.special import gammainc, gammaln
 
-from .kernels import compiled, ellipse_axes, exp2, log2
+from .kernels import ellipse_axes, exp2, log2, repeatable
 from .scene import Columns
 
 CORE_RADIUS = 1e-4  # arcsec: lenstronomy holds the brightness constant inside this
@@ -33,7 +33,7 @@ def sersic_table(p: Columns, pixel_scale: float) -> np.ndarray:
     return np.column_stack(columns).astype(np.float32)
 
 
-@compiled
+@repeatable
 def brightness(light: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """One row's brightness at the source-plane positions `x` and `y`, (N,) float32 arcsec."""
     center_x, center_y = light[CENTER_X], light[CENTER_Y]

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .kernels import compiled, trace_power_law
+from .kernels import repeatable, trace_power_law
 from .scene import Columns
 
 POWER_LAW = {
@@ -33,7 +33,7 @@ def lens_tables(profiles: Sequence[Columns], rows: int) -> tuple[np.ndarray, np.
     return power_laws, sheets.astype(np.float32)
 
 
-@compiled
+@repeatable
 def trace(
     power_laws: np.ndarray, sheet: np.ndarray, x: np.ndarray, y: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -55,7 +55,7 @@ def trace(
     return beta_x, beta_y
 
 
-@compiled
+@repeatable
 def _add_difference(total: np.ndarray, plus: np.ndarray, minus: np.ndarray) -> None:
     for i in range(len(total)):
         total[i] += plus[i] - minus[i]

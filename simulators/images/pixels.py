@@ -10,7 +10,7 @@ The loops index slices from zero, since the compiler runs only such loops on man
 import numpy as np
 from numpy import float32
 
-from .kernels import compiled
+from .kernels import repeatable
 from .light import CENTER_X, CENTER_Y, CENTRAL_FLUX, WIDTH, brightness
 from .mass import trace
 
@@ -31,7 +31,7 @@ SEARCH_CELLS = 3.0
 X, Y, PIXEL, LIMIT, LEVEL = range(5)
 
 
-@compiled
+@repeatable
 def add_light(
     images: np.ndarray,
     power_laws: np.ndarray,
@@ -72,7 +72,7 @@ def add_light(
                     _add_inside(images[row, band], image[margin * (side + 1) :], side, flux)
 
 
-@compiled
+@repeatable
 def _add_inside(total: np.ndarray, image: np.ndarray, side: int, flux: float) -> None:
     for line in range(len(total)):
         into, values = total[line], image[line * side :]
@@ -80,13 +80,13 @@ def _add_inside(total: np.ndarray, image: np.ndarray, side: int, flux: float) ->
             into[i] += flux * values[i]
 
 
-@compiled
+@repeatable
 def _neighbours(flat: np.ndarray, side: int) -> tuple[np.ndarray, ...]:
     """A flattened image from its second line on, then moved left, right, down and up by a pixel."""
     return flat[side:], flat[side - 1 :], flat[side + 1 :], flat[0:], flat[2 * side :]
 
 
-@compiled
+@repeatable
 def _rough_pixels(
     image: np.ndarray,
     light: np.ndarray,
@@ -136,7 +136,7 @@ def _rough_pixels(
     return count
 
 
-@compiled
+@repeatable
 def _mark_unresolved(
     roughness: np.ndarray, light: np.ndarray, beta_x: np.ndarray, beta_y: np.ndarray, cell: float
 ) -> None:
@@ -147,7 +147,7 @@ def _mark_unresolved(
             roughness[i] = float32(1e30) if dx * dx + dy * dy < reach * reach else roughness[i]
 
 
-@compiled
+@repeatable
 def _put(
     cells: np.ndarray, at: int, x: float, y: float, pixel: int, limit: float, level: int
 ) -> None:
@@ -155,7 +155,7 @@ def _put(
     cells[at, LIMIT], cells[at, LEVEL] = limit, level
 
 
-@compiled
+@repeatable
 def _split(
     image: np.ndarray,
     light: np.ndarray,

@@ -11,13 +11,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .kernels import compiled
+from .kernels import repeatable
 
 FWHM_PER_SIGMA = 2 * np.sqrt(2 * np.log(2))
 TRUNCATION = 5  # standard deviations, as in lenstronomy
 
 
-@compiled
+@repeatable
 def blur_gaussian(images: np.ndarray, fwhm: np.ndarray) -> None:
     """Convolve (rows, bands, size, size) in place. `fwhm` is (rows, bands), in pixels."""
     size = images.shape[-1]
@@ -43,7 +43,7 @@ def blur_gaussian(images: np.ndarray, fwhm: np.ndarray) -> None:
             _convolve(image.reshape(-1), tall, weights, size)
 
 
-@compiled
+@repeatable
 def _gaussian_weights(fwhm: float, size: int) -> np.ndarray:
     """From the centre outwards, padded with zeros to a reach that four divides."""
     sigma = fwhm / FWHM_PER_SIGMA
@@ -58,13 +58,13 @@ def _gaussian_weights(fwhm: float, size: int) -> np.ndarray:
     return weights
 
 
-@compiled
+@repeatable
 def _copy(into: np.ndarray, values: np.ndarray, count: int) -> None:
     for i in range(count):
         into[i] = values[i]
 
 
-@compiled
+@repeatable
 def _convolve(result: np.ndarray, padded: np.ndarray, weights: np.ndarray, step: int) -> None:
     """By a symmetric kernel whose taps lie `step` apart, with four pairs of them to a pass."""
     middle = (len(weights) - 1) * step
