@@ -22,6 +22,10 @@ def c2st(first: np.ndarray, second: np.ndarray, *, rng: np.random.Generator) -> 
     sbi's random forest, fully grown on one feature, predicts the majority at the nearest training
     value. Doing that directly is fast enough to repeat on shuffled labels for the null range.
     """
+    # Imported here, since inference and training use this package but run no classifier.
+    from sklearn.model_selection import KFold
+    from sklearn.neighbors import KDTree
+
     count = min(len(first), len(second))
     if count < FOLDS:
         return C2ST(np.nan, (np.nan, np.nan))
@@ -33,15 +37,14 @@ def c2st(first: np.ndarray, second: np.ndarray, *, rng: np.random.Generator) -> 
     labels = np.tile(np.where(order < count, 1, -1).astype(np.int32), (PERMUTATIONS + 1, 1))
     rng.permuted(labels[1:], axis=1, out=labels[1:])
     labels = np.ascontiguousarray(labels.T)
-    # The folds of sbi's default seed, so that the same input gives nearly the same figure.
-    folds = np.array_split(np.random.RandomState(1).permutation(2 * count), FOLDS)
     agreement = np.zeros(PERMUTATIONS + 1)
-    for fold in folds:
+    # The folds of sbi's default seed, so that the same input gives nearly the same figure.
+    for _, fold in KFold(FOLDS, shuffle=True, random_state=1).split(values):
         held_out = np.isin(order, fold)
         levels, starts = np.unique(values[~held_out], return_index=True)
         votes = np.sign(np.add.reduceat(labels[~held_out], starts, dtype=np.int32))
-        nearest = np.searchsorted((levels[1:] + levels[:-1]) / 2, values[held_out])
-        agreement += (votes[nearest] * labels[held_out]).sum(axis=0)  # a tied vote is half right
+        nearest = KDTree(levels[:, None]).query(values[held_out, None], return_distance=False)
+        agreement += (votes[nearest[:, 0]] * labels[held_out]).sum(axis=0)  # a tie is half right
     accuracy = 0.5 + agreement / (4 * count)
     centre, spread = float(accuracy[1:].mean()), 1.96 * float(accuracy[1:].std())
     return C2ST(float(accuracy[0]), (centre - spread, centre + spread))

@@ -1,5 +1,6 @@
 """How well single observations recover one parameter: Park et al. (2022), Eq. 24 to 30."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -40,7 +41,7 @@ def likelihood_scores(
     grid: np.ndarray | None = None,
     density: np.ndarray | None = None,
 ) -> LikelihoodScores:
-    """Score (N, S) draws against (N,) truths. Without (M,) prior samples the prior is flat.
+    """Score (N, S) draws against (N,) truths. Without prior samples, (M,) or (N, M), it is flat.
 
     A `density` (N, G) on a `grid` (G,) replaces the kernel estimate from the draws.
     """
@@ -48,18 +49,19 @@ def likelihood_scores(
         raise ValueError("`grid` must be a row of increasing values. Sort it, with `density`.")
     if density is not None and (density < 0).any():
         raise ValueError("`density` has negative values. Give the density, not its logarithm.")
-    knots, log_prior = _log_prior(prior_samples)
+    log_prior = _log_prior(prior_samples)
     blocks = []
     for rows in row_blocks(samples):
         draws, true = np.sort(samples[rows]).astype(float), truth[rows]
-        weights = np.exp(-np.interp(draws, knots, log_prior))
+        weights = np.exp(-log_prior(draws, rows))
         if grid is None or density is None:
             log_posterior, evidence = _kernel_log_density(draws, true), weights.mean(axis=1)
         else:
             normalised = density[rows] / np.trapezoid(density[rows], grid)[:, None]
             log_posterior = _grid_log_density(grid, normalised, true)
-            evidence = np.trapezoid(normalised * np.exp(-np.interp(grid, knots, log_prior)), grid)
-        log_p = log_posterior - np.interp(true, knots, log_prior) - np.log(evidence)
+            points = np.broadcast_to(grid, normalised.shape)
+            evidence = np.trapezoid(normalised * np.exp(-log_prior(points, rows)), grid)
+        log_p = log_posterior - log_prior(true, rows) - np.log(evidence)
         weights /= weights.sum(axis=1, keepdims=True)
         centre = np.vecdot(weights, draws)
         sigma = np.sqrt(np.vecdot(weights, (draws - centre[:, None]) ** 2))
@@ -101,11 +103,19 @@ def binned_recovery(
     return table
 
 
-def _log_prior(prior_samples: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-    """Knots of the log prior density, up to a constant.
+def _log_prior(prior_samples: np.ndarray | None) -> Callable[[np.ndarray, slice], np.ndarray]:
+    """The log prior density, up to a constant, at values (rows, ...) of some rows."""
+    if prior_samples is None or prior_samples.ndim == 1:
+        knots = _knots(prior_samples)
+        return lambda values, _: np.interp(values, *knots)
+    each = [_knots(row) for row in prior_samples]
+    return lambda values, rows: np.array(
+        [np.interp(x, *row) for x, row in zip(values, each[rows], strict=True)]
+    )
 
-    It is held level beyond the outermost, where dividing by it would only amplify noise.
-    """
+
+def _knots(prior_samples: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """Beyond the outermost the prior is held level, as dividing would only amplify noise."""
     if prior_samples is not None and len(prior_samples) >= 200:
         reach = -special.ndtri(max(20 / len(prior_samples), 1e-3))
         levels = special.ndtr(np.linspace(-reach, reach, round(4 * reach) + 1))

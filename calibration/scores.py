@@ -1,4 +1,7 @@
-"""The numbers that papers quote for each parameter. The verdict does not rest on them."""
+"""The numbers that papers quote for each parameter. The verdict does not rest on them.
+
+`prior_samples` is (M,), or (N, M) where each observation has its own prior.
+"""
 
 from typing import Any
 
@@ -15,7 +18,9 @@ def accuracy_scores(
     """R², MSE and χ² of (N,) posterior means, and the contraction 1 − ⟨σ²⟩ / σ²_prior."""
     mse = np.mean((mean - truth) ** 2)
     spread = truth.var(dtype=float) or np.nan
-    prior_variance = spread if prior_samples is None else prior_samples.var(dtype=float) or np.nan
+    prior_variance = spread
+    if prior_samples is not None:
+        prior_variance = prior_samples.var(axis=-1, dtype=float).mean() or np.nan
     return {
         "r2": 1 - mse / spread,
         "mse": mse,
@@ -47,10 +52,12 @@ def averaged_posterior_scores(
     rng: np.random.Generator,
 ) -> dict[str, Any]:
     """C2ST of the data-averaged posterior, one of the (N, S) draws per row, against the prior."""
-    averaged = samples[np.arange(len(samples)), rng.integers(samples.shape[1], size=len(samples))]
+    averaged = _one_each(samples, rng)
     if prior_samples is None:
         # A draw lies close to its own truth, so the truths that stand in come from other rows.
         averaged, prior_samples = averaged[::2], truth[1::2]
+    elif prior_samples.ndim == 2:  # and likewise close to its own row's prior
+        averaged, prior_samples = averaged[::2], _one_each(prior_samples[1::2], rng)
     classifier = c2st(averaged, prior_samples, rng=rng)
     return {"c2st_dap": classifier.accuracy, "c2st_dap_null": classifier.null_range}
 
@@ -64,3 +71,7 @@ def recovery_scores(scores: LikelihoodScores, truth: np.ndarray) -> dict[str, An
         "log_posterior": np.mean(scores.log_posterior),
         "recovery": binned_recovery(scores, truth),
     }
+
+
+def _one_each(draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return draws[np.arange(len(draws)), rng.integers(draws.shape[1], size=len(draws))]

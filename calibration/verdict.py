@@ -72,8 +72,12 @@ def judge(
     """Test posteriors against the truth, without the scores and classifiers of a full report.
 
     `conditions` are (N,) numbers known from the data alone, such as the seeing, to bin on.
+    `prior_samples` is (M, D), or (N, M, D) where each observation has its own prior.
     """
     usable = usable_rows(samples, truth)
+    row_priors = None
+    if prior_samples is not None and prior_samples.ndim == 3:
+        row_priors = prior_samples = prior_samples[usable]
     _check_input(samples.shape, prior_samples, conditions or {})
     if not usable.all():
         samples, truth = samples[usable], truth[usable]
@@ -97,7 +101,7 @@ def judge(
     bins = binned_checks(samples, truth, names, known, shared=shared, rng=rng)
     checks = (*biases, *widths, *shapes, *joint_checks)
     faults = findings.faults(checks, bins)
-    gain = narrowing(samples, rng=rng)
+    gain = narrowing(samples, row_priors, rng=rng)
 
     mismatches = []
     if prior_samples is not None:
@@ -145,16 +149,23 @@ def judge(
     )
 
 
-def narrowing(samples: np.ndarray, *, rng: np.random.Generator) -> np.ndarray:
+def narrowing(
+    samples: np.ndarray, row_priors: np.ndarray | None = None, *, rng: np.random.Generator
+) -> np.ndarray:
     """(D,) 1 − the mean distance between draws of one posterior over that between posteriors.
 
     This is 1 − σ_posterior / σ_prior for Gaussians. Unlike a ratio of variances, it also credits
-    a posterior with two sharp modes, and it needs no prior samples.
+    a posterior with two sharp modes, and it needs no prior samples. Rows that have their own
+    priors (N, M, D) are compared with those, since their context alone sets them apart.
     """
     draws = samples[:, rng.permutation(samples.shape[1])[:100]][rng.permutation(len(samples))]
     others = np.roll(draws, 1, axis=1)
     within = np.abs(draws - others).mean(axis=(0, 1), dtype=float)
-    between = np.abs(draws - np.roll(others, 1, axis=0)).mean(axis=(0, 1), dtype=float)
+    others = np.roll(others, 1, axis=0)
+    if row_priors is not None:
+        draws = row_priors[:, rng.permutation(row_priors.shape[1])[:100]]
+        others = np.roll(draws, 1, axis=1)
+    between = np.abs(draws - others).mean(axis=(0, 1), dtype=float)
     return 1 - np.divide(within, between, out=np.ones_like(within), where=between > 0)
 
 
@@ -176,8 +187,9 @@ def _check_input(
             "Keep those of interest."
         )
     if prior_samples is not None and not (
-        prior_samples.shape[1:] == (dimensions,)
-        and len(prior_samples) >= FEWEST_DRAWS
+        prior_samples.ndim > 1
+        and prior_samples.shape[-1] == dimensions
+        and prior_samples.shape[-2] >= FEWEST_DRAWS
         and np.isfinite(prior_samples).all()
     ):
         raise ValueError(

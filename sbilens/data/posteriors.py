@@ -1,9 +1,7 @@
 """Posteriors of many observations, and their files."""
 
-import json
-import zipfile
-import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -11,28 +9,13 @@ from typing import Any
 import h5py
 import numpy as np
 
-from sbilens.runtime import files, hdf5
+from sbilens.data.posterior_fields import ARRAYS, GROUPS, fields_from, numbers, texts
+from sbilens.data.posterior_files import MAX_VALUES, SLASH, read_arrays
+from sbilens.runtime import hdf5
 
-MAX_VALUES = 2**31
-"""The most sample values (N × S × D) that a file may hold."""
+__all__ = ["MAX_VALUES", "Posteriors", "PosteriorsLike", "opened"]
 
-ARRAYS = (
-    "samples",
-    "truth",
-    "prior_samples",
-    "marginal_samples",
-    "natural_samples",
-    "grid",
-    "density",
-    "marginal_density",
-    "row_prior_samples",
-    "row_prior_density",
-    "row_natural_density",
-)
 ROW_ARRAYS = ("samples", "truth", "density", *(name for name in ARRAYS if name.startswith("row_")))
-GROUPS = ("conditions", "context", "shared_errors")
-# What h5py and numpy raise for a file that opens, but is spoilt within.
-DAMAGE = (AttributeError, json.JSONDecodeError, zipfile.BadZipFile, zlib.error)
 
 
 @dataclass(frozen=True)
@@ -55,7 +38,8 @@ class Posteriors:
         marginal_density: (G,), the density behind `marginal_samples`.
         conditions: Observing conditions and other per-observation numbers by name, each (N,).
         config: What the model says of itself: `label`, `calibration_verdict`, `aligned`,
-            `bounds`, `observed` (real data, not simulations) and its settings.
+            `bounds`, `observed` (real data, not simulations) and its settings. `shared_in_rows`
+            names any shared errors that each posterior already allows for.
         seed: The seed of the draws.
         context: What was known of each row and not inferred, such as `z_lens`, each (N,).
         row_prior_samples: (N, M, D), each row's own interim prior p(θ | context). A
@@ -87,16 +71,16 @@ class Posteriors:
     shared_errors: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        for name in ARRAYS:
+            if (array := getattr(self, name)) is not None:
+                object.__setattr__(self, name, numbers(name, array))
+        for group in GROUPS:
+            members = getattr(self, group).items()
+            arrays = {name: numbers(f"{group}/{name}", values) for name, values in members}
+            object.__setattr__(self, group, arrays)
         if np.ndim(self.prior_samples) == 3 and self.row_prior_samples is None:
             object.__setattr__(self, "row_prior_samples", self.prior_samples)
             object.__setattr__(self, "prior_samples", None)
-        for group in ("context", "shared_errors"):
-            members = getattr(self, group).items()
-            numbers = {name: _numbers(f"{group}/{name}", values) for name, values in members}
-            object.__setattr__(self, group, numbers)
-        for name in ARRAYS:
-            if (array := getattr(self, name)) is not None:
-                object.__setattr__(self, name, _numbers(name, array))
         if self.samples.ndim != 3 or 0 in self.samples.shape:
             raise ValueError(
                 f"`samples` has shape {self.samples.shape}. "
@@ -109,7 +93,7 @@ class Posteriors:
             "flags": [""] * count,
         }
         for name, default in defaults.items():
-            given = tuple(getattr(self, name)) or tuple(default)
+            given = texts(getattr(self, name)) or tuple(default)
             if len(given) != len(default):
                 raise ValueError(
                     f"`{name}` has {len(given)} entries, but `samples`, of shape "
@@ -134,6 +118,7 @@ class Posteriors:
             "row_prior_samples": (count, "M", dimensions),
             "row_prior_density": (count, points),
             "row_natural_density": (count, points),
+            **{f"conditions/{name}": (count,) for name in self.conditions},
             **{f"context/{name}": (count,) for name in self.context},
             **{f"shared_errors/{name}": (count, dimensions) for name in self.shared_errors},
         }
@@ -153,6 +138,11 @@ class Posteriors:
     def __len__(self) -> int:
         return len(self.samples)
 
+    @property
+    def missing_errors(self) -> list[str]:
+        """The names of the shared errors that one row's intervals must be widened by."""
+        return [n for n in self.shared_errors if n not in self.config.get("shared_in_rows", ())]
+
     def take(self, rows: np.ndarray) -> "Posteriors":
         """The posteriors of some observations, by index or mask."""
         rows = np.arange(len(self))[rows]
@@ -169,19 +159,21 @@ class Posteriors:
         )
 
     @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Any]) -> "Posteriors":
+        """Another tool's arrays or tensors, by the names of the attributes.
+
+        Draws with `weights` or `log_weights` (N, S) are resampled. `samples`, `truth` and
+        `prior_samples` may each be a dict by parameter. Any unknown name is refused.
+        """
+        return cls(**fields_from(arrays))
+
+    @classmethod
     def read(cls, path: Path | str) -> "Posteriors":
-        """Read an sbilens HDF5 file, or any tool's `.npz` of the same arrays."""
-        path = Path(path)
-        if path.exists() and not (path.is_file() and path.suffix.lower() == ".npz"):
-            _check_hdf5(path)
+        """Read an sbilens file, any tool's .npz or HDF5 of the same arrays, or ArviZ's netCDF."""
         try:
-            fields = _read_npz(path) if path.suffix.lower() == ".npz" else _read_hdf5(path)
-        except DAMAGE as error:
-            raise ValueError(f"{path}: is damaged ({error}). Copy or write it again.") from None
-        try:
-            return cls(**fields)
+            return cls.from_arrays(read_arrays(Path(path)))
         except ValueError as error:
-            raise ValueError(f"{path}: {error}") from None
+            raise ValueError(f"{path}: {str(error).removeprefix(f'{Path(path)}: ')}") from None
 
     def write(self, path: Path | str) -> None:
         with hdf5.create(
@@ -194,80 +186,25 @@ class Posteriors:
                 file.create_dataset(name, data=getattr(self, name), dtype=h5py.string_dtype())
             for group in GROUPS:
                 for name, values in getattr(self, group).items():
-                    file[f"{group}/{name}"] = values
+                    file[f"{group}/{name.replace('/', SLASH)}"] = values
 
 
-def _numbers(name: str, values: Any) -> np.ndarray:
-    """A float array; one parameter may come without its trailing axis."""
-    array = np.asarray(values)
-    if array.dtype.kind not in "fiu":
-        raise ValueError(f"`{name}` holds {array.dtype} values. Give real numbers.")
-    if array.dtype not in (np.float32, np.float64):
-        array = array.astype(np.float64)
-    flat = 2 if name in ("samples", "row_prior_samples") else 1
-    lacks_axis = array.ndim == flat and (
-        name.endswith(("samples", "truth")) or name.startswith("shared_errors/")
-    )
-    return array[..., None] if lacks_axis else array
+PosteriorsLike = Path | str | Posteriors | Mapping[str, Any]
 
 
-def _check_size(path: Path, values: int) -> None:
-    if values > MAX_VALUES:
-        raise ValueError(f"{path}: holds over {MAX_VALUES:,} sample values. Keep fewer draws.")
-
-
-def _check_hdf5(path: Path) -> None:
-    if not (path.is_file() and h5py.is_hdf5(path)):
+@contextmanager
+def opened(given: PosteriorsLike) -> Iterator[Posteriors]:
+    """The posteriors in a file or in named arrays. A ValueError within the block names the file."""
+    if isinstance(given, Posteriors | Mapping):
+        yield given if isinstance(given, Posteriors) else Posteriors.from_arrays(given)
+        return
+    if not isinstance(given, Path | str):
         raise ValueError(
-            f"{path}: is not a file of posteriors. Give the .h5 that `sbilens infer` wrote, or an "
-            ".npz with `samples`."
+            f"posteriors: got a bare {type(given).__name__}. Give a file, or name the arrays, as "
+            "in {'samples': ..., 'truth': ..., 'prior_samples': ...}."
         )
-
-
-def _read_hdf5(path: Path) -> dict[str, Any]:
-    with hdf5.reading(path, "posteriors") as file:
-        _check_size(path, max(file[name].size for name in ARRAYS if name in file))
-        return {
-            **{name: file[name][()] for name in ARRAYS if name in file},
-            **{name: tuple(file[name].asstr()[()]) for name in ("names", "flags") if name in file},
-            "parameters": hdf5.parameter_names(file),
-            **{
-                group: {name: data[()] for name, data in file.get(group, {}).items()}
-                for group in GROUPS
-            },
-            "config": json.loads(file.attrs.get("config", "{}")),
-            "seed": int(file.attrs.get("seed", 0)),
-        }
-
-
-def _read_npz(path: Path) -> dict[str, Any]:
-    if not path.exists():
-        raise ValueError(f"{path}: no such file.")
+    posteriors = Posteriors.read(given)
     try:
-        with zipfile.ZipFile(path) as archive:
-            largest = max((member.file_size for member in archive.infolist()), default=0)
-    except zipfile.BadZipFile:
-        raise ValueError(f"{path}: is not a whole .npz file. Save it with numpy.savez.") from None
-    _check_size(path, largest // 8)
-    with np.load(path, allow_pickle=False) as stored:
-        if "samples" not in stored:
-            raise ValueError(
-                f"{path}: has no `samples` array, only {', '.join(stored.files) or 'nothing'}. "
-                "Save the draws as `samples`, of shape (observations, draws, parameters)."
-            )
-        files.check_version(path, stored.get("format_version", files.FORMAT_VERSION))
-        try:
-            fields: dict[str, Any] = {name: stored[name] for name in ARRAYS if name in stored}
-            for name in {"parameters", "names", "flags"} & set(stored.files):
-                fields[name] = tuple(np.atleast_1d(stored[name]).astype(str).tolist())
-            if "flags" in stored and stored["flags"].dtype.kind in "biu":
-                fields["flags"] = tuple("flagged" * bool(flag) for flag in stored["flags"].flat)
-            for group in GROUPS:
-                fields[group] = {
-                    name.removeprefix(f"{group}/"): stored[name]
-                    for name in stored.files
-                    if name.startswith(f"{group}/")
-                }
-        except ValueError as error:
-            raise ValueError(f"{path}: {error}. Save plain arrays of numbers or text.") from None
-    return fields
+        yield posteriors
+    except ValueError as error:
+        raise ValueError(f"{given}: {error}") from None

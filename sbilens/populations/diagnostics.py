@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from sbilens.populations.distributions import centres
+from sbilens.populations.families import unbounded_masses
 from sbilens.populations.hyperposterior import Hyperposterior, Range
 from sbilens.populations.likelihood import Likelihood
 
@@ -20,6 +21,7 @@ def numerical_errors(likelihood: Likelihood, pairs: Sequence[np.ndarray]) -> dic
     error ε in the difference of their ln L moves the peak by ε / 2 standard deviations. The log of
     a noisy sum is also too low by half its variance, and that bias is counted too.
     """
+    draws = likelihood.cells.draws
     covariances, modes = likelihood.errors(np.concatenate(pairs))
 
     def variance(signs: np.ndarray) -> np.ndarray:
@@ -33,7 +35,7 @@ def numerical_errors(likelihood: Likelihood, pairs: Sequence[np.ndarray]) -> dic
     from_prior = np.sum((modes[1::2] - modes[::2]) ** 2, axis=1) / 4
     return {
         "log_likelihood_variance": float(totals.mean()),
-        "distinct_draws": likelihood.draws and float(np.median(likelihood.draws.distinct)),
+        "distinct_draws": draws and float(np.median(draws.distinct)),
         "from_draws": float(np.sqrt(from_draws.max())),
         "from_prior_samples": float(np.sqrt(from_prior.max())),
         "widening": float(np.sqrt(1 + (from_draws + from_prior).max())),
@@ -44,6 +46,17 @@ def pull(likelihood: Likelihood, pairs: Sequence[np.ndarray], rows: np.ndarray) 
     """By how many standard deviations the rows of a mask move μ or σ, to first order."""
     shifts = [np.diff(np.log(likelihood.terms(pair, rows))).sum() / 2 for pair in pairs]
     return float(np.abs(shifts).max())
+
+
+def support(likelihood: Likelihood, point: Sequence[float]) -> dict[str, Any]:
+    """The range that a typical row's prior covers well, and the population's share beyond it."""
+    ends = np.unique(likelihood.trusted)
+    below = np.insert(np.cumsum(unbounded_masses(ends, np.array([point]))), 0, 0)
+    low, high = np.interp(likelihood.trusted, ends, below)
+    return {
+        "range": np.median(likelihood.trusted, axis=1).tolist(),
+        "fraction_outside": float(1 - np.mean(high - low)),
+    }
 
 
 def is_upper_limit(grid: Hyperposterior, limits: Mapping[str, Range], sigma_prior: str) -> bool:

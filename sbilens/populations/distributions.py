@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.interpolate import BSpline, make_interp_spline
+from scipy.fft import dct, idct
+from scipy.interpolate import BSpline
 
 MIN_SAMPLES = 200
 TAIL_SAMPLES = 10
@@ -17,11 +18,11 @@ _STIFFNESSES = np.logspace(9, -1, 11)
 
 @dataclass(frozen=True)
 class Distribution:
-    """A density that is constant within each of K cells.
+    """A density that is constant within each of K cells, or P such densities.
 
     Attributes:
         edges: (K + 1,), increasing.
-        masses: (K,), summing to 1.
+        masses: (K,) or (P, K), summing to 1.
         support: Values beyond these two are taken to be impossible.
         tail_mass: The mass at each end whose shape is not to be trusted.
         errors: (K, R) independent 1σ error modes of `masses`, where estimated from samples.
@@ -45,14 +46,20 @@ class Distribution:
         """The masses in other cells."""
         return rebin(self.edges, self.masses, edges)
 
+    def tails(self, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For other cells: how far each is past the trusted range, and the density at that end."""
+        ends, x = self.trusted_range[..., None], centres(edges)
+        cells = np.clip(np.searchsorted(self.edges, ends) - 1, 0, len(self.edges) - 2)
+        density = self.masses / np.diff(self.edges)
+        low, high = (np.take_along_axis(density, cell, -1) for cell in cells)
+        return np.maximum(ends[0] - x, x - ends[1]), np.where(x > ends.mean(axis=0), high, low)
+
     def log_masses(self, edges: np.ndarray) -> np.ndarray:
         """Finite log masses in other cells, with exponential tails past the last samples."""
-        ends, x = self.trusted_range, centres(edges)
-        density = np.interp(ends, centres(self.edges), self.masses / np.diff(self.edges))
-        side = (x > ends.mean()).astype(int)
-        beyond = np.maximum(ends[0] - x, x - ends[1])
-        decay = np.clip(beyond * density[side] / self.tail_mass, 0, 20)
-        floor = np.where(beyond > 0, density[side] * np.exp(-decay) / 2, 1e-4 / np.ptp(ends))
+        beyond, density = self.tails(edges)
+        decay = np.clip(beyond * density / self.tail_mass, 0, 20)
+        least = 1e-4 / np.ptp(self.trusted_range, axis=0)[..., None]
+        floor = np.where(beyond > 0, density * np.exp(-decay) / 2, least)
         return np.log(np.maximum(self.rebinned(edges), floor * np.diff(edges)))
 
 
@@ -61,10 +68,19 @@ def centres(edges: np.ndarray) -> np.ndarray:
 
 
 def rebin(edges: np.ndarray, masses: np.ndarray, new_edges: np.ndarray) -> np.ndarray:
-    """Share masses (K, ...) among other cells."""
-    below = np.insert(np.cumsum(masses, axis=0), 0, 0, axis=0)
-    inside = np.clip(new_edges, edges[0], edges[-1])
-    return np.diff(make_interp_spline(edges, below, k=1)(inside), axis=0)
+    """Share masses (..., K) among other cells."""
+    if np.array_equal(edges, new_edges):
+        return masses
+    place = np.interp(new_edges, edges, np.arange(len(edges)))
+    cell = np.minimum(place.astype(int), len(edges) - 2)
+    above = np.cumsum(masses, axis=-1, dtype=float)
+    return np.diff(above[..., cell] - (cell + 1 - place) * masses[..., cell])
+
+
+def blurred(masses: np.ndarray, widths: np.ndarray) -> np.ndarray:
+    """Rows (N, K) convolved with Gaussians of σ `widths` (N,) cells, reflected at the ends."""
+    decay = 1 - np.cos(np.pi * np.arange(masses.shape[1]) / masses.shape[1])
+    return idct(dct(masses) * np.exp(-np.minimum(widths[:, None] ** 2 * decay, 60)))
 
 
 def quantiles(edges: np.ndarray, masses: np.ndarray, levels: list[float]) -> np.ndarray:
@@ -78,6 +94,13 @@ def quantiles(edges: np.ndarray, masses: np.ndarray, levels: list[float]) -> np.
         )
         found.append((edges[cell + 1] - excess * np.diff(edges)[cell])[..., 0])
     return np.array(found)
+
+
+def quantile_samples(edges: np.ndarray, masses: np.ndarray, count: int) -> np.ndarray:
+    """The values (N, count) that cut each of masses (N, K) into equally probable parts."""
+    levels = np.arange(1, count + 1) / (count + 1)
+    below = (np.insert(np.cumsum(row, dtype=float), 0, 0) for row in masses)
+    return np.array([np.interp(levels * row[-1], row, edges) for row in below])
 
 
 def moments(edges: np.ndarray, masses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -115,8 +138,11 @@ def estimate_distribution(
     design = basis(centres(edges))
     roughness = basis(centres(knots), nu=3) * np.diff(knots)[:, None] ** 3
     expected, precision = _fit_counts(counts, np.log(np.diff(edges)), design, roughness)
-    errors = expected[:, None] * np.linalg.solve(np.linalg.cholesky(precision), design.T).T
-    expected[[0, -1]] += strays
+    errors = expected * np.linalg.solve(np.linalg.cholesky(precision), design.T)
+    if strays:  # one more cell at each end holds them, at the density of its neighbour
+        widths = strays * np.diff(edges)[[0, -1]] / np.maximum(expected[[0, -1]], strays / 32)
+        edges = np.r_[edges[0] - widths[0], edges, edges[-1] + widths[1]]
+        expected, errors = np.r_[strays, expected, strays], np.pad(errors, ((0, 0), (1, 1)))
 
     # A thinning tail goes on past its last sample, by about as far as its last few are spread.
     low = 2 * values[0] - values[TAIL_SAMPLES]
@@ -126,7 +152,7 @@ def estimate_distribution(
         expected / expected.sum(),
         support=(max(low, bounds[0]), min(high, bounds[1])),
         tail_mass=max(TAIL_MASS, TAIL_SAMPLES / len(values)),
-        errors=errors / expected.sum(),
+        errors=errors.T / expected.sum(),
     )
 
 

@@ -6,13 +6,12 @@ true ones. A likelihood is smooth on that scale, so each posterior is fitted as 
 exponential of a spline. Where that fits badly, as with two modes, a kernel corrects it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.fft import dct, idct
 
-from sbilens.populations.distributions import moments, quantiles
+from sbilens.populations.distributions import blurred, moments, quantiles
 from sbilens.populations.tilting import covariance, tilt
 
 _KNOTS = np.array([-2.0, -1.0, 0.0, 1.0, 2.0])  # in standard deviations of a posterior
@@ -53,10 +52,24 @@ class SmoothedDraws:
         smoothed[spline] = coefficients.mT @ (features - means[:, :, None])
         return smoothed
 
+    def error_modes(self, rows: np.ndarray) -> np.ndarray:
+        """The independent 1σ errors (rows, B, K) of the masses, within the spline's freedom."""
+        masses = self.masses[rows].astype(float)
+        features = _features(_standard_scores(masses))
+        means, spread = covariance(masses, features, features)
+        root = np.linalg.cholesky(spread + 1e-6 * np.eye(_FEATURES))
+        modes = np.linalg.inv(root) @ (features - means[:, :, None])
+        return modes * (masses / np.sqrt(self.distinct[rows, None]))[:, None]
 
-def smooth_draws(draws: np.ndarray, edges: np.ndarray, log_prior: np.ndarray) -> SmoothedDraws:
-    """Smooth finite draws (N, S) into K even cells. Draws beyond the edges are dropped."""
-    masses = np.empty((len(draws), len(log_prior)), dtype=np.float32)
+
+def smooth_draws(
+    draws: np.ndarray, edges: np.ndarray, log_prior: Callable[[slice], np.ndarray]
+) -> SmoothedDraws:
+    """Smooth finite draws (N, S) into K even cells. Draws beyond the edges are dropped.
+
+    `log_prior` gives the log masses (rows or 1, K) that the fits of some rows start from.
+    """
+    masses = np.empty((len(draws), len(edges) - 1), dtype=np.float32)
     distinct, hessians = np.empty(len(draws)), np.empty((len(draws), _FEATURES, _FEATURES))
     for rows in blocks(len(draws), max(draws.shape[1], _FEATURES * len(edges))):
         ordered = np.empty(draws[rows].shape, dtype=np.float32)  # which sorts twice as fast
@@ -64,7 +77,7 @@ def smooth_draws(draws: np.ndarray, edges: np.ndarray, log_prior: np.ndarray) ->
         ordered.sort(axis=1)
         distinct[rows] = _count_distinct(ordered)
         histograms = _histograms(ordered, (edges - edges[0]).astype(np.float32))
-        masses[rows], hessians[rows] = _smooth(histograms, distinct[rows], log_prior)
+        masses[rows], hessians[rows] = _smooth(histograms, distinct[rows], log_prior(rows))
     return SmoothedDraws(masses, distinct, hessians)
 
 
@@ -117,10 +130,10 @@ def _smooth(
         tolerance=1e-7,
     )
     bad = distinct * _misfit(masses, histograms) > _MAX_CHI_SQUARED
-    masses[bad] = _kernel_estimate(histograms[bad], distinct[bad], log_prior)
+    prior = np.broadcast_to(np.exp(log_prior), masses.shape)
+    masses[bad] = _kernel_estimate(histograms[bad], distinct[bad], prior[bad])
     hessians[bad] = np.nan
     # One more draw, spread wide, stands for the tails that no draw reached.
-    prior = np.exp(log_prior)
     unseen = _normalised(np.sqrt(masses * prior))
     return _normalised(masses + unseen / distinct[:, None]), hessians
 
@@ -137,21 +150,15 @@ def _misfit(masses: np.ndarray, histograms: np.ndarray) -> np.ndarray:
     return np.sum((fitted - found) ** 2 / (fitted + 1e-3), axis=1)
 
 
-def _kernel_estimate(
-    histograms: np.ndarray, distinct: np.ndarray, log_prior: np.ndarray
-) -> np.ndarray:
+def _kernel_estimate(histograms: np.ndarray, distinct: np.ndarray, prior: np.ndarray) -> np.ndarray:
     """Correct the prior by ratios of smoothed masses; repeats cancel the kernel's own width."""
     size = histograms.shape[1]
     deciles = quantiles(np.arange(size + 1.0), histograms, [tenth / 10 for tenth in range(1, 10)])
     width = np.diff(deciles, axis=0).min(axis=0) / 0.253  # of the sharpest mode, as a Gaussian σ
     bandwidths = 0.8 * width * distinct ** (-1 / 7)
-    # The cosine spectra of discrete Gaussians, which reflect at the edges.
-    decay = 1 - np.cos(np.pi * np.arange(size) / size)
-    kernel = np.exp(-np.minimum(bandwidths[:, None] ** 2 * decay, 60))
-    blurred = np.maximum(idct(dct(histograms) * kernel), 0)
-    masses = np.exp(log_prior) + np.zeros_like(histograms)
+    seen, masses = np.maximum(blurred(histograms, bandwidths), 0), prior
     for _ in range(3):
-        masses *= blurred / np.maximum(idct(dct(masses) * kernel), 1e-13)
+        masses = masses * seen / np.maximum(blurred(masses, bandwidths), 1e-13)
     return _normalised(masses)
 
 

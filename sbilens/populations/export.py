@@ -1,5 +1,8 @@
 """κ distributions for hierArc, and time-delay distances corrected by κ."""
 
+import json
+import logging
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -7,17 +10,29 @@ import numpy as np
 from scipy.special import gamma
 
 from sbilens.data.posteriors import Posteriors
-from sbilens.populations.distributions import Distribution, centres, moments
+from sbilens.populations import convergence
+from sbilens.populations.distributions import Distribution, centres, moments, rebin
 from sbilens.populations.families import gev_location_and_scale, off_zero
 from sbilens.populations.inference import Population
-from sbilens.populations.reweighting import reweight
-from sbilens.populations.screening import is_kappa
+from sbilens.populations.reweighting import Reweighted, reweight
+from sbilens.populations.screening import UNNAMED
 from sbilens.runtime import files
+from sbilens.runtime.ownership import check_ours
+
+logger = logging.getLogger(__name__)
 
 FORMS = ("PDF", "GEV")
 
-_MARK = '{\n "generator": "sbilens"'
+_MARK = r'\A\{\n "generator": "sbilens",[^{}]*"prior": \{\s*"kind": '
 _UNSTATED_LABEL = "kappa, of unstated definition"
+_SHARED_NOTE = (
+    "Each of `shared_errors` is one standard normal variable that moves every lens's κ by the "
+    "amount given. Each distribution includes them, but hierArc draws lenses independently and so "
+    "averages them down. For several lenses, add `shared_error_on_mean` to the error of the mean "
+    "κ, or use the export of `sbilens population`."
+)
+_CELLS_PER_SIGMA = 10
+_NEGLIGIBLE_TAIL = 1e-6
 
 
 def to_hierarc(
@@ -27,18 +42,7 @@ def to_hierarc(
 
     Each κ is under the population if one is given, and else under the sky's natural distribution.
     """
-    if len(posteriors.parameters) > 1 or not is_kappa(posteriors, 0):
-        raise ValueError(
-            f"`parameters` is {', '.join(posteriors.parameters)}. hierArc takes kappa alone."
-        )
-    if len(set(posteriors.names)) < len(posteriors):
-        raise ValueError("`names` names two lenses alike. Give each its own name.")
-    reweighted = reweight(posteriors, population)
-    return {
-        name: _keywords(reweighted.edges, masses, form)
-        for name, masses in zip(posteriors.names, reweighted.masses, strict=True)
-        if np.isfinite(masses).all()
-    }
+    return _lenses(posteriors, _reweighted(posteriors, population), form)
 
 
 def population_to_hierarc(population: Population, form: str = "PDF") -> dict[str, Any]:
@@ -56,19 +60,39 @@ def write_hierarc(
     population: Population | None = None,
     form: str = "PDF",
 ) -> None:
-    """Write `to_hierarc` as JSON under `lenses`, with the label, the prior used and the flags."""
+    """Write `to_hierarc` as JSON under `lenses`, with all that `read_hierarc` checks."""
     prior: dict[str, Any] = {"kind": "natural distribution of the simulated sky"}
     if population is not None:
         described = {name: population.metrics[name] for name in ("family", "mu", "sigma")}
         prior = {"kind": "inferred population", **described}
+    reweighted = _reweighted(posteriors, population)
+    rows = np.isfinite(reweighted.masses[:, 0])
+
+    def by_lens(arrays: Mapping[str, np.ndarray]) -> dict[str, dict[str, float]]:
+        return {
+            posteriors.names[row]: {name: float(values[row]) for name, values in arrays.items()}
+            for row in np.flatnonzero(rows)
+        }
+
+    shared: dict[str, Any] = {}
+    if reweighted.shifts and rows.any():
+        means = [shift[rows].mean() for shift in reweighted.shifts.values()]
+        shared = {
+            "shared_note": _SHARED_NOTE,
+            "shared_error_on_mean": np.linalg.norm(means),
+            "shared_errors": by_lens(reweighted.shifts),
+        }
     flags = zip(posteriors.names, posteriors.flags, strict=True)
     _write(
         Path(path),
-        posteriors.config.get("label"),
-        prior=prior,
+        convergence.kappa_label(posteriors, posteriors.parameters[0]),
+        convergence.redshift_ranges(posteriors, np.ones(len(posteriors), bool)),
+        prior,
         calibration_verdict=posteriors.config.get("calibration_verdict"),
         flags={name: flag for name, flag in flags if flag},
-        lenses=to_hierarc(posteriors, population, form),
+        **shared,
+        lens_redshifts=by_lens(convergence.redshifts(posteriors)),
+        lenses=_lenses(posteriors, reweighted, form),
     )
 
 
@@ -80,21 +104,69 @@ def write_population_hierarc(path: Path | str, population: Population) -> None:
     if metrics["family"] == "gev":
         location, scale = gev_location_and_scale(mu, sigma, metrics["xi"]["median"])
         parameters = {"xi": metrics["xi"]["median"], "mean": location, "sigma": scale}
+    distributions = [metrics["family"].upper()]
     _write(
         Path(path),
         metrics["label"],
-        prior={"kind": "hyperprior", **metrics["hyperprior"]},
+        metrics.get("redshifts", {}),
+        {"kind": "hyperprior", **metrics["hyperprior"]},
         **{name: metrics[name] for name in ("calibration_verdict", "warnings", "mu", "sigma")},
-        los_distributions=[metrics["family"].upper()],
+        shared_note="All lenses share `mu.std`: give it to hierArc as a prior on the global mean.",
+        los_distributions=distributions,
         kwargs_los=[parameters],
+        kwargs_model={"los_sampling": True, "los_distributions": distributions},
+        global_los_distribution=0,
         **{form: population_to_hierarc(population, form) for form in FORMS},
     )
 
 
-def check_export_path(path: Path) -> None:
-    """Refuse a path that holds anything but an earlier export."""
-    if path.exists() and not (path.is_file() and path.read_bytes().startswith(_MARK.encode())):
-        raise files.foreign_output(path, "a hierArc export")
+def read_hierarc(
+    path: Path | str,
+    name: str | None = None,
+    *,
+    z_lens: float,
+    z_source: float,
+    label: str = "kappa_ext",
+) -> dict[str, Any]:
+    """One lens's keywords for hierArc, with its redshifts, once they are checked against the file.
+
+    Args:
+        path: An export of lenses, or of a population, whose global distribution the lens then uses.
+        name: The lens, in an export of lenses.
+        label: The convergence that you mean hierArc to take for κ_ext.
+    """
+    written = json.loads(Path(path).read_text(encoding="utf-8"))
+    own, ranges = {"z_lens": z_lens, "z_source": z_source}, written.get("redshifts", {})
+    if written["label"] not in (label, _UNSTATED_LABEL):
+        raise ValueError(
+            f"{path}: holds {written['label']}, not {label}. Infer {label}, or pass "
+            f"label={written['label']!r} to use this in its place."
+        )
+    if "lenses" not in written:
+        keywords = {"global_los_distribution": 0, "los_distributions": written["los_distributions"]}
+    elif name in written["lenses"]:
+        keywords = written["lenses"][name]
+        stored = written.get("lens_redshifts", {}).get(name, {})
+        ranges = {
+            key: {"min": z, "median": z, "max": z} for key, z in stored.items() if z is not None
+        }
+        if flag := written["flags"].get(name):
+            logger.warning("%s is flagged: %s", name, flag)
+    else:
+        known = ", ".join(list(written["lenses"])[:12])
+        raise ValueError(f"{path}: has no estimate for a lens named {name!r}, only for: {known}.")
+    if not ranges:
+        logger.warning("%s does not state its redshifts, so they could not be checked.", path)
+    convergence.check_redshifts(f"{path}: {name or 'the lens'}", own, ranges)
+    return {**own, **keywords}
+
+
+def check_export_path(path: Path, *, of_population: bool = False) -> None:
+    """Refuse a path that holds anything but an earlier export of the same kind."""
+    if of_population:
+        check_ours(path, _MARK + '"hyperprior', "a population's hierArc export")
+    else:
+        check_ours(path, _MARK + '"(?!hyperprior)', "a hierArc export of lenses")
 
 
 def correct_time_delay_distance(
@@ -123,11 +195,36 @@ def correct_time_delay_distance(
     return samples / (1 - draws)
 
 
+def _reweighted(posteriors: Posteriors, population: Population | None) -> Reweighted:
+    names = posteriors.parameters
+    if len(names) > 1 or not (names == UNNAMED or convergence.is_kappa(names[0])):
+        raise ValueError(f"`parameters` is {', '.join(names)}. hierArc takes kappa alone.")
+    if len(set(posteriors.names)) < len(posteriors):
+        raise ValueError("`names` names two lenses alike. Give each its own name.")
+    return reweight(posteriors, population)
+
+
+def _lenses(posteriors: Posteriors, reweighted: Reweighted, form: str) -> dict[str, dict[str, Any]]:
+    return {
+        name: _keywords(reweighted.edges, masses, form)
+        for name, masses in zip(posteriors.names, reweighted.masses, strict=True)
+        if np.isfinite(masses).all()
+    }
+
+
 def _keywords(edges: np.ndarray, masses: np.ndarray, form: str) -> dict[str, Any]:
     if form not in FORMS:
         raise ValueError(f"`form` is {form!r}. Choose {' or '.join(FORMS)}.")
-    values = {"bin_edges": edges, "pdf_array": masses} if form == "PDF" else _fit_gev(edges, masses)
+    values = _histogram(edges, masses) if form == "PDF" else _fit_gev(edges, masses)
     return {"los_distribution_individual": form, "kwargs_los_individual": values}
+
+
+def _histogram(edges: np.ndarray, masses: np.ndarray) -> dict[str, Any]:
+    """Without the empty tails, and no finer than its width needs."""
+    first, last = np.searchsorted(np.cumsum(masses), [_NEGLIGIBLE_TAIL, 1 - _NEGLIGIBLE_TAIL])
+    merged = max(1, int(moments(edges, masses)[1] / np.diff(edges).max() / _CELLS_PER_SIGMA))
+    kept = edges[first : last + merged + 1 : merged]
+    return {"bin_edges": kept.round(9), "pdf_array": rebin(edges, masses, kept).clip(0).round(10)}
 
 
 def _fit_gev(edges: np.ndarray, masses: np.ndarray) -> dict[str, Any]:
@@ -148,7 +245,17 @@ def _fit_gev(edges: np.ndarray, masses: np.ndarray) -> dict[str, Any]:
     return {"xi": float(xi), "mean": float(location), "sigma": float(scale)}
 
 
-def _write(path: Path, label: str | None, **contents: Any) -> None:
-    check_export_path(path)
-    document = {"generator": "sbilens", "label": label or _UNSTATED_LABEL, **contents}
-    files.write_text(path, files.to_json(document, indent=1) + "\n")
+def _write(
+    path: Path, label: str | None, redshifts: dict, prior: dict[str, Any], **contents: Any
+) -> None:
+    check_export_path(path, of_population=prior["kind"] == "hyperprior")
+    document = {
+        "generator": "sbilens",
+        "label": label or _UNSTATED_LABEL,
+        "quantity": convergence.describe_kappa(label, redshifts),
+        "prior": prior,
+        "redshifts": redshifts,
+        **contents,
+    }
+    lines = [f' "{key}": {files.to_json(value)}' for key, value in document.items()]
+    files.write_text(path, "{\n" + ",\n".join(lines) + "\n}\n")

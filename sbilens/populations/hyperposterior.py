@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
+from scipy.special import ndtr
 
 from sbilens.populations.distributions import centres, moments, quantiles
 
@@ -13,6 +14,7 @@ LEVELS = {"p2_5": 0.025, "p16": 0.16, "median": 0.5, "p84": 0.84, "p95": 0.95, "
 _DEPTH = 12.0  # the grid holds all that is within this of the peak, in ln density
 _SEARCH_CELLS = {"mu": 13, "sigma": 13, "xi": 9}
 _FINAL_CELLS = {"mu": 33, "sigma": 33, "xi": 13}
+_WIDENED_CELLS = 97
 _MAX_ZOOMS = 40
 
 Range = tuple[float, float]
@@ -56,6 +58,26 @@ class Hyperposterior:
             )
             pair.append([given.summary(axis)["median"] for axis in self.edges])
         return np.array(pair)
+
+    def widened(self, name: str, error: float) -> "Hyperposterior":
+        """Convolved along `mu` or `sigma` with a Gaussian of σ `error`; σ reflects at 0."""
+        edges, summary = self.edges[name], self.summary(name)
+        if error < 0.01 * summary["std"]:
+            return self
+        low = max(edges[0] - 5 * error, 0 if name == "sigma" else -np.inf)
+        width = np.hypot((summary["p84"] - summary["p16"]) / 2, error)
+        new = _View(low, edges[-1] + 5 * error, summary["median"], width).edges(_WIDENED_CELLS)
+
+        def below(limits: np.ndarray) -> np.ndarray:
+            """The share of each old cell that ends below each limit: a mean of the normal CDF."""
+            z = (limits[:, None] - edges) / error
+            integral = z * ndtr(z) + np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
+            return np.diff(integral) / np.diff(z)
+
+        shares = below(new) - below(-new) if name == "sigma" else below(new)
+        axis = list(self.edges).index(name)
+        moved = np.tensordot(np.maximum(np.diff(shares, axis=0), 0), self.probability, (1, axis))
+        return Hyperposterior({**self.edges, name: new}, np.moveaxis(moved, 0, axis) / moved.sum())
 
     def spread_points(self, count: int) -> np.ndarray:
         """Equally probable points (count, axes), by systematic resampling."""

@@ -1,22 +1,25 @@
 """The posterior on a population's mean μ and scatter σ (Park et al. 2022, Eq. 23)."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from sbilens.data.chains import FEWEST_EFFECTIVE_DRAWS
 from sbilens.data.posteriors import Posteriors
-from sbilens.populations import diagnostics
-from sbilens.populations.distributions import Distribution
+from sbilens.populations import budget, convergence, diagnostics
+from sbilens.populations.cells import in_cells
+from sbilens.populations.distributions import Distribution, moments
 from sbilens.populations.draws import blocks
-from sbilens.populations.families import FAMILIES, bounded_masses, unbounded_masses
+from sbilens.populations.families import FAMILIES
 from sbilens.populations.hyperposterior import Hyperposterior, Range, fit_grid
-from sbilens.populations.likelihood import Likelihood, build_likelihood, prior_name
-from sbilens.populations.screening import is_kappa, parameter_column, screen
+from sbilens.populations.likelihood import Likelihood
+from sbilens.populations.screening import parameter_column, screen
 
 SIGMA_PRIORS = ("uniform", "log_uniform")
 XI_RANGE = (-0.4, 0.4)
-MIN_DISTINCT_DRAWS = 20
+_POINTS = 256
 
 
 @dataclass(frozen=True)
@@ -27,13 +30,22 @@ class Population:
         metrics: The summaries and warnings, as written to metrics.json.
         hyperposterior: The gridded posterior of μ, σ and, for the GEV, ξ.
         distribution: The population averaged over that posterior.
-        prior: The interim prior that was divided out.
+        prior: The interim prior that was divided out, averaged over the rows.
+        unshifted: `distribution` without the shared errors.
+        shifts: How far each shared error, at +1σ, moves μ.
     """
 
     metrics: dict[str, Any]
     hyperposterior: Hyperposterior
     distribution: Distribution
     prior: Distribution
+    unshifted: Distribution
+    shifts: Mapping[str, float]
+
+    @property
+    def width(self) -> float:
+        """The standard deviation of `unshifted`."""
+        return float(moments(self.unshifted.edges, self.unshifted.masses)[1])
 
     @property
     def is_kappa(self) -> bool:
@@ -54,7 +66,7 @@ def infer_population(
     """Infer the distribution of one parameter over the observations.
 
     Args:
-        posteriors: With a marginal or `prior_samples` to divide by.
+        posteriors: With a prior to divide by: each row's own, a marginal or `prior_samples`.
         parameter: Its name, which may be left out where there is only one.
         family: `gaussian` or `gev`. In both, μ and σ are the mean and standard deviation.
         mu_range: Limits of the flat hyperprior on μ; by default the interim prior's support.
@@ -71,63 +83,60 @@ def infer_population(
     used = estimated & ~flagged if drop_flagged else estimated
     if used.sum() < 2:
         raise ValueError(f"`samples` has {used.sum()} usable rows. A population needs 2 or more.")
-    likelihood = build_likelihood(posteriors, column, used, zoom=True)
-    if likelihood.draws and np.median(likelihood.draws.distinct) < MIN_DISTINCT_DRAWS:
-        raise ValueError(
-            f"`samples` has under {MIN_DISTINCT_DRAWS} distinct draws per observation. "
-            "Give (observations, draws, parameters), with several hundred draws or more."
-        )
-    if likelihood.bulk[1] < likelihood.step:
-        raise ValueError(
-            f"the posteriors lie within about {likelihood.bulk[1]:.2g} of each other, which cells "
-            f"of {likelihood.step:.2g} cannot resolve. Remove any far outliers, or leave out "
-            "`grid` and the densities to use the draws."
-        )
+    likelihood = Likelihood(in_cells(posteriors, column, used, zoom=True))
+    _check_resolution(likelihood)
     limits = _limits(likelihood, family, sigma_prior, ranges)
 
     grid = _fit(likelihood, limits, sigma_prior, widening=1.0)
-    pairs = [_masses(likelihood, grid.one_sigma_pair(name)) for name in ("mu", "sigma")]
+    pairs = [likelihood.populations(grid.one_sigma_pair(name)) for name in ("mu", "sigma")]
     errors = diagnostics.numerical_errors(likelihood, pairs)
+    shared = {name: values[used, column] for name, values in posteriors.shared_errors.items()}
+    shifts = budget.shared_shifts(likelihood, shared, grid)
     if errors["widening"] > 1.01:
         grid = _fit(likelihood, limits, sigma_prior, errors["widening"])
-    average = _masses(likelihood, grid.spread_points(256)).mean(axis=0)
-    if not average.any():
-        raise ValueError(
-            "no population within `mu_range` and `sigma_range` fits inside the prior. Widen them."
-        )
-
-    summaries: dict[str, dict[str, Any]] = {name: grid.summary(name) for name in limits}
+    whole, summaries = _with_shared_errors(grid, shifts)
     summaries["sigma"]["upper_limit"] = diagnostics.is_upper_limit(grid, limits, sigma_prior)
-    median = np.array([[summary["median"] for summary in summaries.values()]])
-    trusted = likelihood.prior.trusted_range
+    unshifted = _average(likelihood, grid)
+
+    name = parameter or posteriors.parameters[column]
     metrics: dict[str, Any] = {
-        "parameter": posteriors.parameters[column],
-        "label": posteriors.config.get("label"),
+        "parameter": name,
+        "label": convergence.kappa_label(posteriors, name),
         "family": family,
         **summaries,
+        "shared_errors": {
+            error: {"mu": abs(float(shift[0])), "sigma": abs(float(shift[1]))}
+            for error, shift in shifts.items()
+        },
         "hyperprior": {**limits, "sigma_prior": sigma_prior},
-        "method": "samples" if likelihood.draws else "quadrature",
-        "divided_by": prior_name(posteriors),
+        "method": "samples" if likelihood.cells.draws else "quadrature",
+        "divided_by": likelihood.cells.prior.name,
         "calibration_verdict": posteriors.config.get("calibration_verdict"),
         "observations": {
             "used": int(used.sum()),
             "without_estimate": int((~estimated).sum()),
-            "beyond_reach": likelihood.count_beyond_reach(average),
+            "beyond_reach": likelihood.count_beyond_reach(unshifted.masses),
             "flagged_kept": int((flagged & used).sum()),
             "flagged_dropped": int((flagged & ~used).sum()),
             "flagged_pull": diagnostics.pull(likelihood, pairs, flagged[used]),
         },
         "errors": errors,
-        "support": {
-            "range": trusted.tolist(),
-            "fraction_outside": 1 - unbounded_masses(trusted, median).item(),
-        },
+        "support": diagnostics.support(likelihood, [s["median"] for s in summaries.values()]),
     }
-    if is_kappa(posteriors, column):
+    if convergence.is_kappa(name):
+        metrics["redshifts"] = convergence.redshift_ranges(posteriors, used)
         metrics["h0"] = h0_terms(metrics)
+    if controls := budget.control_forecast(posteriors, metrics):
+        metrics["controls"] = controls
     metrics["warnings"] = diagnostics.warnings(metrics, grid)
-    distribution = Distribution.from_cells(likelihood.edges, average)
-    return Population(metrics, grid, distribution, likelihood.prior)
+    return Population(
+        metrics,
+        whole,
+        _average(likelihood, whole) if shifts else unshifted,
+        likelihood.cells.prior.overall,
+        unshifted,
+        {name: float(shift[0]) for name, shift in shifts.items()},
+    )
 
 
 def h0_terms(metrics: dict[str, Any]) -> dict[str, float]:
@@ -164,6 +173,43 @@ def _check_options(family: str, sigma_prior: str, ranges: dict[str, Range | None
         raise ValueError("`xi_range` belongs to the GEV. Set `family` to gev, or leave it out.")
 
 
+def _check_resolution(likelihood: Likelihood) -> None:
+    cells = likelihood.cells
+    if cells.draws and np.median(cells.draws.distinct) < FEWEST_EFFECTIVE_DRAWS:
+        raise ValueError(
+            f"`samples` has under {FEWEST_EFFECTIVE_DRAWS} distinct draws per observation. "
+            "Give (observations, draws, parameters), with several hundred draws or more."
+        )
+    if likelihood.bulk[1] < cells.step:
+        raise ValueError(
+            f"the posteriors lie within about {likelihood.bulk[1]:.2g} of each other, which cells "
+            f"of {cells.step:.2g} cannot resolve. Remove any far outliers, or leave out "
+            "`grid` and the densities to use the draws."
+        )
+
+
+def _with_shared_errors(
+    grid: Hyperposterior, shifts: Mapping[str, np.ndarray]
+) -> tuple[Hyperposterior, dict[str, dict[str, Any]]]:
+    """The posterior with the shared errors, and its summaries with the parts of each error."""
+    whole, parts = grid, {}
+    for axis, name in enumerate(("mu", "sigma")):
+        total = float(np.linalg.norm([shift[axis] for shift in shifts.values()]))
+        whole = whole.widened(name, total)
+        statistical = grid.summary(name)["std"]
+        parts[name] = {"statistical_std": statistical, "shared_std": total}
+    return whole, {name: whole.summary(name) | parts.get(name, {}) for name in grid.edges}
+
+
+def _average(likelihood: Likelihood, grid: Hyperposterior) -> Distribution:
+    masses = likelihood.populations(grid.spread_points(_POINTS)).mean(axis=0)
+    if not masses.any():
+        raise ValueError(
+            "no population within `mu_range` and `sigma_range` fits inside the prior. Widen them."
+        )
+    return Distribution.from_cells(likelihood.edges, masses)
+
+
 def _limits(
     likelihood: Likelihood, family: str, sigma_prior: str, ranges: dict[str, Range | None]
 ) -> dict[str, Range]:
@@ -179,15 +225,8 @@ def _limits(
                 f"{least:.4g} to {most:.4g}. Give a range that overlaps that."
             )
     if sigma_prior == "log_uniform" and limits["sigma"][0] == 0:
-        limits["sigma"] = (min(likelihood.step, limits["sigma"][1]) / 2, limits["sigma"][1])
+        limits["sigma"] = (min(likelihood.cells.step, limits["sigma"][1]) / 2, limits["sigma"][1])
     return {**limits, "xi": ranges["xi"] or XI_RANGE} if family == "gev" else limits
-
-
-def _masses(likelihood: Likelihood, points: np.ndarray) -> np.ndarray:
-    # Below half a cell, the cells would pull μ towards their centres.
-    points = points.copy()
-    points[:, 1] = np.maximum(points[:, 1], likelihood.step / 2)
-    return bounded_masses(likelihood.edges, points)
 
 
 def _fit(
@@ -195,7 +234,7 @@ def _fit(
 ) -> Hyperposterior:
     def log_density(points: np.ndarray) -> np.ndarray:
         values = [
-            likelihood.log_likelihood(_masses(likelihood, points[rows]))
+            likelihood.log_likelihood(likelihood.populations(points[rows]))
             for rows in blocks(len(points), len(likelihood.edges))
         ]
         log_prior = -np.log(points[:, 1]) if sigma_prior == "log_uniform" else 0

@@ -1,61 +1,97 @@
 """κ posteriors moved from the training prior to a real distribution (Park et al. Section 4.2)."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from sbilens.data.posteriors import Posteriors
-from sbilens.populations.distributions import estimate_distribution, moments, quantiles
+from sbilens.populations.cells import in_cells
+from sbilens.populations.convergence import check_redshifts, redshifts
+from sbilens.populations.distributions import (
+    Distribution,
+    blurred,
+    centres,
+    estimate_distribution,
+    moments,
+    quantiles,
+    rebin,
+)
+from sbilens.populations.draws import blocks
 from sbilens.populations.inference import Population
-from sbilens.populations.likelihood import build_likelihood
+from sbilens.populations.priors import grid_edges, grid_masses
 from sbilens.populations.screening import estimated_rows, parameter_column
+
+_TAIL_FLOOR = 0.1  # of the prior's density where its trusted range ends
 
 
 @dataclass(frozen=True)
 class Reweighted:
-    """N posteriors under a new prior.
+    """N posteriors under a new prior. Rows without an estimate are NaN.
 
     Attributes:
         edges: (K + 1,) evenly spaced.
-        masses: (N, K), each row summing to 1, or NaN where there is no estimate.
-        prior: (K,) the masses of the new prior.
+        masses: (N, K), each row summing to 1, and widened by the shared errors.
+        row_priors: (N, K) the masses of each row's new prior.
+        shifts: By name, each (N,): how far each shared error moves these posteriors' means.
     """
 
     edges: np.ndarray
     masses: np.ndarray
-    prior: np.ndarray
+    row_priors: np.ndarray
+    shifts: Mapping[str, np.ndarray]
 
     @property
     def density(self) -> np.ndarray:
         return self.masses / np.diff(self.edges)
 
+    @property
+    def prior(self) -> np.ndarray:
+        """The masses (K,) of the new prior, averaged over the rows."""
+        known = self.row_priors[np.isfinite(self.row_priors[:, 0])]
+        return known.sum(axis=0) / max(len(known), 1)
+
 
 def reweight(posteriors: Posteriors, population: Population | None = None) -> Reweighted:
-    """Divide out the training prior, and multiply by the population, or else the natural sky."""
-    if population is not None:
-        column = parameter_column(posteriors, population.metrics["parameter"])
-        labels = population.metrics["label"], posteriors.config.get("label")
-        if all(labels) and labels[0] != labels[1]:
-            raise ValueError(
-                f"the population's `label` is {labels[0]!r}, and the posteriors' is {labels[1]!r}. "
-                "Infer both with the same model."
-            )
-        target = population.distribution
-    elif posteriors.natural_samples is not None:
-        column = parameter_column(posteriors, None)
-        target = estimate_distribution(posteriors.natural_samples[:, 0], "natural_samples")
-    else:
-        raise ValueError(
-            "the posteriors have no `natural_samples`, so the training prior cannot be replaced. "
-            "Add draws of the sky's natural κ, or give an inferred population."
-        )
+    """Divide out each row's interim prior, and multiply by the population or the natural sky."""
+    column = parameter_column(posteriors, population and population.metrics["parameter"])
     rows = estimated_rows(posteriors, column)
-    likelihood = build_likelihood(posteriors, column, rows, zoom=False)
-    prior = np.maximum(target.rebinned(likelihood.edges), 0)
-    weighted = likelihood.masses * likelihood.weights(prior)
-    masses = np.full((len(posteriors), weighted.shape[1]), np.nan)
-    masses[rows] = weighted / weighted.sum(axis=1, keepdims=True)
-    return Reweighted(likelihood.window_edges, masses, prior[likelihood.window])
+    target_edges, targets = _targets(posteriors, population, rows)
+    names = dict.fromkeys([*posteriors.shared_errors, *(population.shifts if population else ())])
+    shifts = {name: np.full(len(posteriors), np.nan) for name in names}
+    if not rows.any():
+        empty = np.full((len(posteriors), len(target_edges) - 1), np.nan)
+        return Reweighted(
+            np.linspace(*target_edges[[0, -1]], len(target_edges)), empty, empty, shifts
+        )
+
+    cells = in_cells(posteriors, column, rows, zoom=False)
+    x, places = centres(cells.edges), np.flatnonzero(rows)
+    masses, priors = np.full((2, len(posteriors), len(x)), np.nan)
+    for block in blocks(len(places), 4 * len(x)):
+        own = places[block]
+        target = rebin(target_edges, targets[block] if len(targets) > 1 else targets, cells.edges)
+        priors[own] = target = np.maximum(target, 1e-100, dtype=float)
+        weights = _weights(target, cells.prior.of(block), cells.edges)
+        weighted = cells.masses[block] * weights
+        masses[own] = weighted / weighted.sum(axis=1, keepdims=True)
+        if not names:
+            continue
+        mean, std = moments(cells.edges, masses[own])
+        nudged, change = cells.nudged(block)
+        gain = np.vecdot(change * weights, x - mean[:, None]) / np.vecdot(nudged, weights)
+        variance = np.zeros(len(own))
+        for name in names:
+            moved = np.zeros(len(own))
+            if name in posteriors.shared_errors:
+                moved = gain * posteriors.shared_errors[name][own, column]
+            allowed_for = moved**2 if name not in posteriors.missing_errors else 0
+            if population is not None:  # the same error moves the population, and so the prior
+                moved = moved + population.shifts.get(name, 0) * (std / population.width) ** 2
+            shifts[name][own] = moved
+            variance += np.maximum(moved**2 - allowed_for, 0)
+        masses[own] = np.maximum(blurred(masses[own], np.sqrt(variance) / cells.step), 0)
+    return Reweighted(cells.edges, masses, priors, shifts)
 
 
 def reweighted_summary(
@@ -66,3 +102,40 @@ def reweighted_summary(
     median, p16, p84 = quantiles(reweighted.edges, reweighted.masses, [0.5, 0.16, 0.84])
     _, std = moments(reweighted.edges, reweighted.masses)
     return {"median": median, "p16": p16, "p84": p84, "std": std}
+
+
+def _weights(target: np.ndarray, prior: Distribution, edges: np.ndarray) -> np.ndarray:
+    """The target over the prior, kept smooth and bounded where the prior's tails run out."""
+    beyond, density = prior.tails(edges)
+    interior = density.min(axis=-1, keepdims=True)
+    floor = _TAIL_FLOOR * np.where(beyond > 0, density, interior) * np.diff(edges)
+    return target / np.maximum(prior.rebinned(edges), np.minimum(floor, target))
+
+
+def _targets(
+    posteriors: Posteriors, population: Population | None, rows: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The new prior's edges, and its masses for each row of the mask or once for all."""
+    if population is not None:
+        labels = population.metrics["label"], posteriors.config.get("label")
+        if all(labels) and labels[0] != labels[1]:
+            raise ValueError(
+                f"the population's `label` is {labels[0]!r}, and the posteriors' is {labels[1]!r}. "
+                "Infer both with the same model."
+            )
+        own = redshifts(posteriors)
+        for row in np.flatnonzero(rows):
+            lens = {name: z[row] for name, z in own.items()}
+            check_redshifts(posteriors.names[row], lens, population.metrics.get("redshifts", {}))
+        target = population.unshifted
+    elif posteriors.row_natural_density is not None:
+        natural = posteriors.row_natural_density[rows]
+        return grid_edges(posteriors), grid_masses(natural, "row_natural_density")
+    elif posteriors.natural_samples is not None:
+        target = estimate_distribution(posteriors.natural_samples[:, 0], "natural_samples")
+    else:
+        raise ValueError(
+            "the posteriors have no `natural_samples`, so the training prior cannot be replaced. "
+            "Add draws of the sky's natural κ, or give an inferred population."
+        )
+    return target.edges, target.masses[None]

@@ -3,27 +3,23 @@
 import numpy as np
 
 from sbilens.data.posteriors import Posteriors
+from sbilens.populations.convergence import is_kappa
 
 MAX_FLAGGED_FRACTION = 0.25
 MIN_FLAGGED_TO_REFUSE = 3
 MAX_OBSERVATIONS = 1_000_000
+UNNAMED = ("theta_1",)
 
 
 def parameter_column(posteriors: Posteriors, parameter: str | None) -> int:
+    """Where a parameter is. One that is alone and unnamed is κ only if it is asked for as κ."""
     names = posteriors.parameters
-    if parameter is None and len(names) == 1:
+    if len(names) == 1 and (parameter is None or (names == UNNAMED and is_kappa(parameter))):
         return 0
     if parameter not in names:
         problem = "holds several parameters" if parameter is None else f"has no `{parameter}`"
         raise ValueError(f"{problem}. Set `parameter` to one of: {', '.join(names)}.")
     return names.index(parameter)
-
-
-def is_kappa(posteriors: Posteriors, column: int) -> bool:
-    """Whether a parameter is named `kappa`, or is alone, unnamed and of a convergence's size."""
-    if posteriors.parameters == ("theta_1",):
-        return bool(abs(np.nanmedian(posteriors.samples[:, 0])) < 0.5)
-    return posteriors.parameters[column] == "kappa"
 
 
 def estimated_rows(posteriors: Posteriors, column: int) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from sbilens.calibration.checks import with_error
+from sbilens.populations.convergence import describe_kappa
 from sbilens.reports.assessment import Assessment
 from sbilens.reports.page import Block, Plot, Section, Table, Verdict
 
@@ -93,7 +94,12 @@ def _verdicts(runs: Runs) -> list[Block]:
         f"{run.metrics['observations']:,} observations with {run.metrics['draws']:,} draws each"
         for run in runs.values()
     )
-    return [*verdicts, f"Tested on {'; '.join(sizes)}. {VERDICT_NOTE}"]
+    kinds = dict.fromkeys(
+        describe_kappa(run.metrics["label"], run.metrics["redshifts"])
+        for run in runs.values()
+        if "redshifts" in run.metrics
+    )
+    return [*verdicts, *kinds, f"Tested on {'; '.join(sizes)}. {VERDICT_NOTE}"]
 
 
 def _same_example(runs: Runs) -> list[list[str]]:

@@ -1,11 +1,14 @@
 """The table of estimates that `infer` writes beside its posteriors."""
 
 import csv
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+from scipy.special import ndtri
 
 from sbilens.data.posteriors import Posteriors
+from sbilens.populations.convergence import redshifts
 from sbilens.runtime import files
 from sbilens.runtime.ownership import check_ours
 
@@ -15,11 +18,15 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 def is_reweighted(posteriors: Posteriors) -> bool:
     """The training prior on κ is artificial, and must not reach H0 once per real lens."""
-    return bool(posteriors.config.get("observed")) and posteriors.natural_samples is not None
+    natural = posteriors.natural_samples is not None or posteriors.row_natural_density is not None
+    return bool(posteriors.config.get("observed")) and natural
 
 
 def summarise(posteriors: Posteriors) -> dict[str, np.ndarray]:
-    """Columns of N estimates; those of an observed field are under the sky's natural κ."""
+    """Columns of N estimates, whose intervals include the shared errors.
+
+    Those of an observed field are under the sky's natural κ.
+    """
     columns: dict[str, np.ndarray] = {}
     for index, name in enumerate(posteriors.parameters):
         if is_reweighted(posteriors):
@@ -27,14 +34,24 @@ def summarise(posteriors: Posteriors) -> dict[str, np.ndarray]:
 
             found = reweighted_summary(posteriors)
         else:
-            draws = np.sort(posteriors.samples[..., index], axis=1)
-            places = np.rint(np.array([0.5, 0.16, 0.84]) * (draws.shape[1] - 1)).astype(int)
-            found = dict(zip(STATISTICS, [*draws[:, places].T, draws.std(axis=1)], strict=True))
+            found = _summary_of_draws(posteriors, index)
         columns |= {f"{name}_{statistic}": found[statistic] for statistic in STATISTICS}
         for part in (f"{name}_aleatoric", f"{name}_epistemic"):
             if part in posteriors.conditions:
                 columns[part] = posteriors.conditions[part]
     return columns
+
+
+def _summary_of_draws(posteriors: Posteriors, column: int) -> dict[str, np.ndarray]:
+    draws = posteriors.samples[..., column]
+    std, size = draws.std(axis=1), draws.shape[1]
+    if posteriors.missing_errors:
+        errors = [posteriors.shared_errors[name][:, column] for name in posteriors.missing_errors]
+        shared = np.linalg.norm(errors, axis=0)
+        noise = np.random.default_rng(0).permutation(ndtri((np.arange(size) + 0.5) / size))
+        draws, std = draws + shared[:, None] * noise, np.hypot(std, shared)
+    places = np.rint(np.array([0.5, 0.16, 0.84]) * (size - 1)).astype(int)
+    return dict(zip(STATISTICS, [*np.sort(draws, axis=1)[:, places].T, std], strict=True))
 
 
 def check_table_path(path: Path) -> None:
@@ -43,20 +60,30 @@ def check_table_path(path: Path) -> None:
 
 
 def write_table(path: Path, posteriors: Posteriors, columns: dict[str, np.ndarray]) -> None:
-    constants = {}
+    """Write `columns`, then the conditions that `config["table_columns"]` names, then the flags."""
+    count, conditions = len(posteriors), posteriors.conditions
+    wanted = posteriors.config.get("table_columns", ())
+    numbers = columns | {name: conditions[name] for name in wanted if name in conditions}
+    texts: dict[str, Sequence[str]] = {}
     if label := posteriors.config.get("label"):
-        constants = {
-            "label": label,
-            "prior": "natural" if is_reweighted(posteriors) else "training",
-        }
+        numbers |= redshifts(posteriors)
+        prior = "natural" if is_reweighted(posteriors) else "training"
+        texts = {"label": [label] * count, "prior": [prior] * count}
+    if marked := [name for name in posteriors.parameters if f"{name}_prior_only" in conditions]:
+        texts["prior_only"] = [
+            " ".join(name for name in marked if conditions[f"{name}_prior_only"][row] == 1)
+            for row in range(count)
+        ]
+    texts["flag"] = posteriors.flags
+    cells = [
+        map(_as_text, posteriors.names),
+        *(["" if np.isnan(x) else f"{x:.6g}" for x in values] for values in numbers.values()),
+        *(map(_as_text, values) for values in texts.values()),
+    ]
     with files.atomic_path(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(map(_as_text, ["name", *columns, *constants, "flag"]))
-        for name, flag, *values in zip(
-            posteriors.names, posteriors.flags, *columns.values(), strict=True
-        ):
-            numbers = ["" if np.isnan(value) else f"{value:.6g}" for value in values]
-            writer.writerow([_as_text(name), *numbers, *constants.values(), _as_text(flag)])
+        writer.writerow(map(_as_text, ["name", *numbers, *texts]))
+        writer.writerows(zip(*cells, strict=True))
 
 
 def _as_text(cell: str) -> str:

@@ -1,18 +1,19 @@
-"""Report sections for populations: Figures 6 to 8 and Table 4 of Park et al. (2022)."""
+"""Report sections for populations: the result, its errors, and Table 4 of Park et al. (2022)."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from scipy.interpolate import RegularGridInterpolator
 
-from sbilens.populations.distributions import Distribution, centres, quantiles
+from sbilens.populations.convergence import are_mixed, describe_kappa
 from sbilens.populations.inference import Population, h0_bias
 from sbilens.reports.page import Block, Plot, Section, Table, Verdict
+from sbilens.reports.population_figure import Truth, population_figure
 
-Truth = tuple[float, float] | None
+MIXED_REDSHIFTS = (
+    "These lenses differ in redshift. μ is the mean and σ the scatter of κ over this mix, each "
+    "lens to its own source. They hold for a sample with the same mix, not for any one redshift."
+)
 
 
 def population_sections(
@@ -25,16 +26,19 @@ def population_sections(
     first = next(iter(populations.values()))
     name = "κ" if first.is_kappa else first.metrics["parameter"]
     blocks: list[Block] = [_verdict(populations)]
-    if labels := {str(p.metrics["label"]) for p in populations.values() if p.metrics["label"]}:
-        blocks.append(f"The quantity is: {'; '.join(sorted(labels))}.")
+    if first.is_kappa:
+        ranges = first.metrics["redshifts"]
+        blocks.append(describe_kappa(first.metrics["label"], ranges))
+        blocks += [MIXED_REDSHIFTS] * are_mixed(ranges)
     blocks += [
         _results(populations, truth, with_h0=first.is_kappa),
         Plot(
             f"{prefix} population".strip(),
-            _figure(populations, truth, name),
+            population_figure(populations, truth, name),
             "Left: 68% and 95% credible regions of the population's mean and standard deviation. "
             "Right: the population averaged over that posterior, and the prior divided out.",
         ),
+        *(_budget(first.metrics) if len(populations) == 1 else ()),
         _inputs(populations),
     ]
     title = f"{prefix.strip(' _-:')}: population" if prefix else "Population"
@@ -47,23 +51,82 @@ def _verdict(populations: Mapping[str, Population]) -> Verdict:
         for method, population in populations.items()
         for warning in population.metrics["warnings"]
     ]
+    found = " ".join(
+        (f"{method}: " if len(populations) > 1 else "") + finding(population.metrics)
+        for method, population in populations.items()
+    )
+    verdicts = {population.metrics["calibration_verdict"] for population in populations.values()}
+    if verdicts == {"fail"}:
+        return Verdict("fail", f"{found} Do not use it.", details)
     if details:
-        return Verdict("caution", "Read these before quoting the result.", details)
-    if all(p.metrics["calibration_verdict"] == "pass" for p in populations.values()):
-        return Verdict("pass", "Calibrated posteriors, and nothing to warn of.")
-    return Verdict("unchecked", "Nothing to warn of, but no passed calibration is on record.")
+        return Verdict("caution", f"{found} Read these before quoting it.", details)
+    if verdicts == {"pass"}:
+        return Verdict("pass", f"{found} It can be used: the model passed calibration.")
+    return Verdict(
+        "unchecked",
+        f"{found} It can be used if the posteriors are calibrated, which is not on record. "
+        "Test them with sbilens calibrate.",
+    )
+
+
+def finding(metrics: Mapping[str, Any]) -> str:
+    """The result in one sentence."""
+    sigma = _scatter(metrics["sigma"])
+    return (
+        f"From {metrics['observations']['used']:,} observations, the mean is "
+        f"μ = {_estimate(metrics['mu'])} and the scatter σ {'' if '<' in sigma else '= '}{sigma}."
+    )
+
+
+def _scatter(sigma: Mapping[str, Any]) -> str:
+    return f"< {_rounded(sigma['p95'], sigma)} (95%)" if sigma["upper_limit"] else _estimate(sigma)
+
+
+def _budget(metrics: Mapping[str, Any]) -> list[Block]:
+    """The parts of the error, where rows share any, and what more control fields would buy."""
+    if not metrics["shared_errors"]:
+        return []
+    mu, sigma = metrics["mu"], metrics["sigma"]
+    parts = [
+        ("Statistical", mu["statistical_std"], sigma["statistical_std"]),
+        *((f"Shared: {name}", e["mu"], e["sigma"]) for name, e in metrics["shared_errors"].items()),
+    ]
+    variance = sum(on_mu**2 for _, on_mu, _ in parts)
+    rows = [
+        [name, f"{on_mu:.2g}", f"{on_mu**2 / variance:.0%}", f"{on_sigma:.2g}"]
+        for name, on_mu, on_sigma in [*parts, ("Total", variance**0.5, sigma["std"])]
+    ]
+    blocks: list[Block] = [
+        Table(
+            ["Error", "On μ", "Share of μ's variance", "On σ"],
+            rows,
+            "The error budget. More observations shrink only the statistical error.",
+        )
+    ]
+    if controls := metrics.get("controls"):
+        areas = [controls] if controls["area"] else []
+        enough = controls["area_to_match_statistical"]
+        now = f"cover {controls['area']:.3g} deg²" if areas else "were not given"
+        blocks.append(
+            Table(
+                ["Area of control fields (deg²)", "Their error on μ"],
+                [[f"{a['area']:.4g}", f"{a['error']:.2g}"] for a in areas + controls["forecast"]],
+                f"The control fields {now}. With {enough:.3g} deg², their error would equal the "
+                "statistical one.",
+            )
+        )
+    return blocks
 
 
 def _results(populations: Mapping[str, Population], truth: Truth, *, with_h0: bool) -> Table:
     rows = []
     for method, population in populations.items():
         mu, sigma = population.metrics["mu"], population.metrics["sigma"]
-        limit = f"< {_rounded(sigma['p95'], sigma)} (95%)"
         row = {
             "Method": method,
             "μ": _estimate(mu),
             "95% interval of μ": _interval(mu),
-            "σ": limit if sigma["upper_limit"] else _estimate(sigma),
+            "σ": _scatter(sigma),
             "95% interval of σ": _interval(sigma),
         }
         if truth:
@@ -126,60 +189,3 @@ def _estimate(summary: Mapping[str, Any]) -> str:
 
 def _interval(summary: Mapping[str, Any]) -> str:
     return f"{_rounded(summary['p2_5'], summary)} to {_rounded(summary['p97_5'], summary)}"
-
-
-def _figure(populations: Mapping[str, Population], truth: Truth, name: str) -> Figure:
-    figure = Figure(figsize=(9.5, 3.8))
-    figure.subplots_adjust(left=0.09, right=0.98, bottom=0.14, top=0.96, wspace=0.25)
-    left, right = figure.subplots(1, 2)
-    prior = next(iter(populations.values())).prior
-    _draw_density(right, prior, color="0.6", linestyle="--", label="Interim prior")
-    corners = [truth] if truth else []
-    for index, (method, population) in enumerate(populations.items()):
-        corners += _draw_contours(left, population, f"C{index}")
-        _draw_density(right, population.distribution, color=f"C{index}", label=_literal(method))
-    if truth:
-        left.plot(*truth, "k+", markersize=12)
-        right.axvline(truth[0], color="k", linewidth=0.8, label="True mean")
-    low, high = np.min(corners, axis=0), np.max(corners, axis=0)
-    low, high = low - 0.15 * (high - low), high + 0.15 * (high - low)
-    left.set(xlim=(low[0], high[0]), ylim=(max(low[1], 0), high[1]))
-    left.set(xlabel=f"Mean μ of {_literal(name)}", ylabel="Standard deviation σ")
-    left.locator_params(nbins=5)
-    shown = [prior, *(population.distribution for population in populations.values())]
-    ends = [quantiles(each.edges, each.masses, [0.001, 0.999]) for each in shown]
-    right.set(xlabel=_literal(name), ylabel="Density", xlim=(np.min(ends), np.max(ends)))
-    right.set_ylim(bottom=0)
-    right.legend(frameon=False, fontsize="small")
-    return figure
-
-
-def _literal(text: str) -> str:
-    """Users' names are not mathtext."""
-    return text.replace("$", r"\$")
-
-
-def _draw_density(axes: Axes, distribution: Distribution, **style: Any) -> None:
-    edges = distribution.edges
-    axes.plot(centres(edges), distribution.masses / np.diff(edges), **style)
-
-
-def _draw_contours(axes: Axes, population: Population, colour: str) -> list[tuple[float, float]]:
-    """Draw the credible regions, and return two corners of the box around them."""
-    grid = population.hyperposterior
-    edges = grid.edges["mu"], grid.edges["sigma"]
-    density = grid.marginal("mu", "sigma") / np.outer(*map(np.diff, edges))
-    log_density = np.log(np.maximum(density / density.max(), 1e-30))
-    # Four points to a cell, so that contours are smooth and reach the edge of the grid.
-    fine = [np.interp(np.arange(4 * len(e) - 3) / 4, np.arange(len(e)), e) for e in edges]
-    mu, sigma = np.meshgrid(*fine, indexing="ij")
-    nodes = [np.concatenate([e[:1], centres(e), e[-1:]]) for e in edges]
-    values = RegularGridInterpolator(nodes, np.pad(log_density, 1, mode="edge"))((mu, sigma))
-    order = np.argsort(-values, axis=None)
-    enclosed = np.cumsum((np.exp(values) * np.outer(*map(np.gradient, fine))).ravel()[order])
-    outer, inner = values.ravel()[order][np.searchsorted(enclosed / enclosed[-1], [0.95, 0.68])]
-    levels = [outer, max(inner, outer + 1e-9), values.max() + 1]
-    axes.contourf(mu, sigma, values, levels, colors=[(colour, 0.12), (colour, 0.3)])
-    axes.contour(mu, sigma, values, levels[:2], colors=colour, linewidths=0.8, linestyles="-")
-    inside = values >= outer
-    return [(mu[inside].min(), sigma[inside].min()), (mu[inside].max(), sigma[inside].max())]

@@ -120,7 +120,7 @@ def test_a_cut_foreign_or_newer_file_gives_one_message(tmp_path, command):
     with h5py.File(tmp_path / "newer.h5", "r+") as file:
         file.attrs["format_version"] += 1
     with h5py.File(tmp_path / "foreign.h5", "w") as file:
-        file["samples"] = arrays()["samples"]
+        file["chain"] = arrays()["samples"]
     np.savez(tmp_path / "foreign.npz", chain=np.zeros(9))
     np.savez(tmp_path / "newer.npz", format_version=99, **arrays())
     Posteriors(**arrays()).write(tmp_path / "zeroed.h5")
@@ -132,7 +132,7 @@ def test_a_cut_foreign_or_newer_file_gives_one_message(tmp_path, command):
         "cut.h5": "is not a whole HDF5 file",
         "cut.npz": "is not a whole .npz file",
         "newer.h5": "format_version is .* Upgrade sbilens",
-        "foreign.h5": "has no format_version",
+        "foreign.h5": "has no `samples` array",
         "foreign.npz": "has no `samples` array",
     }
     for name, message in messages.items():

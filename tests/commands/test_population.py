@@ -20,6 +20,7 @@ def arrays():
     return {
         "samples": rng.normal(rng.normal(truth, 0.01)[:, None], 0.01, (200, 300)),
         "truth": truth,
+        "parameters": ["kappa"],
         "prior_samples": rng.uniform(-0.2, 0.3, 3000),
     }
 
@@ -46,7 +47,7 @@ def test_any_tools_npz_gives_a_report_and_an_export_without_torch(arrays, tmp_pa
 
 def test_another_parameter_has_no_h0_terms_and_its_name_stays_text(arrays, tmp_path):
     population(Posteriors(**arrays), tmp_path)
-    metrics = population(Posteriors(**arrays, parameters=(r"<b>$\e$",)), tmp_path)
+    metrics = population(arrays | {"parameters": [r"<b>$\e$"]}, tmp_path)
     page = (tmp_path / "report.html").read_text()
     assert "h0" not in metrics
     assert "H0 error" not in page

@@ -3,6 +3,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from astropy.cosmology import FlatLambdaCDM
+from hierarc.Likelihood.cosmo_likelihood import CosmoLikelihood
 from hierarc.Likelihood.hierarchy_likelihood import LensLikelihood
 from hierarc.Sampling.Distributions.los_distributions import LOSDistribution
 from scipy import stats
@@ -10,12 +12,13 @@ from scipy import stats
 from sbilens.data.posteriors import Posteriors
 from sbilens.populations.export import (
     correct_time_delay_distance,
+    read_hierarc,
     to_hierarc,
     write_hierarc,
     write_population_hierarc,
 )
 from sbilens.populations.inference import infer_population
-from sbilens.populations.reweighting import reweighted_summary
+from sbilens.populations.reweighting import reweight, reweighted_summary
 
 NATURAL = stats.gumbel_r(-0.014, 0.025)
 
@@ -99,6 +102,77 @@ def test_hierarc_draws_the_exported_population(observe, tmp_path, family):
         shared.draw_los(written["kwargs_los"], size=100_000),
     ):
         assert (draws.mean(), draws.std()) == pytest.approx((kappa.mean(), kappa.std()), abs=1.5e-3)
+
+
+def best_h0(lens, model=None, bounds=None):
+    """Where hierArc's whole likelihood peaks, for a lens whose model gives H0 = 70 with no κ."""
+    cosmology = FlatLambdaCDM(70, 0.3)
+    d_d, d_s = cosmology.angular_diameter_distance([0.5, 2.0]).value
+    ddt = 1.5 * d_d * d_s / (d_s - d_d * 1.5 / 3)
+    likelihood = CosmoLikelihood(
+        [{"likelihood_type": "DdtGaussian", "ddt_mean": ddt, "ddt_sigma": ddt / 50, **lens}],
+        "FLCDM",
+        model or {},
+        {
+            "kwargs_lower_cosmo": {"h0": 0},
+            "kwargs_upper_cosmo": {"h0": 200},
+            "kwargs_fixed_cosmo": {"om": 0.3},
+            **(bounds or {}),
+        },
+    )
+    trials = np.linspace(61, 73, 13)
+    np.random.seed(0)
+    weights = np.exp([likelihood.likelihood([h0]) for h0 in trials]).ravel()
+    return np.average(trials, weights=weights)
+
+
+def test_the_exports_move_h0_by_their_kappa_in_hierarc(observe, tmp_path):
+    kappa = np.random.default_rng(0).normal(0.05, 0.01, 200)
+    config = {"label": "kappa_ext", "z_lens": 0.5, "z_source": 2.0}
+    _, posteriors = observe(kappa, noise=0.005, config=config)
+    population = infer_population(posteriors)
+    write_population_hierarc(tmp_path / "all.json", population)
+    written = json.loads((tmp_path / "all.json").read_text())
+    lens = read_hierarc(tmp_path / "all.json", z_lens=0.5, z_source=2.0)
+    bounds = {f"kwargs_{part}_los": written["kwargs_los"] for part in ("fixed", "lower", "upper")}
+    assert best_h0(lens, written["kwargs_model"], bounds) == pytest.approx(70 * 0.95, abs=0.25)
+
+    write_hierarc(tmp_path / "each.json", posteriors.take([0]), population)
+    lens = read_hierarc(tmp_path / "each.json", "0", z_lens=0.5, z_source=2.0)
+    (median,) = reweighted_summary(posteriors.take([0]), population)["median"]
+    assert best_h0(lens) == pytest.approx(70 * (1 - median), abs=0.25)
+
+
+def test_the_redshifts_and_the_label_are_stored_and_checked(lenses, tmp_path):
+    format_1 = {"simulation": {"source_redshift": 2.0, "lens_redshift": None}}
+    posteriors = replace(lenses[1], config={"label": "kappa_s", "instrument": format_1})
+    population = infer_population(posteriors)
+    write_hierarc(tmp_path / "each.json", posteriors)
+    write_population_hierarc(tmp_path / "all.json", population)
+    for path in (tmp_path / "each.json", tmp_path / "all.json"):
+        with pytest.raises(ValueError, match="holds kappa_s, not kappa_ext"):
+            read_hierarc(path, "a", z_lens=0.5, z_source=2)
+        with pytest.raises(ValueError, match=r"z_source = 1, but .* z_source = 2"):
+            read_hierarc(path, "a", z_lens=0.5, z_source=1, label="kappa_s")
+        assert read_hierarc(path, "a", z_lens=0.5, z_source=2, label="kappa_s")["z_source"] == 2
+    with pytest.raises(ValueError, match="b has z_source = 1"):
+        to_hierarc(replace(posteriors, context={"z_source": [2, 1, 2]}), population)
+    with pytest.raises(ValueError, match="left alone"):
+        write_hierarc(tmp_path / "all.json", posteriors)
+    with pytest.raises(ValueError, match="left alone"):
+        write_population_hierarc(tmp_path / "each.json", population)
+
+
+def test_the_density_is_smooth_where_the_natural_sky_outruns_the_prior(observe):
+    natural = stats.lognorm(0.5, -0.06, 0.053)
+    samples = natural.rvs(200_000, random_state=0)
+    (measured,), posteriors = observe(np.array([0.11]), natural_samples=samples)
+    found = reweight(posteriors)
+    kappa = (found.edges[1:] + found.edges[:-1]) / 2
+    exact = natural.pdf(kappa) * stats.norm.pdf(measured, kappa, 0.025)
+    near = (kappa > 0.03) & (kappa < 0.155)
+    assert found.masses[0, near] == pytest.approx(exact[near] / exact.sum(), rel=0.08)
+    assert np.abs(np.diff(np.log(found.masses[0, (kappa > 0.03) & (kappa < 0.2)]))).max() < 0.3
 
 
 def test_exports_refuse_what_would_mislead(lenses, tmp_path):

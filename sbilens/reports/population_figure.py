@@ -1,0 +1,72 @@
+"""A population's credible regions and density: Figures 6 to 8 of Park et al. (2022)."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from scipy.interpolate import RegularGridInterpolator
+
+from sbilens.populations.distributions import Distribution, centres, quantiles
+from sbilens.populations.inference import Population
+
+Truth = tuple[float, float] | None
+
+
+def population_figure(populations: Mapping[str, Population], truth: Truth, name: str) -> Figure:
+    """Each method's μ and σ of the parameter `name`, against the true ones if known."""
+    figure = Figure(figsize=(9.5, 3.8))
+    figure.subplots_adjust(left=0.09, right=0.98, bottom=0.14, top=0.96, wspace=0.25)
+    left, right = figure.subplots(1, 2)
+    prior = next(iter(populations.values())).prior
+    _draw_density(right, prior, color="0.6", linestyle="--", label="Interim prior")
+    corners = [truth] if truth else []
+    for index, (method, population) in enumerate(populations.items()):
+        corners += _draw_contours(left, population, f"C{index}")
+        _draw_density(right, population.distribution, color=f"C{index}", label=_literal(method))
+    if truth:
+        left.plot(*truth, "k+", markersize=12)
+        right.axvline(truth[0], color="k", linewidth=0.8, label="True mean")
+    low, high = np.min(corners, axis=0), np.max(corners, axis=0)
+    low, high = low - 0.15 * (high - low), high + 0.15 * (high - low)
+    left.set(xlim=(low[0], high[0]), ylim=(max(low[1], 0), high[1]))
+    left.set(xlabel=f"Mean μ of {_literal(name)}", ylabel="Standard deviation σ")
+    left.locator_params(nbins=5)
+    shown = [prior, *(population.distribution for population in populations.values())]
+    ends = [quantiles(each.edges, each.masses, [0.001, 0.999]) for each in shown]
+    right.set(xlabel=_literal(name), ylabel="Density", xlim=(np.min(ends), np.max(ends)))
+    right.set_ylim(bottom=0)
+    right.legend(frameon=False, fontsize="small")
+    return figure
+
+
+def _literal(text: str) -> str:
+    """Users' names are not mathtext."""
+    return text.replace("$", r"\$")
+
+
+def _draw_density(axes: Axes, distribution: Distribution, **style: Any) -> None:
+    edges = distribution.edges
+    axes.plot(centres(edges), distribution.masses / np.diff(edges), **style)
+
+
+def _draw_contours(axes: Axes, population: Population, colour: str) -> list[tuple[float, float]]:
+    """Draw the credible regions, and return two corners of the box around them."""
+    grid = population.hyperposterior
+    edges = grid.edges["mu"], grid.edges["sigma"]
+    density = grid.marginal("mu", "sigma") / np.outer(*map(np.diff, edges))
+    log_density = np.log(np.maximum(density / density.max(), 1e-30))
+    # Four points to a cell, so that contours are smooth and reach the edge of the grid.
+    fine = [np.interp(np.arange(4 * len(e) - 3) / 4, np.arange(len(e)), e) for e in edges]
+    mu, sigma = np.meshgrid(*fine, indexing="ij")
+    nodes = [np.concatenate([e[:1], centres(e), e[-1:]]) for e in edges]
+    values = RegularGridInterpolator(nodes, np.pad(log_density, 1, mode="edge"))((mu, sigma))
+    order = np.argsort(-values, axis=None)
+    enclosed = np.cumsum((np.exp(values) * np.outer(*map(np.gradient, fine))).ravel()[order])
+    outer, inner = values.ravel()[order][np.searchsorted(enclosed / enclosed[-1], [0.95, 0.68])]
+    levels = [outer, max(inner, outer + 1e-9), values.max() + 1]
+    axes.contourf(mu, sigma, values, levels, colors=[(colour, 0.12), (colour, 0.3)])
+    axes.contour(mu, sigma, values, levels[:2], colors=colour, linewidths=0.8, linestyles="-")
+    inside = values >= outer
+    return [(mu[inside].min(), sigma[inside].min()), (mu[inside].max(), sigma[inside].max())]
