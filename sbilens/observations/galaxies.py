@@ -1,97 +1,249 @@
-"""The galaxies of a user's catalog: positions, magnitudes and errors in the chosen bands."""
+"""The galaxies of a user's catalog, from any number of tiles, with only the sky that is needed."""
 
 import logging
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from sbilens.observations import columns, sky, tables
+from sbilens.observations import columns, limits, sky, tables, zones
+from sbilens.observations.catalog_columns import CatalogColumns
 from sbilens.observations.options import ReadOptions
+from sbilens.simulators.sightlines.settings import BANDS
 
 logger = logging.getLogger(__name__)
 
+TABLE_SUFFIXES = {
+    *(".fits", ".fit", ".parquet", ".pq", ".h5", ".hdf5", ".ecsv", ".csv", ".cat"),
+    *(".tsv", ".tbl", ".vot"),
+}
 MOST_UNPLACED = 0.05
+ERROR_SAMPLE = 100_000  # rows
+# Two rows are one object if they are this close in arcsec, and in magnitude.
+SAME_IN_ONE_FILE, SAME_IN_TWO_FILES = (0.15, 0.2), (0.5, 0.75)
 
 
 @dataclass(frozen=True)
 class Galaxies:
-    """`ra` and `dec` (G,) in degrees; `magnitudes` and `errors` (G, bands), +inf where missing."""
+    """Rows in the order of their `keys`, whatever the files' order.
+
+    `ra` and `dec` (G,) are in degrees, and `magnitudes` (G, bands) is +inf where undetected.
+    `limits` has the 5σ depth of each band whose errors are given.
+    """
 
     bands: tuple[str, ...]
+    keys: np.ndarray
     ra: np.ndarray
     dec: np.ndarray
     magnitudes: np.ndarray
-    errors: np.ndarray
+    modelled: np.ndarray
+    limits: dict[str, float]
+    repeats: int
 
-    @property
-    def i(self) -> np.ndarray:
-        return self.magnitudes[:, self.bands.index("i")]
+    def __getitem__(self, band: str) -> np.ndarray:
+        return self.magnitudes[:, self.bands.index(band)]
 
 
-def read_galaxies(path: Path, bands: Sequence[str], options: ReadOptions) -> Galaxies:
-    """The rows that are not dropped and have a position and an i magnitude.
+def catalog_files(paths: Sequence[Path | str], options: ReadOptions) -> list[Path]:
+    """The files named, and the tables in the folders named, at any depth."""
+    others = {
+        Path(p).resolve() for p in (options.pointings, options.controls, options.footprint) if p
+    }
+    files = []
+    for path in map(Path, paths):
+        inside = [
+            file
+            for file in sorted(path.rglob("[!._]*"))
+            if Path(file.name.lower().removesuffix(".gz")).suffix in TABLE_SUFFIXES
+            and file.is_file()
+            and not any(part.startswith(".") for part in file.relative_to(path).parts)
+            and file.resolve() not in others
+        ]
+        if path.is_dir() and not inside:
+            raise ValueError(f"{path}: holds no catalog. Name the catalog's file.")
+        files += inside if path.is_dir() else [path]
+    if not files:
+        raise ValueError("inputs: give at least one catalog.")
+    return files
 
-    Of `bands`, those for which the catalog has no column are left out.
-    """
-    mapping = columns.check_mapping(options.columns)
-    table = tables.read_table(path, lambda names: columns.names_positions(names, mapping))
-    chosen = {axis: columns.position_column(table, axis, mapping, path) for axis in ("ra", "dec")}
-    found = columns.band_columns(table, bands, mapping, path)
-    if "i" not in found:
+
+class Catalog:
+    """Tiles that are read one part at a time, so that they need not fit in memory."""
+
+    def __init__(self, files: Sequence[Path], options: ReadOptions) -> None:
+        self.files, self._options = files, options
+        self._mapping = columns.check_mapping(options.columns)
+        self._chosen: dict[tuple, CatalogColumns] = {}
+        self._last: tables.TableFile | None = None
+
+    def _parts(self) -> Iterator[tuple[int, tables.TableFile, CatalogColumns, int]]:
+        for tile, path in enumerate(self.files):
+            if self._last is None or self._last.path != path:
+                self._last = tables.open_table(
+                    path, lambda names: columns.names_positions(names, self._mapping)
+                )
+            table = self._last
+            form = (*table.names, *table.units.values(), "vega" in str(table.remarks).lower())
+            if form not in self._chosen:
+                self._chosen[form] = CatalogColumns.choose(table, self._options)
+            for part in range(len(table.parts)):
+                yield tile, table, self._chosen[form], part
+
+    def positions(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """RA and Dec in degrees of every row that has them."""
+        for _, table, chosen, part in self._parts():
+            ra, dec = sky.positions(table, table.read(part, chosen.position), chosen.position)
+            placed = ~np.isnan(ra)
+            yield (ra, dec) if placed.all() else (ra[placed], dec[placed])
+
+    def read(self, within: zones.Discs | None = None, faintest: float = np.inf) -> Galaxies:
+        """The galaxies that are brighter than `faintest` in r or i."""
+        pieces: dict[str, list[np.ndarray]] = {}
+        counts: Counter[str] = Counter()
+        errors = _ErrorSample()
+        for tile, table, chosen, part in self._parts():
+            ra, dec = sky.positions(table, table.read(part, chosen.position), chosen.position)
+            rows = _placed(ra, table.path, chosen.position)
+            keys = zones.keys(ra[rows], dec[rows])
+            order = np.argsort(keys)
+            rows, keys = rows[order], keys[order]
+            if within is not None:
+                near = within.near(keys)
+                rows, keys = rows[near], keys[near]
+            if not len(rows):
+                continue
+            read, path = table.read(part, chosen.names), table.path
+            magnitudes = _magnitudes(chosen, read, path, len(ra)).take(rows, axis=0)
+            kept = np.minimum(*(magnitudes[:, BANDS.index(band)] for band in "ri")) < faintest
+            modelled = np.zeros(len(rows), bool)
+            if chosen.modelled:  # these stay, however faint, and though they look like stars
+                modelled = chosen.modelled.rows(read, path)[rows]
+                kept |= modelled
+            for selector in chosen.left_out:
+                out = kept & selector.rows(read, path)[rows]
+                out &= ~modelled if selector.reason.startswith("stars") else True
+                counts[selector.reason] += int(out.sum())
+                kept &= ~out
+            if not kept.all():
+                rows, keys, modelled = rows[kept], keys[kept], modelled[kept]
+                magnitudes = magnitudes.compress(kept, axis=0)
+            errors.add(chosen, read, path, rows, keys, magnitudes)
+            piece = {"keys": keys, "ra": ra[rows], "dec": dec[rows], "magnitudes": magnitudes}
+            piece |= {"modelled": modelled, "tile": np.full(len(rows), tile, np.int32)}
+            for name, values in piece.items():
+                pieces.setdefault(name, []).append(values)
+            fix = "Give fewer pointings at a time."
+            limits.check(sum(map(len, pieces["keys"])), limits.MOST_GALAXIES, "galaxies", fix)
+        self._last = None
+        self._report(sum(map(len, pieces.get("keys", ()))), counts, cut=within is not None)
+        return _joined(pieces, errors.limits())
+
+    def _report(self, kept: int, left_out: Counter[str], *, cut: bool) -> None:
+        reasons = "".join(f"; left out {n:,} {reason}" for reason, n in left_out.items() if n)
+        where = " near the fields" if cut else ""
+        if not kept:
+            raise ValueError(
+                f"{self.files[0]}: reading leaves no row{where} with a magnitude in r or i{reasons}"
+                ". Check the positions, and --drop, which names the rows to leave out."
+            )
+        logger.info("Read %s galaxies%s%s.", f"{kept:,}", where, reasons)
+
+
+def _placed(ra: np.ndarray, path: Path, names: Sequence[str]) -> np.ndarray:
+    rows = np.flatnonzero(~np.isnan(ra))
+    unplaced = len(ra) - len(rows)
+    if unplaced > max(1, MOST_UNPLACED * len(ra)):
         raise ValueError(
-            f"{path}: no column holds i-band magnitudes, on which the depth is cut, so every "
-            "model has i among its bands=[...]. Name the column with --column i=NAME."
-        )
-    ra, dec = sky.positions(table[chosen["ra"]], table[chosen["dec"]], path)
-    magnitudes = np.column_stack([columns.magnitudes(table, name, path) for name in found.values()])
-    errors = np.full_like(magnitudes, np.inf)
-    for index, (band, name) in enumerate(found.items()):
-        if error_name := columns.error_column(table, band, name, mapping, path):
-            errors[:, index] = columns.magnitudes(table, error_name, path)
-
-    dropped = columns.dropped_rows(table, options.drop, path)
-    if dropped.all():
-        raise ValueError(f"{path}: --drop leaves no row. It names the rows to leave out.")
-    detected = ~dropped & np.isfinite(magnitudes[:, list(found).index("i")])
-    if not detected.any():
-        raise ValueError(
-            f"{path}: column `{found['i']}` is all missing, and every model has i among its "
-            "bands=[...]. Name another column with --column i=NAME."
-        )
-    unplaced = int(np.sum(detected & np.isnan(ra)))
-    if unplaced > max(1, MOST_UNPLACED * detected.sum()):
-        raise ValueError(
-            f"{path}: {unplaced} of {detected.sum()} rows have no position in degrees in "
-            f"`{chosen['ra']}` and `{chosen['dec']}`. Mend them, or name other columns with "
-            "--column ra=NAME --column dec=NAME."
+            f"{path}: {unplaced} of {len(ra)} rows have no position in degrees in `{names[0]}` and "
+            f"`{names[1]}`. Mend them, or name others with --column ra=NAME --column dec=NAME."
         )
     if unplaced:
         logger.warning("%s: %d rows have no readable position, and are left out.", path, unplaced)
-    kept = detected & ~np.isnan(ra)
-    logger.info(
-        "%s: columns %s; %d rows kept, %d dropped and %d without i.",
-        path,
-        ", ".join(f"{key}={name}" for key, name in (chosen | found).items()),
-        *(kept.sum(), dropped.sum(), np.sum(~dropped & ~detected)),
+    return rows
+
+
+def _magnitudes(chosen: CatalogColumns, read: dict, path: Path, count: int) -> np.ndarray:
+    magnitudes = np.full((len(BANDS), count), np.inf, np.float32)
+    for band, (first, *others) in chosen.bands.items():
+        own = first.magnitudes(read, path)
+        for measure in others:
+            own = np.where(np.isinf(own), measure.magnitudes(read, path), own)
+        magnitudes[BANDS.index(band)] = own
+    return np.ascontiguousarray(magnitudes.T)
+
+
+class _ErrorSample:
+    """Magnitudes and errors of rows picked by their position, and so not by their order."""
+
+    def __init__(self) -> None:
+        self.step = 1
+        self.marks, self.values = np.empty(0, np.int64), np.empty((0, 2, len(BANDS)), np.float32)
+
+    def add(
+        self,
+        chosen: CatalogColumns,
+        read: dict,
+        path: Path,
+        rows: np.ndarray,
+        keys: np.ndarray,
+        magnitudes: np.ndarray,
+    ) -> None:
+        marks = np.append(self.marks, keys * 0x5851F42D4C957F2D >> 40)
+        while len(picked := np.flatnonzero(marks & (self.step - 1) == 0)) > ERROR_SAMPLE:
+            self.step *= 2
+            if self.step > 2**24:  # they all share a position
+                return
+        old = np.searchsorted(picked, len(self.marks))
+        new = picked[old:] - len(self.marks)
+        errors = np.full((len(new), len(BANDS)), np.nan, np.float32)
+        for band, measures in chosen.bands.items():
+            for measure in (measure for measure in measures[::-1] if measure.error):
+                own = {name: read[name][rows[new]] for name in (measure.main.column, measure.error)}
+                values = measure.errors(own, path)
+                np.copyto(errors[:, BANDS.index(band)], values, "unsafe", where=values > 0)
+        values = np.stack([magnitudes[new], errors], axis=1)
+        self.marks, self.values = marks[picked], np.vstack([self.values[picked[:old]], values])
+
+    def limits(self) -> dict[str, float]:
+        found = {}
+        for band, (magnitude, error) in zip(BANDS, self.values.T, strict=True):
+            usable = np.isfinite(magnitude) & (error < 0.5)
+            if usable.any():
+                # Faint errors are set by the sky: they grow as 1 / flux, and are 0.2 at the limit.
+                faint = usable & (magnitude >= np.quantile(magnitude[usable], 2 / 3))
+                limit = np.median(magnitude[faint] - 2.5 * np.log10(error[faint] / 0.2))
+                found[band] = round(float(limit), 2)
+        return found
+
+
+def _joined(pieces: dict[str, list[np.ndarray]], depths: dict[str, float]) -> Galaxies:
+    """Sorted parts as one, in which an object that was measured twice counts once."""
+    order = np.argsort(np.concatenate(pieces["keys"]), kind="stable")
+    rows = {name: np.concatenate(pieces.pop(name)).take(order, axis=0) for name in list(pieces)}
+    magnitudes, tile = rows["magnitudes"], rows.pop("tile")
+    same = np.flatnonzero(rows["keys"][1:] == rows["keys"][:-1])
+    tied = np.union1d(same, same + 1)
+    settled = tied[np.lexsort((*magnitudes[tied].T, rows["keys"][tied]))]
+    for values in (*rows.values(), tile):
+        values[tied] = values[settled]
+
+    first, second = zones.close_pairs(rows["keys"], rows["ra"], rows["dec"], SAME_IN_TWO_FILES[0])
+    center = rows["ra"][first], rows["dec"][first]
+    apart = np.hypot(*sky.tangent_plane(rows["ra"][second], rows["dec"][second], center))
+    with np.errstate(invalid="ignore"):
+        r, i = (magnitudes[first] - magnitudes[second])[:, [BANDS.index(b) for b in "ri"]].T
+    differs = np.abs(np.where(np.isfinite(i), i, r))
+    most = np.where(
+        tile[first] == tile[second], *np.c_[[SAME_IN_ONE_FILE, SAME_IN_TWO_FILES]][..., None]
     )
-    return Galaxies(tuple(found), ra[kept], dec[kept], magnitudes[kept], errors[kept])
-
-
-def merged(parts: Sequence[Galaxies]) -> Galaxies:
-    """Catalogs with the same bands as one, in an order that does not depend on that of the rows.
-
-    Rows that repeat another's position and magnitudes, as where tiles overlap, count once.
-    """
-    ra, dec, magnitudes, errors = (
-        np.concatenate([getattr(part, name) for part in parts])
-        for name in ("ra", "dec", "magnitudes", "errors")
-    )
-    order = np.lexsort((*magnitudes.T, dec, ra))
-    rows = np.column_stack([ra, dec, magnitudes])[order]
-    repeated = np.append(False, (rows[1:] == rows[:-1]).all(axis=1))
-    if repeated.any():
-        logger.warning("%d catalog rows repeat another row, and count once.", repeated.sum())
-    order = order[~repeated]
-    return Galaxies(parts[0].bands, ra[order], dec[order], magnitudes[order], errors[order])
+    repeat = (apart <= most[0]) & ~(differs > most[1])
+    rows["modelled"][first[repeat & rows["modelled"][second]]] = True
+    repeats = np.unique(second[repeat])
+    if len(repeats):
+        logger.info("%s rows repeat another at its position, and count once.", f"{len(repeats):,}")
+        del magnitudes
+        for name in rows:
+            rows[name] = np.delete(rows[name], repeats, axis=0)
+    return Galaxies(BANDS, **rows, limits=depths, repeats=len(repeats))

@@ -8,7 +8,7 @@ from pathlib import Path
 MASK_MEANINGS = ("bad", "good", "ignore")
 CATALOG_OPTIONS = (
     *("center", "pointings", "z_lens", "z_source", "columns", "drop"),
-    *("controls", "footprint", "modelled", "depth", "aperture"),
+    *("controls", "footprint", "modelled", "depth", "aperture", "zero_point", "bands"),
 )
 IMAGE_OPTIONS = (
     *("manifest", "center", "pixel_scale", "zero_point"),
@@ -30,6 +30,8 @@ class ReadOptions:
         modelled: a comparison such as `in_model==1`, met by the galaxies of the lens model.
         depth: the AB magnitude to which the catalog is complete.
         aperture: the radius of a field, in arcsec.
+        zero_point: the AB magnitude of a flux of 1.
+        bands: the bands to use, where not all that are present.
         columns: the user's column for `ra`, `dec`, a band (`g`) or its error (`g_err`).
         drop: comparisons such as `class<0`; a row that meets any of them is left out.
 

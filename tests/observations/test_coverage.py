@@ -4,16 +4,24 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sbilens
-from sbilens.observations.coverage import coverage_gap
+from sbilens.observations.completeness import sky_density
+from sbilens.observations.coverage import find_gaps
+from sbilens.observations.rings import Rings
+from sbilens.observations.zones import Members
+
+
+def coverage_gap(x, y, aperture, inner_mask):
+    view = Members(slice(1), np.array([0, len(x)]), np.arange(len(x)), x, y)
+    return find_gaps(view, Rings((0, aperture), inner_mask, aperture), sky_density(24))[0][0]
 
 
 @pytest.fixture(scope="module")
 def fields(few_sightlines):
-    """Positions and i magnitudes of clustered fields, cropped to the aperture and to i < 24."""
+    """Positions in clustered fields, cropped to the aperture and to i < 24."""
     data = sbilens.SightlineData.read(few_sightlines)
     seen, band = data.observe(range(len(data)), seed=0), data.settings.survey.bands.index("i")
     rows = np.column_stack([seen.x, seen.y, seen.magnitudes[:, band]])
-    return [field[field[:, 2] < 24].T for field in np.split(rows, seen.offsets[1:-1])]
+    return [field[field[:, 2] < 24, :2].T for field in np.split(rows, seen.offsets[1:-1])]
 
 
 def share_refused(fields, observed, inner_mask=0):
@@ -44,5 +52,4 @@ def test_a_missing_fifth_is_found_with_no_surroundings(fields, observed, least):
 @pytest.mark.filterwarnings("error")
 def test_few_repeated_or_aligned_objects_get_an_answer_whatever_their_order(points):
     x, y = 10.0 * np.reshape(points, (-1, 2)).T
-    i = np.full(len(x), 23.0)
-    assert coverage_gap(x, y, i, 60, 5) == coverage_gap(x[::-1], y[::-1], i, 60, 5)
+    assert coverage_gap(x, y, 60, 5) == coverage_gap(x[::-1], y[::-1], 60, 5)

@@ -1,0 +1,231 @@
+"""A survey's catalog as fields around the lenses and around controls, all read alike."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from sbilens.observations import completeness, zones
+from sbilens.observations.controls import Lattice
+from sbilens.observations.fields import Cutter, Fields, too_shallow
+from sbilens.observations.footprints import read_footprint
+from sbilens.observations.galaxies import Catalog, Galaxies, catalog_files
+from sbilens.observations.observing import APERTURE_STEP, Observing, Sample, cut_radius
+from sbilens.observations.options import CATALOG_OPTIONS, ReadOptions
+from sbilens.observations.pointings import Pointings, lens_pointings, read_pointings
+from sbilens.observations.rings import Rings
+from sbilens.simulators.sightlines.settings import Survey
+
+logger = logging.getLogger(__name__)
+
+VIEW_OBJECTS, VIEW_APERTURES = 1000, (1.25, 3.0)  # around a field, among which gaps are sought
+READ_WHOLE = 1_000_000  # rows
+
+
+@dataclass(frozen=True, kw_only=True)
+class Accepted:
+    """What a model takes. Radii are in arcsec, and `least_covered` is a share of the aperture."""
+
+    ring_edges: tuple[float, ...] = (0, 2.5, 5, 8, 12, 17, 24, 33, 45, 60, 78, 98, 120)
+    inner_mask: float = 5.0
+    depths: tuple[float, float] = (22.0, 26.0)
+    apertures: tuple[float, float] = (45.0, 120.0)
+    least_covered: float = 0.5
+    least_controls: int = 200
+    most_controls: int = 8000
+    most_control_galaxies: int = 3_000_000
+
+
+@dataclass(frozen=True)
+class SurveyFields:
+    """`controls` holds only those that are fit to use, and is None if there are none."""
+
+    observing: Observing
+    lenses: Fields
+    controls: Fields | None
+    controls_drawn: bool
+
+
+def read_survey(
+    paths: Sequence[Path | str],
+    options: ReadOptions,
+    accepted: Accepted | None = None,
+    *,
+    survey: Survey | None = None,
+    seed: int = 0,
+) -> SurveyFields:
+    """Read all files as tiles of one catalog.
+
+    The bands, depth and aperture come from `options`, or else from the catalog. A `survey` fixes
+    them instead, for a model that knows no masks. Without `options.controls`, controls are drawn
+    if the catalog is wide enough. An unfit lens is flagged; if all are, the first reason is raised.
+    """
+    accepted = accepted or Accepted()
+    _check_options(options, accepted, survey)
+    files = catalog_files(paths, options)
+    lenses = lens_pointings(options, Path(paths[0]).absolute().stem)
+    named = read_pointings(Path(options.controls)) if options.controls else None
+    footprint = read_footprint(options)
+    widest = survey.aperture if survey else options.aperture or accepted.apertures[1]
+    faintest = (survey.depth if survey else options.depth or accepted.depths[1]) + 1.5
+
+    catalog = Catalog(files, options)
+    lattice = Lattice(catalog.positions(), widest, seed)
+    density = min(lattice.density, completeness.sky_density(faintest)) + 1e-9
+    view = np.clip(np.sqrt(VIEW_OBJECTS / np.pi / density), *np.multiply(VIEW_APERTURES, widest))
+    controls = named
+    if named is None:
+        affordable = int(2 * accepted.most_control_galaxies / (density * np.pi * widest**2))
+        drawn = lattice.draw(lenses, min(accepted.most_controls, affordable))
+        controls = drawn if len(drawn) >= max(accepted.least_controls, 1) else None
+    ra, dec = _positions(lenses, controls)
+    near = zones.Discs(ra, dec, view) if lattice.rows > READ_WHOLE else None
+    galaxies = catalog.read(near, faintest)
+    _check_galaxies(galaxies, files, options)
+
+    reach, all_around = cut_radius(galaxies, named or lenses, view)
+    sample = Sample(galaxies, survey.selection_band if survey else None)
+    try:
+        if survey:
+            observing = _as_trained(survey, sample, galaxies)
+        else:
+            aperture = _aperture(options, accepted, reach, all_around)
+            observing = _as_found(options, accepted, sample, galaxies, aperture)
+    except ValueError as error:
+        raise ValueError(f"{files[0]}: {error}") from None
+    logger.info("%s", observing)
+    if controls is not None and named is None:
+        each = completeness.sky_density(observing.depth, observing.band) * np.pi * widest**2
+        controls = controls.take(slice(max(int(accepted.most_control_galaxies / each), 1)))
+
+    rings = Rings(accepted.ring_edges, observing.inner_mask, observing.aperture)
+    held = footprint.holds(galaxies) if footprint else np.ones(len(galaxies.ra), bool)
+    view = max(min(view, reach, VIEW_APERTURES[1] * observing.aperture), observing.aperture + 1e-3)
+    least = 1.0 if survey else accepted.least_covered
+    cutter = Cutter(galaxies, held, sample, observing, rings, view, least)
+    stated = footprint and footprint.shares(*_positions(lenses, controls), rings, galaxies)
+    own, others = (None, None) if stated is None else np.split(stated, [len(lenses)])
+    fields = _checked_lenses(cutter.cut(lenses, own), files[0], options)
+    usable = controls and _usable(cutter.cut(controls, others), accepted, options)
+    return SurveyFields(observing, fields, usable or None, bool(usable) and named is None)
+
+
+def _positions(*groups: Pointings | None) -> tuple[np.ndarray, np.ndarray]:
+    ra, dec = np.hstack([(group.ra, group.dec) for group in groups if group])
+    return ra, dec
+
+
+def _check_options(options: ReadOptions, accepted: Accepted, survey: Survey | None) -> None:
+    options.refuse_others(CATALOG_OPTIONS, "catalogs")
+    for name, (low, high) in (("depth", accepted.depths), ("aperture", accepted.apertures)):
+        given = getattr(options, name)
+        if given is not None and survey and given != getattr(survey, name):
+            raise ValueError(
+                f"--{name}: this model was trained for {getattr(survey, name):g}. Leave it out, or "
+                "use the built-in kappa model."
+            )
+        if given is not None and not survey and not low <= given <= high:
+            raise ValueError(f"--{name}: must be from {low:g} to {high:g}, not {given:g}.")
+    if options.bands and survey and set(_bands(options)) != set(survey.bands):
+        raise ValueError(f"--bands: this model was trained for {','.join(survey.bands)}.")
+
+
+def _bands(options: ReadOptions) -> list[str]:
+    return list("".join(options.band_names).lower())
+
+
+def _check_galaxies(galaxies: Galaxies, files: Sequence[Path], options: ReadOptions) -> None:
+    if options.modelled and not galaxies.modelled.any():
+        raise ValueError(f"--modelled {options.modelled!r}: no galaxy of {files[0]} meets it.")
+    if options.center and len(files) > 1 and galaxies.repeats > 0.6 * len(galaxies.ra):
+        raise ValueError(
+            f"{files[0]} and {files[1]}: are catalogs of the same sky, not tiles. Give one."
+        )
+
+
+def _as_trained(survey: Survey, sample: Sample, galaxies: Galaxies) -> Observing:
+    measured = sample.measured_bands(survey.depth)
+    if missing := [band for band in survey.bands if band not in measured]:
+        kept = ",".join(band for band in survey.bands if band in measured)
+        advice = "" if {"r", "i"} & set(kept) else "use the built-in kappa model"
+        raise ValueError(
+            f"the model needs band {', '.join(missing)}, which the catalog lacks or has mostly "
+            f"missing. Name the column with --column {missing[0]}=NAME, or "
+            f"{advice or f'retrain with bands=[{kept}]'}."
+        )
+    limits = {band: limit for band, limit in galaxies.limits.items() if band in survey.bands}
+    observing = Observing(
+        survey.bands, sample.band, survey.depth, survey.aperture, survey.inner_mask, limits
+    )
+    if completeness.is_too_shallow(sample.magnitudes, survey.depth):
+        raise ValueError(too_shallow(sample.magnitudes, observing, retrain=True))
+    return observing
+
+
+def _as_found(
+    options: ReadOptions, accepted: Accepted, sample: Sample, galaxies: Galaxies, aperture: float
+) -> Observing:
+    (brightest, faintest), magnitudes = accepted.depths, sample.magnitudes
+    depth = options.depth or max(completeness.complete_depth(magnitudes, faintest), brightest)
+    bands = sample.measured_bands(depth)
+    if wanted := _bands(options):
+        if not {sample.band} <= set(wanted) <= set(bands):
+            raise ValueError(f"--bands must be among {','.join(bands)}, and hold {sample.band}.")
+        bands = tuple(band for band in bands if band in wanted)
+    limits = {band: limit for band, limit in galaxies.limits.items() if band in bands}
+    observing = Observing(bands, sample.band, depth, aperture, accepted.inner_mask, limits)
+    if completeness.is_too_shallow(magnitudes, depth):
+        if (complete := completeness.complete_depth(magnitudes)) < brightest:
+            raise ValueError(
+                f"the catalog is too shallow: it is complete to {sample.band} = {complete:.1f}, "
+                f"and the model needs {brightest:g} at least."
+            )
+        raise ValueError(too_shallow(magnitudes, observing, retrain=False))
+    return observing
+
+
+def _aperture(options: ReadOptions, accepted: Accepted, reach: float, all_around: float) -> float:
+    least, most = accepted.apertures
+    fitting = min(APERTURE_STEP * np.floor((all_around + 0.5) / APERTURE_STEP), most)
+    aperture = options.aperture or max(fitting, least)
+    if aperture > 1.02 * reach:
+        fix = f"--aperture {fitting:g}" if fitting >= least else f"one out to {least:g}″ at least"
+        raise ValueError(
+            f"the catalog does not cover the {aperture:g}″ aperture: it ends about {reach:.0f}″ "
+            f"from each position. Give {fix}."
+        )
+    return float(aperture)
+
+
+def _checked_lenses(fields: Fields, path: Path, options: ReadOptions) -> Fields:
+    reversed_ = np.where(fields.z_source <= fields.z_lens, "z_source is not above z_lens.", "")
+    flags = [flag or str(other) for flag, other in zip(fields.flags, reversed_, strict=True)]
+    if all(flags):
+        which = f", pointing {fields.names[0]}" if options.pointings else ""
+        others = f" The other {len(flags) - 1} fields fail too." if len(flags) > 1 else ""
+        raise ValueError(f"{path}{which}: {flags[0]}{others}")
+    partial = sum(
+        share < 0.99 and not flag for share, flag in zip(fields.covered, flags, strict=True)
+    )
+    if partial:
+        logger.info(
+            "%d of %d fields are partly covered, which is allowed for.", partial, len(flags)
+        )
+    return replace(fields, flags=flags)
+
+
+def _usable(controls: Fields, accepted: Accepted, options: ReadOptions) -> Fields | None:
+    fit = np.array([not flag for flag in controls.flags])
+    if options.controls and not fit.any():
+        raise ValueError(f"{options.controls}: no control can be used: {controls.flags[0]}")
+    # Where most places fail, the catalog was cut around objects, and the rest are not random.
+    if not options.controls and (fit.sum() < accepted.least_controls or fit.mean() < 0.4):
+        return None
+    if options.controls and not fit.all():
+        reason = next(filter(None, controls.flags))
+        logger.warning("%d controls are left out. In the first, %s", np.sum(~fit), reason)
+    how = "read" if options.controls else "drawn from the catalog"
+    logger.info("%s control fields are %s.", f"{fit.sum():,}", how)
+    return controls if fit.all() else controls.take(fit)
