@@ -23,10 +23,11 @@ from .index import (
     interior,
     pixel_of,
     read_tile,
+    visible,
 )
 from .lightcone import Galaxies, Halos, Sites, Visit
-from .photometry import scramble, true_depth
-from .settings import BANDS, ExternalCone, Role, SightlineSettings
+from .photometry import scramble
+from .settings import ExternalCone, Role, SightlineSettings
 from .tangent import TangentPlane
 
 _INTERIOR_FILE = "interior.npy"
@@ -108,8 +109,7 @@ class Tile:
         return Sites(self._x[sources], self._y[sources], north, coarse)
 
     def galaxies(self, x: np.ndarray, y: np.ndarray) -> Galaxies:
-        depth = true_depth(self._cone.settings.survey)
-        seen = self._rows["magnitudes"][:, BANDS.index("i")] < depth
+        seen = visible(self._rows, self._cone.settings.survey)
         columns = (self._rows[name][seen] for name in Galaxies._fields[2:5])
         return Galaxies(self._x[seen], self._y[seen], *columns)
 

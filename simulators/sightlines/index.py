@@ -4,6 +4,7 @@ All pixels here are in nested order, in which a tile's footprint pixels share it
 """
 
 import logging
+from collections import Counter
 from pathlib import Path
 
 import healpy
@@ -27,6 +28,7 @@ _AREAS: dict[Role, tuple[float, float]] = {
     "test": (0.8, 1.0),
 }
 _NO_FLUX = 40.0  # magnitude
+_SLICES, _SLICE_WIDTH = 16, 0.2  # of redshift; the last takes all beyond
 
 # `mass` is zero unless the row is a halo to trace, and `coarse` NaN unless it is a source.
 ROW = np.dtype(
@@ -45,9 +47,15 @@ def read_tile(folder: Path, tile: int) -> np.ndarray:
     return np.fromfile(path, ROW) if path.exists() else np.empty(0, ROW)
 
 
+def visible(rows: np.ndarray, survey: Survey) -> np.ndarray:
+    """The mask of the ROWs that noise could bring into the survey."""
+    return rows["magnitudes"][:, BANDS.index(survey.selection_band)] < true_depth(survey)
+
+
 def index_cone(settings: SightlineSettings, cone: ExternalCone, folder: Path) -> np.ndarray:
     """Write the tiles into `folder`, and return the footprint: the pixels that hold any row."""
-    pixels, slices, halos, sources = [], [], 0, 0
+    pixels, halos, sources = [], 0, 0
+    counts: Counter[int] = Counter()
     faintest = np.zeros(len(BANDS))
     for path in find_files(cone):
         for batch in read_batches(path, cone, settings.survey.bands):
@@ -55,7 +63,8 @@ def index_cone(settings: SightlineSettings, cone: ExternalCone, folder: Path) ->
             pixel = pixel_of(FOOTPRINT_NSIDE, batch["ra_true"], batch["dec_true"])
             tile = pixel // PIXELS_PER_TILE
             pixels.append(np.unique(pixel))
-            slices.append(np.unique(3 * tile + np.clip(batch["redshift_true"], 0, 2).astype(int)))
+            slices = np.clip(batch["redshift_true"] / _SLICE_WIDTH, 0, _SLICES - 1).astype(int)
+            counts.update(dict(zip(*np.unique_counts(_SLICES * tile + slices), strict=True)))
             rows, useful = _to_rows(batch, settings, cone)
             halos += int(np.count_nonzero(rows["mass"]))
             sources += int(np.isfinite(rows["coarse"][:, 0]).sum())
@@ -73,7 +82,7 @@ def index_cone(settings: SightlineSettings, cone: ExternalCone, folder: Path) ->
             f"z = {settings.source_redshift}. Change source_redshift or light_cone.source_window."
         )
     footprint = np.unique(np.concatenate(pixels))
-    complete = _complete_tiles(np.unique(np.concatenate(slices)), settings.source_redshift)
+    complete = _complete_tiles(counts, settings.source_redshift)
     _check_depth(dict(zip(BANDS, faintest, strict=True)), settings.survey)
     return footprint[np.isin(footprint // PIXELS_PER_TILE, complete)]
 
@@ -93,10 +102,10 @@ def _check_depth(faintest: dict[str, float], survey: Survey) -> None:
     """A cone that lacks the survey's faint galaxies would make every real field look overdense."""
     if empty := [magnitude_column(band) for band in survey.bands if not faintest[band]]:
         raise ValueError(f"light_cone: {empty[0]} is empty. Fill it, or drop it from survey.bands.")
-    if faintest["i"] < survey.depth - 0.05:
+    if faintest[band := survey.selection_band] < survey.depth - 0.05:
         raise ValueError(
-            f"light_cone: its galaxies stop at i = {faintest['i']:.2f}, short of survey.depth = "
-            f"{survey.depth}. Lower the depth, or export fainter galaxies."
+            f"light_cone: its galaxies stop at {band} = {faintest[band]:.2f}, short of "
+            f"survey.depth = {survey.depth}. Lower the depth, or export fainter galaxies."
         )
 
 
@@ -142,8 +151,7 @@ def _to_rows(
         magnitude = batch[magnitude_column(band)]
         measured = np.abs(magnitude) < _NO_FLUX
         rows["magnitudes"][measured, BANDS.index(band)] = magnitude[measured]
-    visible = rows["magnitudes"][:, BANDS.index("i")] < true_depth(settings.survey)
-    return rows, halo | source | visible
+    return rows, halo | source | visible(rows, settings.survey)
 
 
 def _append_to_tiles(rows: np.ndarray, tile: np.ndarray, folder: Path) -> None:
@@ -154,23 +162,31 @@ def _append_to_tiles(rows: np.ndarray, tile: np.ndarray, folder: Path) -> None:
             group.tofile(file)
 
 
-def _complete_tiles(tile_slices: np.ndarray, source_redshift: float) -> np.ndarray:
-    """The tiles that have every unit slice of redshift that most tiles have.
+def _complete_tiles(counts: Counter[int], source_redshift: float) -> np.ndarray:
+    """The tiles that lack no slice of redshift, from their rows counted by tile and slice.
 
-    CosmoDC2 comes as a file per pixel and slice, and a forgotten file would look like a void.
+    Light cones come as a file per area and slice, and a forgotten file would look like a void.
     """
-    tiles, tile = np.unique(tile_slices // 3, return_inverse=True)
-    present = np.zeros((len(tiles), 3), bool)
-    present[tile, tile_slices % 3] = True
-    needed = (np.arange(3) < source_redshift) | (present.mean(axis=0) > 0.5)
-    if (absent := needed & ~present.any(axis=0)).any():
-        low = int(np.argmax(absent))
+    keys = np.fromiter(counts, int)
+    tiles, tile = np.unique(keys // _SLICES, return_inverse=True)
+    rows = np.zeros((len(tiles), _SLICES))
+    rows[tile, keys % _SLICES] = list(counts.values())
+    totals = rows.sum(axis=0)
+    edges = _SLICE_WIDTH * np.arange(_SLICES + 1)
+    reach = max(source_redshift - _SLICE_WIDTH / 2, edges[:-1][totals > 0.005 * totals.sum()].max())
+    empty = (totals == 0) & (edges[:-1] < reach)
+    if empty[1:].any():  # the nearest slice holds little volume, and may really be empty
+        low, high = edges[:-1][empty].min(), edges[1:][empty].max()
         raise ValueError(
-            f"light_cone.files: has no galaxy at {low} < z < {low + 1}. Add that slice."
+            f"light_cone.files: has no galaxy at {low:.3g} < z < {high:.3g}. Add that slice."
         )
-    complete = present[:, needed].all(axis=1)
+    # A slice's share of the rows, in the tiles that have it.
+    share = np.sum(rows**2 / rows.sum(axis=1, keepdims=True), axis=0) / np.maximum(totals, 1)
+    expected = rows.sum(axis=1, keepdims=True) * share
+    # A few rows spill over from the files of the neighbouring sky.
+    complete = ~((expected > 10) & (rows < 0.05 * expected))[:, 1:-1].any(axis=1)
     if not complete.all():
-        logger.info(
+        logger.warning(
             "light_cone: %d of %d tiles lack a slice of redshift, and are left out.",
             np.sum(~complete),
             len(tiles),

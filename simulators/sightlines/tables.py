@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from . import cosmodc2
 from .settings import BANDS, ExternalCone
 
 Batch = dict[str, np.ndarray]
@@ -23,8 +24,6 @@ COLUMNS = (
     "shear_2",
 )
 OPTIONAL_COLUMN = "concentration"
-# CosmoDC2's files have these names, and its reader (GCRCatalogs) those above.
-_NATIVE_NAMES = {"shear_1": "shear1", "shear_2": "shear2"}
 _BATCH_ROWS = 500_000
 
 
@@ -47,12 +46,13 @@ def find_files(cone: ExternalCone) -> list[Path]:
             "light_cone.files: mixes file formats, which may hold the same galaxies twice. "
             "Give a pattern for one format, such as cone/*.parquet."
         )
+    cosmodc2.check_slices(sorted(found))
     return sorted(found)
 
 
 def read_batches(path: Path, cone: ExternalCone, bands: Sequence[str]) -> Iterator[Batch]:
     """Float64 columns under CosmoDC2's names, with NaN for an empty cell."""
-    known = (*COLUMNS, OPTIONAL_COLUMN, *map(magnitude_column, BANDS))
+    known = (*COLUMNS, OPTIONAL_COLUMN, cosmodc2.MAGNIFICATION, *map(magnitude_column, BANDS))
     if unknown := sorted(set(cone.columns) - set(known)):
         raise ValueError(f"light_cone.columns: cannot map {unknown}. Use keys from {list(known)}.")
     required = (*COLUMNS, *map(magnitude_column, bands), *cone.columns)
@@ -60,14 +60,14 @@ def read_batches(path: Path, cone: ExternalCone, bands: Sequence[str]) -> Iterat
 
     def choose(names: Sequence[str]) -> dict[str, str]:
         chosen.update(_match_columns(names, required, cone.columns))
+        if any(key.startswith("mag_") for key in cosmodc2.native_keys(chosen)):
+            chosen.update(_match_columns(names, [cosmodc2.MAGNIFICATION], cone.columns))
         return chosen
 
     try:
         for batch in _reader(path)(path, choose):
             batch = {key: np.asarray(column, np.float64) for key, column in batch.items()}
-            if chosen["shear_2"].strip().lower() == "shear2":
-                batch["shear_2"] = -batch["shear_2"]
-            yield batch
+            yield cosmodc2.converted(batch, cosmodc2.native_keys(chosen))
     except (OSError, ValueError, TypeError) as error:
         raise ValueError(f"{path}: {error}") from None
 
@@ -75,12 +75,14 @@ def read_batches(path: Path, cone: ExternalCone, bands: Sequence[str]) -> Iterat
 def _match_columns(
     names: Sequence[str], required: Sequence[str], mapping: Mapping[str, str]
 ) -> dict[str, str]:
-    by_folded = {name.strip().lower(): name for name in names}
+    by_folded = {cosmodc2.folded(name): name for name in names}
     chosen = {}
     for key in dict.fromkeys((*required, OPTIONAL_COLUMN)):
-        spellings = [mapping[key]] if key in mapping else [key, _NATIVE_NAMES.get(key, key)]
+        spellings = [mapping[key]] if key in mapping else [key, cosmodc2.NATIVE_NAMES.get(key, key)]
         matches = [name for name in spellings if name in names]
-        matches += [by_folded[name.lower()] for name in spellings if name.lower() in by_folded]
+        matches += [
+            by_folded[name] for name in map(cosmodc2.folded, spellings) if name in by_folded
+        ]
         if matches:
             chosen[key] = matches[0]
         elif key in required:
@@ -127,14 +129,16 @@ def _read_hdf5(path: Path, choose: Chooser) -> Iterator[Batch]:
 
     with h5py.File(path, "r") as file:
         columns: dict[str, list] = {}
+        # CosmoDC2's subgroups repeat its columns' names, with other meanings.
+        released = isinstance(file.get(cosmodc2.GROUP), h5py.Group)
 
         def collect(name: str, node: h5py.HLObject) -> None:
             if isinstance(node, h5py.Dataset) and node.ndim == 1:
-                for field in node.dtype.names or [name.split("/")[-1]]:
+                for field in node.dtype.names or [name if released else name.split("/")[-1]]:
                     column = node.fields(field) if node.dtype.names else node
                     columns.setdefault(field, []).append(column)
 
-        file.visititems(collect)
+        (file[cosmodc2.GROUP] if released else file).visititems(collect)
         chosen = choose(list(columns))
         if repeated := [name for name in chosen.values() if len(columns[name]) > 1]:
             raise ValueError(f"has several columns named {repeated[0]}. Keep one table in a file.")

@@ -1,11 +1,14 @@
 import h5py
+import healpy
 import numpy as np
 import pandas as pd
 import pytest
 
-from sbilens.simulators.sightlines.index import index_cone
+from sbilens.simulators.sightlines.index import FOOTPRINT_NSIDE, index_cone
 from sbilens.simulators.sightlines.settings import BANDS, ExternalCone, SightlineSettings
 from sbilens.simulators.sightlines.tables import COLUMNS, find_files, read_batches
+
+NATIVE_MAGNITUDE = "magnitude:LSST_i:observed:dustAtlas"
 
 
 @pytest.fixture
@@ -97,3 +100,57 @@ def test_real_cosmodc2_rows_are_read_by_their_own_names(reference_data):
     for name, own in (("mag_y_lsst", "mag_Y_lsst"), ("shear_2", "shear_2_treecorr")):
         np.testing.assert_allclose(ours[name], theirs[own])
     assert ours["is_central"].sum() == theirs["is_central"].sum()
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [{}, {"halo_mass": "hostHaloMass", "mag_i_lsst": f"LSST_filters/{NATIVE_MAGNITUDE}"}],
+)
+def test_cosmodc2_as_released_gives_the_columns_of_its_own_reader(table, tmp_path, columns):
+    magnification = np.array([1.0, 0.0, 2.0, 0.8, 1.1])
+    with h5py.File(tmp_path / "a.hdf5", "w") as file:
+        group = file.create_group("galaxyProperties")
+        for name in ("ra_true", "dec_true", "convergence"):
+            group[name], group[f"baseDC2/{name}"] = table[name], np.zeros(5)
+        group["redshiftHubble"], group["redshift"] = table["redshift_true"], np.zeros(5)
+        group["hostHaloMass"], group["isCentral"] = 0.71 * table["halo_mass"], table["is_central"]
+        group["shear1"], group["shear2"] = table["shear_1"], -table["shear_2"]
+        group["totalMassStellar"], group["magnification"] = table["stellar_mass"], magnification
+        group[f"LSST_filters/{NATIVE_MAGNITUDE}"] = table["mag_i_lsst"]
+    table["mag_i_lsst"] -= [0, 0, 0.752575, -0.242275, 0.103482]
+    pd.testing.assert_frame_equal(read(tmp_path / "a.hdf5", **columns), table.astype(float))
+
+
+def test_a_forgotten_slice_of_the_released_files_is_named(tmp_path):
+    for name in ("z_0_1", "z_1_2"):
+        (tmp_path / f"{name}.step_all.healpix_9556.hdf5").touch()
+    with pytest.raises(ValueError, match="none of CosmoDC2's z_2_3 files"):
+        find_files(ExternalCone(files=tmp_path))
+
+
+@pytest.mark.parametrize("gap", [(1.006, 1.947), (0.01, 1.006), (1.947, 3), (0.45, 0.9)])
+def test_a_missing_slice_is_caught_wherever_it_is_cut(table, tmp_path, gap):
+    rng, count = np.random.default_rng(0), 30_000
+    cone = table.sample(count, replace=True, random_state=0).assign(
+        ra_true=rng.uniform(0, 0.6, count) + 5 * rng.integers(2, size=count),
+        dec_true=rng.uniform(0, 0.6, count),
+        redshift_true=rng.uniform(0.01, 3, count),
+        halo_mass=1e12,
+        mag_i_lsst=rng.uniform(22, 26, count),
+    )
+    lost = cone["redshift_true"].between(*gap)
+
+    def right_ascensions(rows):
+        rows.to_parquet(tmp_path / "a.pq")
+        settings = SightlineSettings(survey={"bands": "i"}, light_cone={"files": tmp_path / "a.pq"})
+        footprint = index_cone(settings, settings.light_cone, tmp_path)
+        return healpy.pix2ang(FOOTPRINT_NSIDE, footprint, nest=True, lonlat=True)[0]
+
+    whole = right_ascensions(cone)
+    spilt = rng.random(count) < 0.005
+    part = right_ascensions(cone[~lost | (cone["ra_true"] < 2) | spilt])
+    assert np.sum(part < 2) == np.sum(whole < 2)
+    assert np.sum(part > 2) < 0.05 * np.sum(whole > 2)  # slivers of tiles, too small to judge
+    if gap[1] < 3:
+        with pytest.raises(ValueError, match="no galaxy at"):
+            right_ascensions(cone[~lost])
