@@ -10,6 +10,7 @@ import h5py
 import numpy as np
 from matplotlib.figure import Figure
 from scipy.stats import sem, skew
+from sky_checks import references, simulated, tracer
 
 from sbilens.reports.page import (
     Block,
@@ -20,7 +21,6 @@ from sbilens.reports.page import (
     check_report_folder,
     write_report,
 )
-from sbilens.simulators.sightlines import checks
 from sbilens.simulators.sightlines.photometry import Catalogs
 from sbilens.simulators.sightlines.raytrace import nfw_lenses
 from sbilens.simulators.sightlines.settings import SightlineSettings
@@ -35,15 +35,15 @@ def panels(count: int) -> tuple[Figure, np.ndarray]:
     return figure, figure.subplots(1, count)
 
 
-def tracer(sky: BuiltInSky, rng: np.random.Generator) -> tuple[Plot, Measures]:
+def ray_tracer(sky: BuiltInSky, rng: np.random.Generator) -> tuple[Plot, Measures]:
     figure, (left, right) = panels(2)
     misses, offsets, errors = [], [], []
     for _ in range(6):
-        cone, background = checks.random_cone(rng), sky.background
-        rendered, mean = checks.trace_cone(nfw_lenses(*cone, background), background)
-        model = checks.lenstronomy_model(cone, background.cosmology)
-        misses.append(np.abs(rendered[[0, 3, 4]] - checks.lenstronomy_lensing(*model)))
-        placed = checks.random_placements(cone, background, rng, count=20_000, lens_redshift=0)
+        cone, background = tracer.random_cone(rng), sky.background
+        rendered, mean = tracer.trace_cone(nfw_lenses(*cone, background), background)
+        model = tracer.lenstronomy_model(cone, background.cosmology)
+        misses.append(np.abs(rendered[[0, 3, 4]] - tracer.lenstronomy_lensing(*model)))
+        placed = tracer.random_placements(cone, background, rng, count=20_000, lens_redshift=0)
         offsets.append(mean[0] - placed[:, 0].mean())
         errors.append(sem(placed[:, 0]))
     left.semilogy(misses, "o", label=["κ", "γ1", "γ2"])
@@ -60,7 +60,7 @@ def tracer(sky: BuiltInSky, rng: np.random.Generator) -> tuple[Plot, Measures]:
 
 def convergence(sky: BuiltInSky, reference: Path, patches: int) -> tuple[Plot, Measures]:
     figure, (left, right) = panels(2)
-    traced = checks.trace_sky(sky, patches=patches)
+    traced = simulated.trace_sky(sky, patches=patches)
     near, far = traced["kappa_d"].ravel(), traced["kappa_s"].ravel()
     bins = np.linspace(-0.08, 0.2, 57)
     with h5py.File(reference / "kappa/slsim_no_nonlinear_distributions.h5") as slsim:
@@ -71,7 +71,7 @@ def convergence(sky: BuiltInSky, reference: Path, patches: int) -> tuple[Plot, M
     left.legend()
     radii, stacks = np.geomspace(4, 60, 7), []
     for mass in (1e12, 1e13, 5e13):
-        stack, error, nfw = checks.stack_halos(sky, mass, radii, patches=patches // 8)
+        stack, error, nfw = simulated.stack_halos(sky, mass, radii, patches=patches // 8)
         (line,) = right.plot(radii, nfw, label=f"{mass:.0e} to {3 * mass:.1e} M☉")
         right.errorbar(radii, stack, error, fmt="o", color=line.get_color())
         stacks.append(stack[1] / nfw[1])
@@ -94,10 +94,14 @@ def convergence(sky: BuiltInSky, reference: Path, patches: int) -> tuple[Plot, M
 def numbers(seen: Catalogs, reference: Path) -> tuple[Plot, Measures]:
     figure, (left, right) = panels(2)
     limits = np.linspace(20, 25.3, 54)
-    ours, hsc = checks.counts_and_hsc(seen, limits.tolist(), reference)
+    ours = simulated.cumulative_counts(seen, limits.tolist())
+    hsc = references.hsc_counts(reference, "i", limits)
     left.semilogy(limits, np.transpose([ours, hsc]), label=["built-in sky", "HSC"])
     left.set(xlabel="i", ylabel="brighter galaxies per arcmin²")
-    samples = {"built-in sky": np.asarray(seen.redshift), "DC2": checks.read_dc2(reference)[0]}
+    samples = {
+        "built-in sky": np.asarray(seen.redshift),
+        "DC2": references.dc2_galaxies(reference)[0],
+    }
     for name, redshift in samples.items():
         right.hist(redshift, np.linspace(0, 3, 31), density=True, histtype="step", label=name)
     right.set(xlabel="redshift", ylabel="density")
@@ -112,9 +116,9 @@ def numbers(seen: Catalogs, reference: Path) -> tuple[Plot, Measures]:
 
 def colours(seen: Catalogs, reference: Path) -> tuple[Plot, Measures]:
     figure, axes = panels(5)
-    ours = checks.colour_quartiles(np.asarray(seen.redshift), seen.magnitudes)
-    dc2 = checks.colour_quartiles(*checks.read_dc2(reference))
-    middles = np.convolve(checks.COLOUR_BINS, [0.5, 0.5], "valid")
+    ours = simulated.colour_quartiles(np.asarray(seen.redshift), seen.magnitudes)
+    dc2 = simulated.colour_quartiles(*references.dc2_galaxies(reference))
+    middles = np.convolve(simulated.COLOUR_BINS, [0.5, 0.5], "valid")
     for k, name in enumerate(("u − g", "g − r", "r − i", "i − z", "z − y")):
         axes[k].fill_between(middles, dc2[:, 0, k], dc2[:, 2, k], color="C1", alpha=0.25)
         axes[k].plot(middles, dc2[:, 1, k], "C1", middles, ours[:, 1, k], "C0")
@@ -142,9 +146,9 @@ def main() -> None:
     check_report_folder(args.output)
 
     sky = BuiltInSky(SightlineSettings(lens_redshift=1.0), seed=args.seed, role="validation")
-    seen, _ = checks.observe_sky(sky, patches=args.patches // 4)
+    seen, _ = simulated.observe_sky(sky, patches=args.patches // 4)
     results = [
-        tracer(sky, np.random.default_rng(args.seed)),
+        ray_tracer(sky, np.random.default_rng(args.seed)),
         convergence(sky, args.reference, args.patches),
         numbers(seen, args.reference),
         colours(seen, args.reference),

@@ -4,14 +4,18 @@ Both sides go from masses, redshifts and concentrations to κ, γ and the mean o
 """
 
 import argparse
+import sys
 import time
+from pathlib import Path
 
 import numpy as np
 
-from sbilens.simulators.sightlines import checks
 from sbilens.simulators.sightlines.background import tabulate_background
 from sbilens.simulators.sightlines.raytrace import nfw_lenses
 from sbilens.simulators.sightlines.settings import Cosmology
+
+sys.path.append(str(Path(__file__).parents[1]))
+from sky_checks import tracer
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--cones", type=int, default=20_000)
@@ -20,26 +24,26 @@ parser.add_argument("--placements", type=int, default=20, help="lenstronomy's dr
 args = parser.parse_args()
 
 rng, background = np.random.default_rng(0), tabulate_background(Cosmology())
-cones = [checks.random_cone(rng) for _ in range(args.cones)]
+cones = [tracer.random_cone(rng) for _ in range(args.cones)]
 # Neither side pays for compilation.
-checks.trace_cone(nfw_lenses(*cones[0], background), background)
-checks.lenstronomy_lensing(*checks.lenstronomy_model(cones[0], background.cosmology))
+tracer.trace_cone(nfw_lenses(*cones[0], background), background)
+tracer.lenstronomy_lensing(*tracer.lenstronomy_model(cones[0], background.cosmology))
 
 start = time.process_time()
-traced = [checks.trace_cone(nfw_lenses(*cone, background), background) for cone in cones]
+traced = [tracer.trace_cone(nfw_lenses(*cone, background), background) for cone in cones]
 ours = (time.process_time() - start) / len(cones)
 
 rendering = calibration = miss = 0.0
 for cone, (rendered, _) in zip(cones[: args.peer_cones], traced, strict=False):
     start = time.process_time()
-    model, kwargs = checks.lenstronomy_model(cone, background.cosmology)
-    miss = max(miss, np.abs(checks.lenstronomy_lensing(model, kwargs) - rendered[[0, 3, 4]]).max())
+    model, kwargs = tracer.lenstronomy_model(cone, background.cosmology)
+    miss = max(miss, np.abs(tracer.lenstronomy_lensing(model, kwargs) - rendered[[0, 3, 4]]).max())
     middle = time.process_time()
     for _ in range(args.placements):
-        moved = checks.random_cone(rng)
+        moved = tracer.random_cone(rng)
         for halo, x, y in zip(kwargs, moved.x, moved.y, strict=True):
             halo.update(center_x=x, center_y=y)
-        checks.lenstronomy_lensing(model, kwargs)
+        tracer.lenstronomy_lensing(model, kwargs)
     rendering += (middle - start) / args.peer_cones
     calibration += (time.process_time() - middle) / args.peer_cones
 

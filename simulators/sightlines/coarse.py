@@ -136,7 +136,7 @@ def _halo_convergence(structure: Structure, redshift: np.ndarray) -> np.ndarray:
     shell, mass_class, rarity = np.ix_(np.arange(SHELLS), traced_classes, nodes)
     mass = structure.mass(shell, mass_class, rarity)[:, None, :, :, None]
     redshift = redshift[:, :, None, None, None]
-    concentration = structure.background.concentration(mass, redshift, normal)
+    concentration = structure.concentration(mass, redshift, normal)
     origin = np.zeros(1)
     lenses = nfw_lenses(origin, origin, redshift, mass, concentration, structure.background)
     one_halo = np.pi * _enclosed(lenses, _edge(lenses, concentration)) / PATCH_SIDE**2

@@ -2,21 +2,26 @@
 
 import numpy as np
 
-from .settings import BANDS, SightlineSettings
+from .settings import BANDS, Matter, SightlineSettings
 
-# Each is drawn uniformly, and independently of the rest. docs/sightlines.md gives their origins.
+_DEFAULT = SightlineSettings()
+_S_8 = _DEFAULT.cosmology.sigma_8 * np.sqrt(_DEFAULT.cosmology.omega_m / 0.3)
+
+# The least, the likeliest and the most of each, which are drawn independently from triangular
+# distributions. docs/sightlines.md gives the origin of each range.
 RANGES = {
-    "omega_m": (0.26, 0.34),
-    "S_8": (0.74, 0.86),
-    "feedback": (0.05, 0.35),
-    "infall_power": (0.0, 0.6),
-    "stellar_mass_shift": (-0.28, 0.28),
-    "stellar_mass_scatter": (0.13, 0.37),
-    "ln_satellite_abundance": (-0.8, 0.6),
-    "ln_satellite_concentration": (-0.6, 0.6),
-    "ln_red_odds": (-0.7, 0.7),
-    "dark_fraction": (0.0, 0.2),
-    "magnitude_offset": (-0.22, 0.22),
+    "omega_m": (0.25, _DEFAULT.cosmology.omega_m, 0.35),
+    "S_8": (0.72, _S_8, 0.88),
+    "feedback": (0.0, _DEFAULT.matter.feedback, 0.12),
+    "puffing": (0.0, _DEFAULT.matter.puffing, 0.35),
+    "assembly_bias": (-0.05, _DEFAULT.matter.assembly_bias, 0.55),
+    "stellar_mass_shift": (-0.38, 0.0, 0.38),
+    "stellar_mass_scatter": (0.06, _DEFAULT.galaxy_halo.stellar_mass_scatter, 0.4),
+    "ln_satellite_abundance": (-1.0, 0.0, 0.9),
+    "ln_satellite_concentration": (-0.7, 0.0, 0.7),
+    "ln_red_odds": (-0.8, 0.0, 0.8),
+    "dark_fraction": (0.0, _DEFAULT.galaxy_halo.dark_fraction, 0.25),
+    "magnitude_offset": (-0.3, 0.0, 0.3),
 }
 _COLOUR_OFFSET = 0.03  # the standard deviation of each band's own offset
 _MOST_LOST = 0.35
@@ -24,7 +29,7 @@ _MOST_LOST = 0.35
 
 def draw_sky(base: SightlineSettings, rng: np.random.Generator) -> SightlineSettings:
     """One member of the family, with the redshifts, survey and tracing of `base`."""
-    drawn = {name: rng.uniform(*bounds) for name, bounds in RANGES.items()}
+    drawn = {name: rng.triangular(*bounds) for name, bounds in RANGES.items()}
     omega_m, fiducial = drawn["omega_m"], base.cosmology
     # The microwave background fixes Ωm h³ and Ωb h² far better than either factor.
     h = fiducial.h * (fiducial.omega_m / omega_m) ** (1 / 3)
@@ -37,7 +42,7 @@ def draw_sky(base: SightlineSettings, rng: np.random.Generator) -> SightlineSett
             "omega_b": fiducial.omega_b * (fiducial.h / h) ** 2,
             "sigma_8": drawn["S_8"] * np.sqrt(0.3 / omega_m),
         },
-        "matter": {name: drawn[name] for name in ("feedback", "infall_power")},
+        "matter": {name: drawn[name] for name in Matter.model_fields},
         "relation": {
             "satellite_concentration": concentration * np.exp(drawn["ln_satellite_concentration"])
         },

@@ -28,14 +28,17 @@ def mean_log_stellar_mass(
 
 
 def red_fraction(
-    log_stellar_mass: np.ndarray, redshift: np.ndarray, host_mass: np.ndarray, odds: float
+    log_stellar_mass: np.ndarray,
+    redshift: np.ndarray,
+    host_mass: np.ndarray,
+    is_satellite: np.ndarray | bool,
+    relation: Relation,
+    odds: float,
 ) -> np.ndarray:
-    """Galaxies are quenched by their own mass, or by a host's (after Peng et al. 2010).
-
-    `host_mass` is zero for a central.
-    """
+    """Galaxies are quenched by their own mass, or by their halo's (after Peng et al. 2010)."""
     by_mass = expit(2.6 * (log_stellar_mass - 10.35 - 0.3 * redshift**2))
-    by_host = 0.7 * host_mass / (host_mass + 1e13) * expit(3 * (1.1 - redshift))
+    most = np.where(is_satellite, relation.satellite_quenching, relation.central_quenching)
+    by_host = most / (1 + 10**relation.quenching_mass / host_mass) * expit(3 * (1.1 - redshift))
     red = 1 - (1 - by_mass) * (1 - by_host)
     return odds * red / (1 + (odds - 1) * red)
 
@@ -108,7 +111,9 @@ def populate(
     log_mass = np.log10(np.concatenate([halos.mass[centrals], subhalo_mass]))
     stars = mean_log_stellar_mass(log_mass, redshift, relation) + connection.stellar_mass_shift
     stars += connection.stellar_mass_scatter * rng.standard_normal(len(halo))
-    chance = red_fraction(stars, redshift, halos.mass[halo] * is_satellite, connection.red_odds)
+    chance = red_fraction(
+        stars, redshift, halos.mass[halo], is_satellite, relation, connection.red_odds
+    )
     red = rng.random(len(halo)) < chance
     i = mean_i_magnitude(stars, redshift, red, relation, background)
     i += MAGNITUDE_SCATTER * rng.standard_normal(len(halo))

@@ -77,14 +77,15 @@ WMAP7 = Cosmology(h=0.71, omega_m=0.2648, omega_b=0.0448, sigma_8=0.8, n_s=0.963
 
 
 class Matter(_Settings):
-    """How the built-in sky departs from gravity-only halos in a linear density field.
+    """How the built-in sky's halos depart from gravity-only ones, as scripts/fit_sky.py fits it.
 
-    `feedback` is the share of its mass that a group loses with its expelled gas. `infall_power` is
-    the halos' excess over linear clustering at k = 0.6 h/Mpc, as a share of the linear power.
+    Expelled gas takes the share `feedback` of a group's mass, and `puffing` of its concentration.
+    Halos below 3e12 solar masses cluster more than their mass implies, by `assembly_bias` at z ≥ 1.
     """
 
-    feedback: float = Field(default=0.2, ge=0.0, le=0.5)
-    infall_power: float = Field(default=0.0, ge=0.0, le=2.0)
+    feedback: float = Field(default=0.03, ge=0.0, le=0.5)
+    puffing: float = Field(default=0.11, ge=0.0, le=0.6)
+    assembly_bias: float = Field(default=0.33, ge=-0.3, le=1.0)
 
 
 _AtKnots = Annotated[
@@ -99,24 +100,28 @@ class Relation(_Settings):
     The offsets change the Moster relation's height and pivot mass (dex), and its slope for massive
     halos. A host has `subhalo_amplitude` (1 + z)^`subhalo_evolution` μ^-`subhalo_slope` subhalos
     above a share μ of its mass. They follow an NFW profile out to `satellite_reach` r200c.
+    Halos above 10^`quenching_mass` turn the given shares of their satellites and centrals red.
     The magnitudes are i, less the distance modulus, of 1e10 solar masses of stars at the redshifts
     `galaxies.KNOTS`, with slopes in magnitudes per dex. Blue dwarfs, below 1e9 solar masses, have
     their own slopes at z = 0 and z ≥ 1.
     """
 
-    height_offset: float = Field(default=0.0, ge=-1.0, le=1.0)
-    pivot_offset: float = Field(default=0.0, ge=-1.0, le=1.0)
-    massive_slope_offset: float = Field(default=0.0, ge=-0.4, le=0.35)
-    subhalo_amplitude: float = Field(default=0.17, ge=0.0, le=0.5)
-    subhalo_evolution: float = Field(default=0.0, ge=-2.0, le=2.0)
-    subhalo_slope: float = Field(default=0.9, ge=0.5, le=1.2)
-    satellite_concentration: float = Field(default=4.0, ge=0.3, le=15.0)
-    satellite_reach: float = Field(default=1.3, ge=0.5, le=3.0)
-    red_magnitudes: _AtKnots = (-20.5, -20.48, -20.35, -20.03, -19.5, -19.0, -18.9, -18.9)
-    blue_magnitudes: _AtKnots = (-19.83, -20.27, -20.76, -21.22, -21.27, -21.09, -20.94, -20.8)
-    red_slope: _MagnitudeSlope = 2.3
-    blue_slope: _MagnitudeSlope = 1.51
-    dwarf_slopes: tuple[_MagnitudeSlope, _MagnitudeSlope] = (2.5, 1.5)
+    height_offset: float = Field(default=-0.02, ge=-1.0, le=1.0)
+    pivot_offset: float = Field(default=0.14, ge=-1.0, le=1.0)
+    massive_slope_offset: float = Field(default=0.16, ge=-0.4, le=0.35)
+    subhalo_amplitude: float = Field(default=0.06, ge=0.0, le=0.5)
+    subhalo_evolution: float = Field(default=0.48, ge=-2.0, le=2.0)
+    subhalo_slope: float = Field(default=1.0, ge=0.5, le=1.2)
+    satellite_concentration: float = Field(default=4.99, ge=0.3, le=15.0)
+    satellite_reach: float = Field(default=2.0, ge=0.5, le=3.0)
+    quenching_mass: float = Field(default=13.0, ge=11.0, le=15.0)
+    satellite_quenching: float = Field(default=0.76, ge=0.0, le=1.0)
+    central_quenching: float = Field(default=0.53, ge=0.0, le=1.0)
+    red_magnitudes: _AtKnots = (-20.46, -20.48, -20.62, -20.24, -19.32, -18.96, -18.9, -18.9)
+    blue_magnitudes: _AtKnots = (-19.44, -20.14, -20.53, -21.32, -21.25, -20.94, -20.75, -20.79)
+    red_slope: _MagnitudeSlope = 2.28
+    blue_slope: _MagnitudeSlope = 1.56
+    dwarf_slopes: tuple[_MagnitudeSlope, _MagnitudeSlope] = (2.32, 1.23)
 
 
 class GalaxyHalo(_Settings):
@@ -128,7 +133,7 @@ class GalaxyHalo(_Settings):
     """
 
     stellar_mass_shift: float = Field(default=0.0, ge=-0.5, le=0.5)
-    stellar_mass_scatter: float = Field(default=0.25, ge=0.0, le=0.6)
+    stellar_mass_scatter: float = Field(default=0.15, ge=0.0, le=0.6)
     satellite_abundance: float = Field(default=1.0, ge=0.0, le=3.0)
     red_odds: float = Field(default=1.0, ge=0.01, le=100.0)
     dark_fraction: float = Field(default=0.1, ge=0.0, le=1.0)
@@ -235,7 +240,7 @@ class SightlineSettings(_Settings):
 
 # Format 1 stored every setting of its day. The rest of its built-in sky had these values.
 _FORMAT_1_SKY = {
-    "matter": Matter(feedback=0.2, infall_power=0.0),
+    "matter": Matter(feedback=0.2, puffing=0.0, assembly_bias=0.0),
     "relation": Relation(
         height_offset=0.0,
         pivot_offset=0.0,
@@ -245,6 +250,9 @@ _FORMAT_1_SKY = {
         subhalo_slope=0.9,
         satellite_concentration=4.0,
         satellite_reach=1.3,
+        quenching_mass=13.0,
+        satellite_quenching=0.7,
+        central_quenching=0.0,
         red_magnitudes=(-20.5, -20.48, -20.35, -20.03, -19.5, -19.0, -18.9, -18.9),
         blue_magnitudes=(-19.83, -20.27, -20.76, -21.22, -21.27, -21.09, -20.94, -20.8),
         red_slope=2.3,
@@ -255,8 +263,11 @@ _FORMAT_1_SKY = {
 
 
 def _with_format_1_sky(stored: object) -> object:
-    is_built_in = isinstance(stored, dict) and stored.get("light_cone") is None
-    return _FORMAT_1_SKY | stored if isinstance(stored, dict) and is_built_in else stored
+    if not isinstance(stored, dict):
+        return stored
+    if stored.get("light_cone") is not None:  # its galaxy_halo held the defaults, and did nothing
+        return stored | {"galaxy_halo": GalaxyHalo()}
+    return _FORMAT_1_SKY | stored
 
 
 StoredSettings = Annotated[SightlineSettings, BeforeValidator(_with_format_1_sky)]

@@ -1,7 +1,7 @@
 """The matter of the built-in sky: lognormal shells, and the halos that they host.
 
 A patch is a periodic square. Each shell has its own Gaussian field g, such that exp(g) has the
-projected `field_power`. The field's mean varies as that of so small a piece of a real sky does.
+projected linear power. The field's mean varies as that of so small a piece of a real sky does.
 A tracer of bias b has the density exp(b g), scaled to a mean of one over all patches.
 """
 
@@ -26,10 +26,9 @@ CELL = PATCH_SIDE / GRID
 SHELLS = 40
 NEAREST_DISTANCE = 40.0  # Mpc
 LIGHTEST_HALO = 9.0  # log10 M200c
-_INFALL_WAVENUMBER = 0.6  # h / Mpc
 
 # Halos share one bias within each of these classes of log10 M200c.
-_CLASS_EDGES = (11.7, 12.4, 13.0, 13.5, 14.0, 15.7)
+CLASS_EDGES = (11.7, 12.4, 13.0, 13.5, 14.0, 15.7)
 # Masses are tabulated against -ln(the share of their class that is heavier), to resolve the tail.
 _RARITY = np.linspace(0.0, 16.0, 257)
 
@@ -48,6 +47,7 @@ class Structure:
     """
 
     background: Background
+    matter: Matter
     amplitude: np.ndarray
     variance: np.ndarray
     abundance: np.ndarray
@@ -71,6 +71,13 @@ class Structure:
         entry = (shell * self.log_masses.shape[1] + mass_class) * len(_RARITY) + step
         low, high = self.log_masses.take(entry), self.log_masses.take(entry + 1)
         return np.exp(np.log(10) * (low + (steps - step) * (high - low)))
+
+    def concentration(
+        self, mass: np.ndarray, redshift: np.ndarray, normal: np.ndarray
+    ) -> np.ndarray:
+        """c200c after feedback, scattered with these standard normals."""
+        gravity_only = self.background.concentration(mass, redshift, normal)
+        return gravity_only * retained_share(mass, self.matter.puffing)
 
     def draw_halos(
         self,
@@ -100,7 +107,7 @@ class Structure:
             (cell - column * GRID + rng.random(count)) * CELL,
             redshift,
             mass,
-            self.background.concentration(mass, redshift, rng.standard_normal(count)),
+            self.concentration(mass, redshift, rng.standard_normal(count)),
         )
 
 
@@ -117,37 +124,34 @@ def _cells_of_arrivals(expected: np.ndarray, arrivals: np.ndarray) -> np.ndarray
     return cells
 
 
-def retained_share(mass: np.ndarray, feedback: float) -> np.ndarray:
-    """The share of its gravity-only mass that a halo keeps: rich clusters stay nearly whole."""
-    return 1 - feedback / (1 + mass / 3e14)
+def retained_share(mass: np.ndarray, loss: float) -> np.ndarray:
+    """What feedback leaves to a halo if it takes `loss` from a group: clusters lose little."""
+    return 1 - loss / (1 + mass / 3e14)
 
 
-def mass_function(cosmology: Any, redshift: float, feedback: float) -> tuple[np.ndarray, ...]:
+def mass_function(cosmology: Any, redshift: float, matter: Matter) -> tuple[np.ndarray, ...]:
     """log10 M200c after feedback, halos per dex per Mpc³, and their bias.
 
     These are Tinker et al. (2008, 2010), for the `cosmology` that `colossus_cosmology` yields.
     """
     from colossus.lss import bias, mass_function
 
-    gravity_only = np.linspace(LIGHTEST_HALO - 0.1, _CLASS_EDGES[-1] + 0.4, 200)
-    log_mass = gravity_only + np.log10(retained_share(10**gravity_only, feedback))
+    gravity_only = np.linspace(LIGHTEST_HALO - 0.1, CLASS_EDGES[-1] + 0.4, 200)
+    log_mass = gravity_only + np.log10(retained_share(10**gravity_only, matter.feedback))
     masses, stretch = 10**gravity_only * cosmology.h, np.gradient(gravity_only, log_mass)
     density = mass_function.massFunction(
         masses, redshift, mdef="200c", model="tinker08", q_out="dndlnM"
     )
     per_dex = np.maximum(density * cosmology.h**3 * np.log(10) * stretch, 1e-200)
-    return log_mass, per_dex, bias.haloBias(masses, redshift, mdef="200c", model="tinker10")
+    excess = matter.assembly_bias * min(redshift, 1.0) / (1 + 10**log_mass / 3e12)
+    by_mass = bias.haloBias(masses, redshift, mdef="200c", model="tinker10")
+    return log_mass, per_dex, by_mass * (1 + excess)
 
 
-def field_power(cosmology: Any, k: np.ndarray, redshift: float, infall: float) -> np.ndarray:
-    """The power in Mpc³, at k in 1/Mpc, of the field that halos trace.
-
-    Linear bias falls short where halos fall towards one another (Mead and Verde 2021).
-    """
+def linear_power(cosmology: Any, k: np.ndarray, redshift: float) -> np.ndarray:
+    """In Mpc³, at k in 1/Mpc."""
     h = cosmology.h
-    x = k / (h * _INFALL_WAVENUMBER)
-    linear = cosmology.matterPowerSpectrum(k / h, redshift, model="eisenstein98") / h**3
-    return linear * (1 + infall * (2 * x / (1 + x**2)) ** 2)
+    return cosmology.matterPowerSpectrum(k / h, redshift, model="eisenstein98") / h**3
 
 
 def tabulate_structure(
@@ -158,13 +162,13 @@ def tabulate_structure(
     middles, thickness = (edges[1:] + edges[:-1]) / 2, edges[1] - edges[0]
     volumes = np.diff(edges**3) / 3 * (PATCH_SIDE * ARCSEC) ** 2
     cut = np.log10(mass_cut)
-    class_edges = [cut, *(edge for edge in _CLASS_EDGES if edge > cut + 0.1)]
+    class_edges = [cut, *(edge for edge in CLASS_EDGES if edge > cut + 0.1)]
     amplitudes, classes = [], []
     with colossus_cosmology(background.cosmology) as cosmology:
         for shell, z in enumerate(background.redshift(middles)):
-            power = partial(field_power, cosmology, redshift=z, infall=matter.infall_power)
+            power = partial(linear_power, cosmology, redshift=z)
             amplitudes.append(_amplitude(power, middles[shell], thickness))
-            log_mass, per_dex, bias = mass_function(cosmology, z, matter.feedback)
+            log_mass, per_dex, bias = mass_function(cosmology, z, matter)
             bounds = pairwise([min(lightest[shell], cut - 0.01), *class_edges])
             classes.append(
                 [_mass_class(log_mass, per_dex * volumes[shell], bias, *pair) for pair in bounds]
@@ -172,8 +176,9 @@ def tabulate_structure(
     amplitude = np.array(amplitudes, np.float32)
     variance = fft.irfft2(amplitude.astype(float) ** 2, s=(GRID, GRID))[:, 0, 0]
     table = np.array(classes)
+    abundance, bias = table[..., 0], table[..., 1]
     log_masses = np.ascontiguousarray(table[..., 2:])
-    return Structure(background, amplitude, variance, table[..., 0], table[..., 1], log_masses)
+    return Structure(background, matter, amplitude, variance, abundance, bias, log_masses)
 
 
 def _mass_class(

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sky_checks import tracer
 
-from sbilens.simulators.sightlines import checks
 from sbilens.simulators.sightlines.background import colossus_cosmology
 from sbilens.simulators.sightlines.lightcone import take_rows
 from sbilens.simulators.sightlines.raytrace import (
@@ -15,25 +15,25 @@ from sbilens.simulators.sightlines.raytrace import (
 
 
 def trace_cone(cone, background, z_lens=0.0):
-    return checks.trace_cone(nfw_lenses(*cone, background), background, z_lens)
+    return tracer.trace_cone(nfw_lenses(*cone, background), background, z_lens)
 
 
 @pytest.mark.parametrize(("seed", "count"), [(0, 500), (1, 500), (2, 30), (3, 1)])
 def test_convergence_and_shear_match_lenstronomy(background, seed, count):
-    cone = checks.random_cone(np.random.default_rng(seed), count)
-    expected = checks.lenstronomy_lensing(*checks.lenstronomy_model(cone, background.cosmology))
+    cone = tracer.random_cone(np.random.default_rng(seed), count)
+    expected = tracer.lenstronomy_lensing(*tracer.lenstronomy_model(cone, background.cosmology))
     assert trace_cone(cone, background)[0, [0, 3, 4]] == pytest.approx(expected, abs=1e-5)
 
 
 @pytest.mark.filterwarnings("ignore:::lenstronomy")
 def test_paths_to_and_from_the_lens_match_lenstronomy(background):
-    cone, z_lens = checks.random_cone(np.random.default_rng(4), 100), 0.7
+    cone, z_lens = tracer.random_cone(np.random.default_rng(4), 100), 0.7
     rendered, _ = trace_cone(cone, background, z_lens)
     in_front = take_rows(cone, cone.redshift < z_lens)
-    model, kwargs = checks.lenstronomy_model(in_front, background.cosmology, z_lens)
-    assert rendered[1] == pytest.approx(checks.lenstronomy_lensing(model, kwargs)[0], abs=1e-5)
+    model, kwargs = tracer.lenstronomy_model(in_front, background.cosmology, z_lens)
+    assert rendered[1] == pytest.approx(tracer.lenstronomy_lensing(model, kwargs)[0], abs=1e-5)
 
-    model, kwargs = checks.lenstronomy_model(cone, background.cosmology)
+    model, kwargs = tracer.lenstronomy_model(cone, background.cosmology)
     shoot = model.lens_model.ray_shooting_partial_comoving
     dx, dy = np.array([[-0.5, -0.5, 0.5, 0.5], [-0.5, 0.5, -0.5, 0.5]])
     x, y, ax, ay = np.mean(shoot(0 * dx, 0 * dx, dx, dy, 0, z_lens, kwargs), axis=1)
@@ -49,8 +49,8 @@ def test_paths_to_and_from_the_lens_match_lenstronomy(background):
 @pytest.mark.parametrize("seed", [0, 1])
 def test_fast_mean_matches_random_placements(background, seed):
     rng = np.random.default_rng(seed)
-    cone = checks.random_cone(rng)
-    placed = checks.random_placements(cone, background, rng, count=16_000, lens_redshift=0.7)
+    cone = tracer.random_cone(rng)
+    placed = tracer.random_placements(cone, background, rng, count=16_000, lens_redshift=0.7)
     fast = trace_cone(cone, background, 0.7)[1, :3]
     error = placed.std(axis=0) / np.sqrt(len(placed))
     assert np.all(error < 0.001)
@@ -85,11 +85,11 @@ def test_concentrations_are_child18_with_a_third_of_scatter(background):
 @given(st.integers(0, 1000), st.integers(0, 3), st.booleans())
 def test_turning_or_mirroring_a_cone_keeps_kappa_and_moves_shear(background, seed, turns, mirror):
     """By quarter turns, which leave the square of rays as it is."""
-    cone = checks.random_cone(np.random.default_rng(seed), 50)
+    cone = tracer.random_cone(np.random.default_rng(seed), 50)
     position = (cone.x + (-1j if mirror else 1j) * cone.y) * 1j**turns
     moved = cone._replace(x=position.real.copy(), y=position.imag.copy())
     before, after = (
-        checks.trace_cone(nfw_lenses(*halos, background), background, lens_redshift=0.6)
+        tracer.trace_cone(nfw_lenses(*halos, background), background, lens_redshift=0.6)
         for halos in (cone, moved)
     )
     spin = (-1) ** turns

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import pdist
 from scipy.stats import skew
+from sky_checks import references, simulated
 
-from sbilens.simulators.sightlines import checks
 from sbilens.simulators.sightlines.galaxies import populate
 from sbilens.simulators.sightlines.lightcone import Halos
 from sbilens.simulators.sightlines.settings import GalaxyHalo, Relation, SightlineSettings
@@ -16,12 +16,12 @@ def sky(role="test", **settings):
 
 @pytest.fixture(scope="module")
 def lensed():
-    return checks.trace_sky(sky(lens_redshift=1.0), patches=800)
+    return simulated.trace_sky(sky(lens_redshift=1.0), patches=800)
 
 
 @pytest.fixture(scope="module")
 def natural():
-    return checks.observe_sky(sky(), patches=150)
+    return simulated.observe_sky(sky(), patches=150)
 
 
 @pytest.mark.parametrize("name", ["kappa_s", "kappa_d", "kappa_ds", "gamma1", "gamma2"])
@@ -37,7 +37,7 @@ def test_mean_over_a_large_sky_vanishes(lensed, name):
     ],
 )
 def test_mean_vanishes_at_other_settings(change):
-    kappa = checks.trace_sky(sky("train", **change), patches=300)["kappa_s"]
+    kappa = simulated.trace_sky(sky("train", **change), patches=300)["kappa_s"]
     assert abs(kappa.mean()) < 3.5 * kappa.mean(axis=1).std() / np.sqrt(len(kappa))
 
 
@@ -67,7 +67,7 @@ def test_patches_differ_in_mean_density(lensed):
 
 def test_stacked_convergence_follows_the_halos_profiles():
     radii = np.array([6.0, 15.0, 40.0])
-    light, heavy = (checks.stack_halos(sky(), mass, radii, patches=60) for mass in (3e12, 3e13))
+    light, heavy = (simulated.stack_halos(sky(), mass, radii, patches=60) for mass in (3e12, 3e13))
     assert np.all(heavy[0] > 2 * light[0])
     for stack, error, nfw in (light, heavy):
         assert np.all(np.abs(stack - nfw) < 0.1 * nfw + 3 * error)
@@ -88,15 +88,15 @@ def test_counts_trace_the_convergence_with_a_real_skys_scatter(natural):
 
 
 def test_catalogs_are_as_full_whether_a_patch_is_sparsely_or_densely_used():
-    sparse, dense = (checks.observe_sky(sky(), patches=60, sites=n)[0] for n in (2, 36))
+    sparse, dense = (simulated.observe_sky(sky(), patches=60, sites=n)[0] for n in (2, 36))
     first_two = (36 * np.arange(60)[:, None] + np.arange(2)).ravel()
     assert len(sparse.x) == pytest.approx(len(dense.take(first_two).x), rel=0.025)
 
 
 @pytest.mark.parametrize("change", [{"stellar_mass_shift": 0.3}, {"satellite_abundance": 2}])
 def test_galaxy_halo_settings_change_the_galaxies_and_not_kappa(change):
-    seen, kappa = checks.observe_sky(sky(), patches=6)
-    other, other_kappa = checks.observe_sky(sky(galaxy_halo=change), patches=6)
+    seen, kappa = simulated.observe_sky(sky(), patches=6)
+    other, other_kappa = simulated.observe_sky(sky(galaxy_halo=change), patches=6)
     np.testing.assert_array_equal(other_kappa, kappa)
     assert len(other.x) > 1.15 * len(seen.x)
 
@@ -117,18 +117,20 @@ def test_halos_of_one_mass_hold_varied_galaxies_or_none(background):
 
 
 def test_counts_match_hsc(natural, reference_data):
-    ours, hsc = checks.counts_and_hsc(natural[0], (22, 23, 24, 25, 25.3), reference_data)
+    limits = (22, 23, 24, 25, 25.3)
+    ours = simulated.cumulative_counts(natural[0], limits)
+    hsc = references.hsc_counts(reference_data, "i", limits)
     np.testing.assert_allclose(ours, hsc, rtol=0.15)
 
 
 def test_redshifts_match_dc2(natural, reference_data):
-    samples = (natural[0].redshift, checks.read_dc2(reference_data)[0])
+    samples = (natural[0].redshift, references.dc2_galaxies(reference_data)[0])
     np.testing.assert_allclose(*(np.percentile(z, [16, 50, 84]) for z in samples), atol=0.1)
 
 
 def test_colours_match_dc2(natural, reference_data):
-    ours = checks.colour_quartiles(natural[0].redshift, natural[0].magnitudes)
-    dc2 = checks.colour_quartiles(*checks.read_dc2(reference_data))
+    ours = simulated.colour_quartiles(natural[0].redshift, natural[0].magnitudes)
+    dc2 = simulated.colour_quartiles(*references.dc2_galaxies(reference_data))
     np.testing.assert_allclose(ours[:, 1], dc2[:, 1], atol=0.15)
     widths = (ours[:, 2] - ours[:, 0]) / (dc2[:, 2] - dc2[:, 0])
     assert np.all((widths > 1 / 1.5) & (widths < 1.5))
