@@ -9,6 +9,8 @@ import yaml
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 32
 MAX_VALUES = 20_000  # counted with every alias expanded
+# deeplenstronomy's `survey=` appends these blocks to a config, and reads the last of each.
+REPLACEABLE_BLOCKS = ("IMAGE", "SURVEY")
 
 _TAG = "tag:yaml.org,2002:"
 _INTEGER = r"[-+]?[0-9][0-9_]*"
@@ -25,8 +27,9 @@ def _problem(message: str, mark: Any) -> yaml.MarkedYAMLError:
 class _Loader(yaml.SafeLoader):
     """Plain data only, checked against the limits before any of it is built."""
 
-    def __init__(self, stream: bytes) -> None:
+    def __init__(self, stream: bytes, notes: list[str]) -> None:
         super().__init__(stream)
+        self._notes = notes
         self._depth = self._values = 0
         self._extents: dict[int, tuple[int, int]] = {}  # values and levels under each node
 
@@ -53,23 +56,26 @@ class _Loader(yaml.SafeLoader):
     def _levels(self, node: Any, mark: Any) -> int:
         children = node.value if isinstance(node, yaml.SequenceNode) else []
         if isinstance(node, yaml.MappingNode):
-            _refuse_duplicates(node)
+            self._check_duplicates(node)
             children = [child for pair in node.value for child in pair]
         levels = 1 + max((self._extents[id(child)][1] for child in children), default=0)
         if levels > MAX_DEPTH:
             raise _problem(f"expands to over {MAX_DEPTH} levels; use fewer aliases", mark)
         return levels
 
-
-def _refuse_duplicates(node: yaml.MappingNode) -> None:
-    lines: dict[str, int] = {}
-    for key, _ in node.value:
-        if not isinstance(key, yaml.ScalarNode):
-            raise _problem("a key must be a plain name", key.start_mark)
-        if key.value in lines:
-            message = f"'{key.value}' is already set on line {lines[key.value]}; keep one"
-            raise _problem(message, key.start_mark)
-        lines[key.value] = key.start_mark.line + 1
+    def _check_duplicates(self, node: yaml.MappingNode) -> None:
+        lines: dict[str, int] = {}
+        for key, _ in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise _problem("a key must be a plain name", key.start_mark)
+            name, line = key.value, key.start_mark.line + 1
+            if name in lines and name in REPLACEABLE_BLOCKS and self._depth == 0:
+                replaced = f"the block on line {line} replaces that on line {lines[name]}"
+                self._notes.append(f"{name}: {replaced}, as in deeplenstronomy")
+            elif name in lines:
+                message = f"'{name}' is already set on line {lines[name]}; keep one"
+                raise _problem(message, key.start_mark)
+            lines[name] = line
 
 
 # PyYAML follows YAML 1.1, where 1e-3 is text, 010 is eight and 12:06:29 is a number in base 60.
@@ -85,8 +91,8 @@ for _name in ("binary", "timestamp", "set", "omap", "pairs"):
     del _Loader.yaml_constructors[_TAG + _name]
 
 
-def read_yaml(path: Path | str) -> dict[str, Any]:
-    """The mapping in a YAML file.
+def read_yaml(path: Path | str, notes: list[str] | None = None) -> dict[str, Any]:
+    """The mapping in a YAML file. Any of REPLACEABLE_BLOCKS that is replaced is put in `notes`.
 
     Raises ValueError for a missing or malformed file, a repeated key, or a file over MAX_BYTES,
     MAX_DEPTH or MAX_VALUES.
@@ -98,16 +104,16 @@ def read_yaml(path: Path | str) -> dict[str, Any]:
         raise ValueError(f"{path}: cannot be read ({error.strerror}); check the path") from None
     if len(content) > MAX_BYTES:
         raise ValueError(f"{path}: over {MAX_BYTES // 1024} KiB, too large for a YAML config")
-    document = parse_yaml(content, path)
+    document = parse_yaml(content, path, notes)
     if not isinstance(document, dict):
         raise ValueError(f"{path}: expected settings as 'key: value' lines")
     return document
 
 
-def parse_yaml(content: bytes, path: Path | str) -> Any:
+def parse_yaml(content: bytes, path: Path | str, notes: list[str] | None = None) -> Any:
     """The value that some YAML text holds; `path` names its origin in errors."""
     try:
-        return yaml.load(content, _Loader)
+        return _Loader(content, [] if notes is None else notes).get_single_data()
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         fix = "; indent with spaces, not tabs" if "'\\t'" in str(error.problem) else ""

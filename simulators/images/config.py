@@ -23,6 +23,8 @@ from .tables import Table, read_userdist
 MAX_SIZE = 10**9
 MAX_SEED = 2**63 - 1
 DIGESTS = "FILE_DIGESTS"
+COLOUR_TRIALS = 20
+SWITCHED_OFF = 60  # mag
 _SECTIONS = ("DATASET", "COSMOLOGY", "IMAGE", "SURVEY", "SPECIES", "GEOMETRY")
 _COSMOLOGY_RANGES = {
     "H0": (1, 1000),
@@ -82,21 +84,21 @@ def load_config(source: Path | str | dict[str, Any], *, folder: Path | None = No
     Files that the config names are looked for from `folder` (by default the config's own), and
     then from the working directory.
     """
+    notes: list[str] = []
     if isinstance(source, dict):
         name, document, home = "image config", source, Path.cwd()
     else:
-        name, document, home = str(source), read_yaml(source), Path(source).parent
+        name, document, home = str(source), read_yaml(source, notes), Path(source).parent
     try:
-        return _read(name, document, Inputs(Path(folder or home)))
+        return _read(name, document, Inputs(Path(folder or home)), notes)
     except ValueError as error:
         raise ValueError(f"{name}: {error}") from None
 
 
-def _read(name: str, content: dict[str, Any], inputs: Inputs) -> ImageConfig:
+def _read(name: str, content: dict[str, Any], inputs: Inputs, notes: list[str]) -> ImageConfig:
     document = Block(inputs.include(content))
     document.allow(*_SECTIONS, "DISTRIBUTIONS", "BACKGROUNDS", DIGESTS)
     refuse_time_series(document.block("GEOMETRY"))
-    notes: list[str] = []
     size, seed = _read_dataset(document.block("DATASET"), notes)
     cosmology = _read_cosmology(document.block("COSMOLOGY"))
     settings = Settings.read(document)
@@ -123,6 +125,7 @@ def _read(name: str, content: dict[str, Any], inputs: Inputs) -> ImageConfig:
     )
     for configuration in configurations:
         notes += configuration.prior.check()
+        notes += _colourless_lights(configuration, camera)
         _check_engine(configuration, camera)
     supports, fixed = _summarise(configurations)
     resolved = document.content | ({DIGESTS: inputs.digests} if inputs.digests else {})
@@ -185,6 +188,24 @@ def _apply(table: Table, layouts: list[Layout], notes: list[str]) -> None:
         ]
         advice = suggestion(column, options, fallback=list(layouts[0].builder.prior.rules)[-3:])
         raise ValueError(f"{table.origin}: column {column} is not a parameter; {advice}")
+
+
+def _colourless_lights(configuration: Configuration, camera: Camera) -> list[str]:
+    """A note on each light that is equally bright in all of several bands."""
+    if len(camera.bands) == 1:
+        return []
+    values = configuration.prior.draw(np.arange(COLOUR_TRIALS), np.random.default_rng(0))
+    scene, notes = configuration.scene, []
+    points = (*scene.unlensed_points, *scene.lensed_points)
+    for light in (*scene.lens_lights, *scene.source_lights, *points):
+        magnitudes = values[name := f"{light.prefix}-magnitude"]
+        if magnitudes.min() < SWITCHED_OFF and not np.ptp(magnitudes, axis=1).any():
+            notes.append(
+                f"{configuration.prior.origins[name]}: is the same in {','.join(camera.bands)}, "
+                "so this light has no colour, unlike a real galaxy; give it SPECIAL, or a USERDIST "
+                f"with a column for each band, such as {name}-{camera.bands[0]}"
+            )
+    return notes
 
 
 def _check_engine(configuration: Configuration, camera: Camera) -> None:

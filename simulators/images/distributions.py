@@ -1,15 +1,15 @@
 """Reading a parameter's entry in a config: a number, a DISTRIBUTION or a TIE."""
 
-import inspect
+import json
 from collections.abc import Callable, Sequence
-from types import FunctionType, SimpleNamespace
+from functools import cache
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from .fields import Block, suggestion
 from .rules import Banded, Choice, Constant, Derived, Rule, Sampled, affine
-
-SURVEYS = ("des_", "delve_", "lsst_", "ztf_")
 
 Resolver = Callable[[Block], Rule]
 """Finds the parameter that a block's TIE names."""
@@ -77,33 +77,30 @@ def _read_distribution(block: Block, bands: Sequence[str]) -> Rule:
     name, parameters = block.text("NAME"), block.block("PARAMETERS", optional=True)
     if name in _GENERAL:
         return _GENERAL[name](parameters)
-
-    from deeplenstronomy import distributions
-
-    surveys = [known for known in vars(distributions) if known.startswith(SURVEYS)]
+    surveys = _survey_conditions()
     if name not in surveys:
         problem = f"{name} is not a distribution; {suggestion(name, [*_GENERAL, *surveys])}"
         raise block.error("NAME", problem)
-    function = getattr(distributions, name)
-    parameters.allow(*(key for key in inspect.signature(function).parameters if key != "bands"))
-    options = {key: parameters.number(key, 0) for key in parameters.content}
-    overrides = {}
+    parameters.allow(*["coadd_years"] * (name == "lsst_num_exposures"))
+    rules: dict[int, Rule] = {}
     for index, band in enumerate(bands):
-        try:
-            overrides[index] = _survey_rule(function, band, options)
-        except KeyError:
+        entry = surveys[name].get(band, surveys[name].get("*"))
+        if entry is None:
             problem = f"{name} has no band '{band}'; change BANDS or give numbers instead"
-            raise block.error("NAME", problem) from None
-    return Banded(Constant(0.0), overrides, len(bands))
+            raise block.error("NAME", problem)
+        if isinstance(entry, dict):
+            rules[index] = Choice(np.array(entry["values"]), np.array(entry["weights"]))
+        elif "coadd_years" in parameters:  # the table is for the whole ten years
+            rules[index] = Constant(parameters.number("coadd_years", 0) * entry // 10)
+        else:
+            rules[index] = Constant(float(entry))
+    return Banded(Constant(0.0), rules, len(bands))
 
 
-def _survey_rule(function: FunctionType, band: str, options: dict[str, float]) -> Rule:
-    """The histogram or constant inside one of deeplenstronomy's survey functions.
+@cache
+def _survey_conditions() -> dict[str, dict[str, Any]]:
+    """A number or a histogram for each band, or "*" for any other.
 
-    They draw with the global `random.choices`. A copy of the function is given a stand-in that
-    hands back the histogram itself, so the numbers have one home and no global state is touched.
+    These are the figures that deeplenstronomy (Morgan et al. 2021) took from the surveys' papers.
     """
-    recorder = SimpleNamespace(choices=lambda *histogram: [Choice(*map(np.array, histogram))])
-    copy = FunctionType(function.__code__, {"random": recorder}, argdefs=function.__defaults__)
-    [result] = copy(bands=band, **options)
-    return result if isinstance(result, Choice) else Constant(float(result))
+    return json.loads(Path(__file__).with_name("survey_conditions.json").read_text())

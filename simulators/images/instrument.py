@@ -49,6 +49,9 @@ class Settings:
     def read(cls, document: Block) -> "Settings":
         blocks = []
         for name in ("IMAGE", "SURVEY"):
+            if name not in document:
+                made = "if you gave deeplenstronomy survey='des', use the des_*.yaml that it wrote"
+                raise document.error(name, f"is missing; add it or, {made}")
             document.block(name).allow("PARAMETERS", "NAME")
             blocks.append(document.block(name).block("PARAMETERS"))
             blocks[-1].allow(*_KEYS, "ccd_gain", "background_noise")

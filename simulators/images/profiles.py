@@ -24,22 +24,21 @@ def profile_parameters(block: Block, *, is_light: bool) -> dict[str, Any]:
 
 @cache
 def _lenstronomy_parameters(name: str, is_light: bool) -> dict[str, Any]:
-    from lenstronomy.LensModel import profile_list_base as masses
-    from lenstronomy.LightModel import light_model_base as lights
+    from lenstronomy.LensModel.profile_list_base import ProfileListBase
+    from lenstronomy.LightModel.light_model import LightModel
 
-    known = lights._MODELS_SUPPORTED if is_light else masses._SUPPORTED_MODELS
-    if name not in known:
-        kind, batched = ("light", BATCHED_LIGHTS) if is_light else ("mass", BATCHED_MASSES)
-        advice = suggestion(name, known, fallback=batched)
-        raise ValueError(f"{name} is not one of lenstronomy's {kind} profiles; {advice}")
     try:
         if is_light:
-            function = lights.LightModelBase([name]).func_list[0].function
+            function = LightModel([name]).func_list[0].function
         else:
-            model = masses.ProfileListBase([name], lens_redshift_list=[1], z_source_convention=2)
+            model = ProfileListBase([name], lens_redshift_list=[1], z_source_convention=2)
             function = model.func_list[0].derivatives
-    except Exception as error:  # each profile fails in its own way when it lacks something
-        raise ValueError(f"lenstronomy cannot set up {name} ({error}); choose another") from None
+    except Exception:  # each profile fails in its own way when it lacks something
+        kind, batched = ("light", BATCHED_LIGHTS) if is_light else ("mass", BATCHED_MASSES)
+        raise ValueError(
+            f"{name} is not one of the {kind} profiles that lenstronomy can set up from a name "
+            f"alone; {suggestion(name, batched)}"
+        ) from None
     parameters: dict[str, Any] = {}
     for key, parameter in list(inspect.signature(function).parameters.items())[2:]:  # after x, y
         if is_light and key == "amp":

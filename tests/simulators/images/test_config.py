@@ -165,3 +165,40 @@ def test_real_backgrounds_are_added(document, blocks, tmp_path, choice):
     assert len(set(added)) == 3
     if choice != "random":
         np.testing.assert_allclose(added, np.rint(block.drawn[column][:, 0]), rtol=1e-6)
+
+
+@pytest.mark.parametrize("survey", ["des", "delve", "lsst", "hst", "euclid", "ztf"])
+@pytest.mark.parametrize("has_its_own", [True, False])
+def test_the_blocks_that_deeplenstronomy_appends_win(document, tmp_path, survey, has_its_own):
+    from deeplenstronomy import surveys
+
+    if not has_its_own:
+        del document["IMAGE"], document["SURVEY"]
+    appended = getattr(surveys, survey)()
+    (tmp_path / "a.yaml").write_text(yaml.safe_dump(document, sort_keys=False) + appended)
+    config = load_config(tmp_path / "a.yaml")
+    assert config.resolved == document | yaml.safe_load(appended)
+    assert sum("replaces that on line" in note for note in config.notes) == 2 * has_its_own
+
+
+def test_only_those_blocks_may_be_repeated(document, tmp_path):
+    text = yaml.safe_dump(document, sort_keys=False)
+    for extra in ("SPECIES: {}", "BACKGROUNDS:\n  IMAGE: 1\n  IMAGE: 2"):
+        (tmp_path / "a.yaml").write_text(text + extra)
+        with pytest.raises(ValueError, match="is already set on line"):
+            load_config(tmp_path / "a.yaml")
+    del document["IMAGE"]
+    with pytest.raises(ValueError, match=r"IMAGE: is missing.*survey="):
+        load_config(document)
+
+
+def test_light_without_colour_is_noted(document, blocks):
+    def noted():
+        return [note.split(".")[1] for note in load_config(document).notes if "no colour" in note]
+
+    blocks.survey["BANDS"] = "g,r,i"
+    assert noted() == ["GALAXY_1", "GALAXY_2"]
+    blocks.lens["SPECIAL"] = {"MAKE_REDDER": ["LIGHT_PROFILE_1-1.0"]}
+    assert noted() == ["GALAXY_2"]
+    blocks.source_light["magnitude"] = 100
+    assert noted() == []

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from sbilens.simulators.images.blocks import interleave
-from sbilens.simulators.images.distributions import SURVEYS, read_rule
+from sbilens.simulators.images.distributions import read_rule
 from sbilens.simulators.images.fields import Block
 from sbilens.simulators.images.rules import Draws, Supports
 from sbilens.simulators.images.tables import read_columns
@@ -25,7 +25,7 @@ DISTRIBUTIONS = [
     ("delta_function", {"value": 4}),
     ("symmetric_uniform_annulus", {"r1": 1, "r2": 2}),
     ("lsst_num_exposures", {"coadd_years": 3}),
-    *((name, {}) for name in vars(theirs) if name.startswith(SURVEYS)),
+    *((name, {}) for name in vars(theirs) if name.startswith(("des_", "delve_", "lsst_", "ztf_"))),
 ]
 
 
