@@ -1,4 +1,4 @@
-"""What each archive's images hold. docs/cutouts.md names the documentation behind each entry."""
+"""What each archive's images hold. docs/cutouts.md has the same table in words."""
 
 import re
 from collections.abc import Callable, Collection, Mapping
@@ -21,6 +21,7 @@ class Product:
 
     arrays: the role of an HDU, by its whole name.
     files: the role of a file, by words in its name.
+    unshared: the pattern of the other parts of a name that differ among one object's files.
     bad_bits: the bits that spoil a pixel, given the mask's header.
     zero_point: the AB magnitude of a value of 1, for headers that state none in the usual ways.
     relative_weights: whether weights are only proportional to the inverse variance.
@@ -32,6 +33,7 @@ class Product:
     file_name: str | None = None
     arrays: Mapping[str, str] = field(default_factory=dict)
     files: Mapping[str, str] = field(default_factory=dict)
+    unshared: str | None = None
     bad_bits: Callable[[Header], int] | None = None
     zero_point: Callable[[Header], float | None] = lambda _: None
     relative_weights: bool = False
@@ -62,7 +64,7 @@ PRODUCTS = (
         name="JWST",
         cards={"TELESCOP": "JWST"},
         hdus=("sci", "var_poisson"),
-        arrays=_unused("con area var_poisson var_rnoise var_flat"),
+        arrays={"det_dist": "psf", **_unused("con area var_poisson var_rnoise var_flat")},
         bad_bits=lambda _: 1,  # DO_NOT_USE
         relative_weights=True,
     ),
@@ -79,6 +81,7 @@ PRODUCTS = (
         cards={"SOFTINST": "Euclid", "TELESCOP": "Euclid"},
         file_name="EUC_",
         files={"flag": "mask", "bgmod": "other"},
+        unshared=r"BGSUB-|MOSAIC-|(?<=MOSAIC-)[A-Z]+-(?=[A-Z][-_])|-[0-9A-F]+_\d+T[\d.]+Z_[\d.]{5}",
         bad_bits=lambda _: 1,  # INVALID
     ),
     Product(

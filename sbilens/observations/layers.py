@@ -41,7 +41,8 @@ def read_layers(files: ObjectFiles, own_bands: Sequence[str] = ()) -> list[Layer
     if own_bands:
         return _for_model(layers, own_bands)
     names = [layer.band for layer in layers]
-    if len({layer.image.file for layer in layers}) > 1 and len(set(names)) < len(names):
+    is_one_file = len(files.groups) == len({layer.image.file for layer in layers}) == 1
+    if not is_one_file and len(set(names)) < len(names):
         raise ValueError(
             f"{files.path}: the object's images have bands {_listed(names)}. Keep one for each "
             "band, or give each its own name or band in a --manifest."
@@ -167,7 +168,13 @@ def _within_file(
     if len(own) == 1 and not file.band and bands[0] == image.band and band != image.band:
         return own  # it has the header that was copied to every band
     if band and any(bands):
-        return [plane for plane, its in zip(own, bands, strict=True) if its in (band, None)]
+        matched = [plane for plane, its in zip(own, bands, strict=True) if its in (band, None)]
+        if not matched and not file.band and not set(bands) & set(_bands(images)):
+            raise ValueError(
+                f"{file.path}: its {own[0].role} is for {_listed(bands)}, and the image is in "
+                f"{band}. Remove it, or name it in a --manifest if it is right."
+            )
+        return matched
     return [own[images.index(image)]] if len(own) == len(images) else own
 
 

@@ -160,7 +160,8 @@ def _objects_in_folder(
 
 
 def _stem(path: Path) -> str:
-    return IMAGE_SUFFIX.sub("", path.name)
+    stem, unshared = IMAGE_SUFFIX.sub("", path.name), named_product(path.name).unshared
+    return re.sub(unshared, "", stem) if unshared else stem
 
 
 def parse_name(
@@ -168,7 +169,8 @@ def parse_name(
 ) -> ImageFile:
     """`stems` holds the words of each file in its folder."""
     words, roles = words_of(_stem(path)), {**FILE_WORDS, **named_product(path.name).files}
-    band = band_among(words, own_bands)
+    is_initial = words[:1] in (["j"], ["h"], ["k"], ["v"]) and path.name[0].islower()
+    band = band_among(words[is_initial:], own_bands)  # j_drc.fits is not in the J band
     lettered = (tuple(letter if word == band else word for word in words) for letter in "af")
     if stems and all(stem in stems for stem in lettered):
         band = None  # lens_g among lens_a to lens_f is an object

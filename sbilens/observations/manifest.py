@@ -80,7 +80,9 @@ def _meaning(column: str) -> str | None:
 
 def _rows(path: Path) -> list[dict[str, str]]:
     """The cells that are not empty, by the meaning of their column."""
-    table = tables.read_table(path, lambda names: "image" in map(_meaning, names), as_text=True)
+    table = tables.read_table(
+        path, lambda names: "image" in map(_meaning, names), as_text=True, wanted="name and image"
+    )
     limits.check(len(table), limits.MOST_OBJECTS, f"rows in {path}", "Give them in several parts.")
     columns: dict[str, str] = {}
     for name in table.colnames:

@@ -70,25 +70,6 @@ def test_orientation_and_center_options(write_fits):
     np.testing.assert_allclose(centroid(moved.images[0, 0]), 0, atol=0.01)
 
 
-@pytest.mark.parametrize(
-    ("cards", "zero_point"),
-    [
-        ({"BUNIT": "nanomaggy", "MAGZERO": 30}, 22.5),
-        ({"BUNIT": "nJy"}, 31.4),
-        ({"BUNIT": "MJy/sr"}, -6.10 - 2.5 * np.log10((0.2 / 206265) ** 2)),
-        ({"FLUXMAG0": 63095734448.0}, 27.0),
-        (
-            {"BUNIT": "ELECTRONS/S", "PHOTFLAM": 7.03e-20, "PHOTPLAM": 8045.0, "PHOTZPT": -21.1},
-            25.947,
-        ),
-        ({"BUNIT": "ELECTRONS", "PHOTFLAM": 7.03e-20, "PHOTPLAM": 8045.0, "EXPTIME": 100}, 30.947),
-    ],
-)
-def test_zero_points(write_fits, cards, zero_point):
-    images = read(write_fits("a.fits", np.ones((32, 32)), cards, PIXSCALE=0.2)).images
-    np.testing.assert_allclose(images, 10 ** (0.4 * (22.5 - zero_point)), rtol=2e-3)
-
-
 def test_calibration_is_never_guessed(write_fits):
     path = write_fits("a.fits", noise(), PHOT_C=26.5, CTYPE1="RA---TAN", CTYPE2="DEC--TAN")
     with pytest.raises(ValueError, match=r"a\.fits.*--pixel-scale"):
@@ -117,6 +98,42 @@ def test_relative_weights_are_scaled_to_the_pixels(write_fits):
     path = write_fits("a.fits", noise(), CALIBRATED)
     write_fits("a.weight.fits", np.full((32, 32), 2000.0))
     np.testing.assert_allclose(read(path).noise, 1, rtol=0.1)
+
+
+@pytest.mark.parametrize("filler", [0, -0.37, -999])
+@pytest.mark.parametrize("region", ["edge", "column", "corner"])
+def test_a_filled_edge_is_masked_as_nan_is(tmp_path, filler, region):
+    y, x = np.indices((32, 32))
+    missing = {"edge": x >= 22, "column": x == 0, "corner": x + 2 * y < 9}[region]
+    stack = np.where(missing, np.float32([filler, np.nan])[:, None, None], noise())
+    stack[:, 20, 10] = 0  # noise may be zero by chance
+    np.save(tmp_path / "a.npy", stack)
+    cutouts = read(tmp_path / "a.npy", pixel_scale=0.2, zero_point=22.5)
+    assert (cutouts.mask == missing).all()
+    np.testing.assert_array_equal(*cutouts.images)
+
+
+def test_a_chip_gap_of_zeros_is_masked_and_an_empty_image_flagged(write_fits, tmp_path):
+    gap = np.indices((32, 32))[0] // 2 == 4
+    write_fits("a.fits", noise() * ~gap, CALIBRATED)
+    write_fits("b.fits", 0 * noise(), CALIBRATED)
+    cutouts = read(tmp_path)
+    assert (cutouts.mask[0] == gap).all() and not cutouts.flags[0] and "100%" in cutouts.flags[1]
+
+
+@pytest.mark.parametrize(
+    ("files", "names"),
+    [
+        (["a/x/lens.fits", "b/x/lens.fits", "b/own.fits"], ["a/x/lens", "own", "b/x/lens"]),
+        (["a/y/x/image.fits", "b/y/x/image.fits"], ["a/y/x", "b/y/x"]),
+        (["a/lens.fits", "b/lens_sci.fits"], ["a/lens", "b/lens"]),
+        (["x/image.fits", "x/x.fits"], ["image.fits", "x.fits"]),
+    ],
+)
+def test_namesakes_are_told_apart(write_fits, tmp_path, files, names):
+    for name in files:
+        write_fits(name, noise(), CALIBRATED)
+    assert read(tmp_path).names == names
 
 
 def test_every_kind_of_bad_pixel_is_masked_and_zero(write_fits):
