@@ -18,7 +18,7 @@ from sbilens.populations.reweighting import reweight
 from sbilens.reports.estimates import summarise
 from sbilens.reports.objects import field_picture
 from sbilens.reports.page import Plot, Section, Table, write_report
-from sbilens.sightlines.instrument import SightlineInstrument
+from sbilens.sightlines.kind import SightlineKind
 
 Result = tuple[Section, dict[str, Any]]
 
@@ -76,7 +76,7 @@ def edited_fields(catalog: Catalog) -> dict[str, Catalog]:
 
 def field(model: Model, reference: Path, output: Path) -> Result:
     path, instrument = reference / "fields/J1206_i24_bpz_lephare.cat", model.card.instrument
-    if not isinstance(instrument, SightlineInstrument):
+    if not isinstance(instrument, SightlineKind):
         raise SystemExit("--field takes a model of sightlines")
     options = sbilens.ReadOptions(center=f"{RA} {DEC}", drop=["class<0"])
     metrics, results = {}, {}

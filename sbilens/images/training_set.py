@@ -16,7 +16,7 @@ from sbilens.images.degradation import Degradation
 from sbilens.images.feed import ImageFeed
 from sbilens.images.foreground_matching import match_foregrounds
 from sbilens.images.foregrounds import PLACES, Foregrounds
-from sbilens.images.instrument import ImageInstrument
+from sbilens.images.kind import ImageKind
 from sbilens.images.spectra import gaussian_transfer
 from sbilens.images.symmetries import allowed_symmetries
 from sbilens.models.inputs import read_feed
@@ -41,7 +41,7 @@ def image_training_set(
     data = ImageData.read(source, parameters=part.parameters)
     if data.theta is None or not len(data.parameters):
         raise ValueError(f"{source}: has no labels. Name drawn parameters in `parameters=[...]`.")
-    instrument = ImageInstrument.of(data)
+    instrument = ImageKind.of(data)
     lacking = np.isnan(data.theta).any(axis=1)
     if lacking.any():
         log.info("%d images have no such label, as non-lenses do, and are left out.", lacking.sum())
@@ -74,8 +74,8 @@ def _gaussian_psfs(data: ImageData) -> np.ndarray | None:
 
 
 def _matched(
-    instrument: ImageInstrument, source: ImageFeed, target: ImageFeed, seed: int
-) -> tuple[ImageInstrument, ImageFeed, ImageFeed]:
+    instrument: ImageKind, source: ImageFeed, target: ImageFeed, seed: int
+) -> tuple[ImageKind, ImageFeed, ImageFeed]:
     count, seed = max(MEASURED_PIXELS // instrument.num_pix**2, 400), derive_seed(seed, "match")
     theirs = _samples(target, count, seed)
     forward, preparation = _conditions(_samples(source, count, seed), theirs, seed)

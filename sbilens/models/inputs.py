@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from sbilens.images.feed import ImageFeed
-from sbilens.images.instrument import ImageInstrument
+from sbilens.images.kind import ImageKind
 from sbilens.observations.options import ReadOptions
 from sbilens.runtime import hdf5
-from sbilens.sightlines.instrument import SightlineInstrument
+from sbilens.sightlines.kind import SightlineKind
 from sbilens.training.settings import Kind
 
-Instrument = ImageInstrument | SightlineInstrument
+Instrument = ImageKind | SightlineKind
 
 
 def simulated_kind(path: Path) -> Kind | None:

@@ -12,7 +12,7 @@ from sbilens.observations.options import ReadOptions
 from sbilens.sightlines.condition_matching import MEASURED_ROWS, match_survey
 from sbilens.sightlines.dataset import SightlineData
 from sbilens.sightlines.feed import SightlineFeed
-from sbilens.sightlines.instrument import SightlineInstrument, feed_with_own_errors, simulated_feed
+from sbilens.sightlines.kind import SightlineKind, feed_with_own_errors, simulated_feed
 from sbilens.simulators.sightlines.settings import SightlineSettings, Survey
 from sbilens.training.settings import Training
 
@@ -44,7 +44,7 @@ def sightline_training_set(
     if target is not None and settings.match_conditions:
         log.info("The source is observed as the target is: %s.", survey)
     data.check_survey(survey)
-    instrument = SightlineInstrument(simulation=data.settings.model_copy(update={"survey": survey}))
+    instrument = SightlineKind(simulation=data.settings.model_copy(update={"survey": survey}))
     if target is not None and unlabelled is None and settings.alignment != "none":
         unlabelled = instrument.read_observed([target], options)
     aim = data.settings.kappa

@@ -23,7 +23,7 @@ LENS_RADIUS = 1.0  # arcsec
 LABEL_SETTINGS = ("source_redshift", "lens_redshift", "label_name")
 
 
-class SightlineInstrument(Settings):
+class SightlineKind(Settings):
     """`simulation` holds the survey that the model was trained for, and what its κ means."""
 
     kind: Literal["sightlines"] = "sightlines"

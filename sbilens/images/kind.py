@@ -26,7 +26,7 @@ MAX_MASKED_FRACTION = 0.3
 DETECTION_SIGMA = 7.0  # noise alone reaches about 5 in the corners, where smoothing is mirrored
 
 
-class ImageInstrument(Settings):
+class ImageKind(Settings):
     """`preparation` degrades observations that are cleaner than the training set was."""
 
     kind: Literal["images"] = "images"
@@ -36,7 +36,7 @@ class ImageInstrument(Settings):
     preparation: tuple[Degradation, ...] = ()
 
     @classmethod
-    def of(cls, data: ImageData) -> "ImageInstrument":
+    def of(cls, data: ImageData) -> "ImageKind":
         return cls(
             bands=tuple(data.bands), num_pix=data.images.shape[-1], pixel_scale=data.pixel_scale
         )
