@@ -48,15 +48,40 @@ def perceptron(*widths: int, dropout: float, smooth: bool = False) -> nn.Sequent
     return nn.Sequential(*layers)
 
 
+class Standardise(nn.Module):
+    """Shifts and scales columns to the mean 0 and deviation 1 of a sample."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, columns: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(columns))
+        self.register_buffer("std", torch.ones(columns))
+
+    def fit(self, sample: Tensor) -> None:
+        values = sample.double()  # whose squares neither vanish nor overflow in any unit
+        mean = values.nanmean(dim=0).nan_to_num()
+        std = (values - mean).square().nanmean(dim=0).sqrt()
+        # A column that does not vary is left at its own size.
+        std = std.where(std > 1e-6 * mean.abs(), mean.abs().where(mean != 0, 1))
+        self.mean, self.std = mean.float(), std.float()
+
+    def forward(self, values: Tensor) -> Tensor:
+        return (values - self.mean) / self.std
+
+
 class Embedding(nn.Module):
     """Maps a batch of B observations to (B, features) summaries.
 
     Attributes:
         features: The length of a summary.
         rows_per_pass: How many observations to put through at once on a CPU, to stay in its cache.
+        takes_context: Whether `forward` takes the (B, C) context too, where there is one.
     """
 
     rows_per_pass = 256
+    takes_context = False
 
     def __init__(self, features: int) -> None:
         super().__init__()

@@ -2,10 +2,11 @@
 
 import torch
 from torch import Tensor, nn
+from torch_geometric.data import Batch
 from torch_geometric.utils import softmax
 
 from .base import DropoutLinear, perceptron
-from .graphs import GraphEmbedding, Graphs, JointLinear
+from .graphs import GraphEmbedding, JointLinear, log_counts, padded, pool
 
 BLOCKS = 5
 NON_DETECTION_MAGNITUDE = 30.0
@@ -19,7 +20,7 @@ class _JointPerceptron(nn.Module):
         self.first = JointLinear(2 * width, width, dropout)
         self.rest = perceptron(width, width, outputs, dropout=dropout)
 
-    def forward(self, nodes: Tensor, context: Tensor, graphs: Graphs) -> Tensor:
+    def forward(self, nodes: Tensor, context: Tensor, graphs: Batch) -> Tensor:
         return self.rest(self.first.joint(nodes, context, graphs))
 
 
@@ -39,14 +40,14 @@ class _Block(nn.Module):
         self.graph = _perceptron(2 * width, width, width, dropout)
         self.node_norm, self.graph_norm = nn.LayerNorm(width), nn.LayerNorm(width)
 
-    def forward(self, nodes: Tensor, context: Tensor, graphs: Graphs) -> tuple[Tensor, Tensor]:
+    def forward(self, nodes: Tensor, context: Tensor, graphs: Batch) -> tuple[Tensor, Tensor]:
         nodes = nodes + self.node_norm(self.node(nodes, context, graphs))
         scores = self.attention(nodes, context, graphs).float()
         # Normalised within each graph, so that a sightline's answer ignores its batch mates.
-        weights = softmax(scores, graphs.graph, num_nodes=len(context)).to(nodes.dtype)
+        weights = softmax(scores, graphs.batch, num_nodes=len(context)).to(nodes.dtype)
         # The weights sum to 1, so the message's last layer can come after the sum, once per graph.
         hidden = self.message.rest[:-1](self.message.first.joint(nodes, context, graphs))
-        pooled = self.message.rest[-1](graphs.pool(weights * hidden))
+        pooled = self.message.rest[-1](pool(weights * hidden, graphs))
         return nodes, context + self.graph_norm(self.graph(torch.cat([pooled, context], dim=1)))
 
 
@@ -68,16 +69,14 @@ class BayesianGraphNetwork(GraphEmbedding):
         self.galaxy_head = _perceptron(width, width, 4, dropout)
         self.summary = _perceptron(width, width, width, dropout)
 
-    def node_inputs(self, graphs: Graphs) -> Tensor:
-        magnitudes = graphs.magnitudes.clamp_max(NON_DETECTION_MAGNITUDE)
-        return torch.cat([graphs.position, magnitudes], dim=1)
+    def node_inputs(self, graphs: Batch) -> Tensor:
+        magnitudes = graphs.x.clamp_max(NON_DETECTION_MAGNITUDE)
+        return torch.cat([graphs.pos, magnitudes], dim=1)
 
-    def forward(self, inputs: Graphs) -> tuple[Tensor, Tensor]:
-        nodes = self.first_nodes(self.node_scale(self.node_inputs(inputs)))
-        context = self.first_context(self.count_scale(inputs.number_counts())).float()
+    def forward(self, inputs: Batch) -> tuple[Tensor, Tensor]:
+        graphs = padded(inputs)
+        nodes = self.first_nodes(self.node_scale(self.node_inputs(graphs)))
+        context = self.first_context(self.count_scale(log_counts(graphs))).float()
         for block in self.blocks:
-            nodes, context = block(nodes, context, inputs)
-        loss = (
-            self.galaxy_loss(self.galaxy_head(nodes), inputs) if self.training else torch.zeros(())
-        )
-        return self.summary(context[:-1]), loss
+            nodes, context = block(nodes, context, graphs)
+        return self.summary(context[:-1]), self.galaxy_loss(nodes, graphs)

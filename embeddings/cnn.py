@@ -7,6 +7,8 @@ from torch import Tensor, nn
 
 from .base import DropoutLinear, Embedding, perceptron
 
+MIN_PIXELS = 12
+
 
 class PaperCNN(Embedding):
     """The three-layer network of Tamargo-Arizmendi 2023, with 20 summaries, on linear pixels."""
@@ -75,23 +77,24 @@ class ResidualCNN(Embedding):
     def __init__(
         self,
         bands: int,
-        num_pix: int,
+        num_pix: int | tuple[int, int],
         *,
         width: int = 32,
         dropout: float = 0.0,
         contrast: bool = False,
     ) -> None:
         super().__init__(features=4 * width)
-        channels, side = width, num_pix // 2
+        sides = (num_pix, num_pix) if isinstance(num_pix, int) else num_pix
+        channels, (height, length) = width, (side // 2 for side in sides)
         self.contrast = contrast
         layers = _convolution(bands * (3 if contrast else 1), channels, kernel=6, stride=2)
-        while side > 6:
+        while max(height, length) > 6:
             wider = min(2 * channels, 3 * width)
             layers += _convolution(channels, wider, stride=2)
             layers.append(_Residual(*_convolution(wider, wider)))
-            channels, side = wider, (side + 1) // 2
+            channels, height, length = wider, (height + 1) // 2, (length + 1) // 2
         self.convolutions = nn.Sequential(*layers)
-        self.flat = DropoutLinear(channels * side**2, 8 * width, dropout)
+        self.flat = DropoutLinear(channels * height * length, 8 * width, dropout)
         self.summary = perceptron(8 * width, 8 * width, self.features, dropout=dropout, smooth=True)
         self.register_buffer("softening", torch.ones(bands, 1, 1))
 

@@ -2,9 +2,10 @@
 
 import torch
 from torch import Tensor, nn
+from torch_geometric.data import Batch
 
 from .base import DropoutLinear, perceptron
-from .graphs import GraphEmbedding, Graphs
+from .graphs import GraphEmbedding, log_counts, padded, pool, radii
 
 # Sums over a sightline's galaxies are brought to order one by this.
 POOLING_SCALE = 1 / 32
@@ -30,20 +31,18 @@ class DeepSet(GraphEmbedding):
         self.mix = DropoutLinear(width + 2, 2 * width, dropout)
         self.summary = perceptron(2 * width, 2 * width, width, dropout=dropout, smooth=True)
 
-    def node_inputs(self, graphs: Graphs) -> Tensor:
+    def node_inputs(self, graphs: Batch) -> Tensor:
         """Three measures of radius, the selection magnitude, and the colours against it."""
-        radius = graphs.radius()
-        magnitude = graphs.magnitudes[:, self.selection_band, None]
+        radius = radii(graphs)
+        magnitude = graphs.x[:, self.selection_band, None]
         # A softened colour: logarithmic for good detections, and finite at zero flux.
-        colours = (0.921 * (magnitude - graphs.magnitudes)).exp().add(0.05).log()
+        colours = (0.921 * (magnitude - graphs.x)).exp().add(0.05).log()
         colours[:, self.selection_band] = magnitude[:, 0]
         return torch.cat([(radius + 0.5).log(), radius, 1 / (radius + 2), colours], dim=1)
 
-    def forward(self, inputs: Graphs) -> tuple[Tensor, Tensor]:
-        nodes = self.galaxy(self.first(self.node_scale(self.node_inputs(inputs))))
-        sums = POOLING_SCALE * inputs.pool(nodes.relu())
-        pooled = torch.cat([sums.log1p(), self.count_scale(inputs.number_counts())], dim=1)
-        loss = (
-            self.galaxy_loss(self.galaxy_head(nodes), inputs) if self.training else torch.zeros(())
-        )
-        return self.summary(self.mix(pooled[:-1])), loss
+    def forward(self, inputs: Batch) -> tuple[Tensor, Tensor]:
+        graphs = padded(inputs)
+        nodes = self.galaxy(self.first(self.node_scale(self.node_inputs(graphs))))
+        sums = POOLING_SCALE * pool(nodes.relu(), graphs)
+        pooled = torch.cat([sums.log1p(), self.count_scale(log_counts(graphs))], dim=1)
+        return self.summary(self.mix(pooled[:-1])), self.galaxy_loss(nodes, graphs)

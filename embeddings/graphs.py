@@ -1,112 +1,72 @@
-"""A batch of galaxy catalogs as one graph, and what the graph networks share."""
+"""Galaxy catalogs as torch-geometric batches, and what the graph networks share.
 
-from dataclasses import dataclass, fields, replace
+A graph is one sightline, with no edges. Its nodes are galaxies, with `pos` (G, 2) in arcsec east
+and north, `x` (G, bands) magnitudes, +inf for a non-detection, and optionally `y` (G, 2), the true
+redshift and log stellar mass, NaN if unknown. Only losses read `y`.
+"""
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
+from torch_geometric.data import Batch
+from torch_geometric.nn import global_add_pool
 
-from .base import DropoutLinear, Embedding
+from .base import DropoutLinear, Embedding, Standardise
 
-# Matrix kernels are compiled once per shape, so node counts are rounded up to a few sizes.
 NODE_BLOCK = 512
 GALAXY_LOSS_WEIGHT = 0.1
+PADDING = {"pos": 30.0, "x": 24.0, "y": np.nan}
 
 
-@dataclass(frozen=True)
-class Graphs:
-    """G galaxies around B sightlines. Nodes past the last galaxy pad a spare graph, number B.
-
-    Attributes:
-        position: (G, 2) arcsec east and north of the sightline.
-        magnitudes: (G, bands), +inf for a non-detection.
-        graph: (G,) the sightline of each galaxy, ascending.
-        offsets: (B + 2,) where each graph starts, and where the last ends.
-        labels: (G, 2) true redshift and log stellar mass, NaN if unknown. Only losses read them.
-    """
-
-    position: Tensor
-    magnitudes: Tensor
-    graph: Tensor
-    offsets: Tensor
-    labels: Tensor
-
-    @classmethod
-    def from_arrays(
-        cls, offsets: np.ndarray, position: np.ndarray, magnitudes: np.ndarray, labels: np.ndarray
-    ) -> "Graphs":
-        spare = NODE_BLOCK - len(position) % NODE_BLOCK
-
-        def padded(values: np.ndarray, fill: float) -> Tensor:
-            return functional.pad(torch.from_numpy(values).float(), (0, 0, 0, spare), value=fill)
-
-        bounds = np.append(offsets, offsets[-1] + spare)
-        return cls(
-            position=padded(position, 30.0),
-            magnitudes=padded(magnitudes, 24.0),
-            graph=torch.from_numpy(np.repeat(np.arange(len(offsets)), np.diff(bounds))),
-            offsets=torch.from_numpy(bounds),
-            labels=padded(labels, np.nan),
-        )
-
-    def __len__(self) -> int:
-        return len(self.offsets) - 2
-
-    def to(self, device: torch.device) -> "Graphs":
-        return replace(self, **{f.name: getattr(self, f.name).to(device) for f in fields(self)})
-
-    @property
-    def galaxies(self) -> int:
-        return int(self.offsets[-2])
-
-    def radius(self) -> Tensor:
-        """(G, 1) arcsec from the sightline."""
-        return torch.hypot(self.position[:, :1], self.position[:, 1:])
-
-    def pool(self, values: Tensor) -> Tensor:
-        """Sum (G, F) node values into (B + 1, F), in single precision whatever they are in."""
-        sums = torch.zeros(len(self) + 1, values.shape[1], device=values.device)
-        return sums.index_add_(0, self.graph, values.float())
-
-    def number_counts(self) -> Tensor:
-        """(B + 1, 2): ln(1 + N) and ln(1 + Σ 1/r) (Park et al. 2022, Eq. 20)."""
-        inverse = 1 / (self.radius() + 1e-5)
-        return self.pool(torch.cat([torch.ones_like(inverse), inverse], dim=1)).log1p()
+def galaxy_batch(offsets: np.ndarray | Tensor, **nodes: np.ndarray | Tensor) -> Batch:
+    """The batch in which sightline k has the nodes from `offsets[k]` to `offsets[k + 1]`."""
+    ptr = torch.as_tensor(offsets)
+    columns = {name: torch.as_tensor(values).float() for name, values in nodes.items()}
+    return Batch(batch=torch.repeat_interleave(ptr.diff()), ptr=ptr, **columns)
 
 
-class Standardise(nn.Module):
-    """Shifts and scales columns to the mean 0 and deviation 1 of a sample."""
+def padded(graphs: Batch) -> Batch:
+    """With a spare last graph, since matrix kernels are compiled once for each number of nodes."""
+    spare = NODE_BLOCK - len(graphs.pos) % NODE_BLOCK
+    nodes = {
+        name: functional.pad(graphs[name], (0, 0, 0, spare), value=fill)
+        for name, fill in PADDING.items()
+        if name in graphs
+    }
+    return galaxy_batch(torch.cat([graphs.ptr, graphs.ptr[-1:] + spare]), **nodes)
 
-    mean: Tensor
-    std: Tensor
 
-    def __init__(self, columns: int) -> None:
-        super().__init__()
-        self.register_buffer("mean", torch.zeros(columns))
-        self.register_buffer("std", torch.ones(columns))
+def radii(graphs: Batch) -> Tensor:
+    """(G, 1) arcsec from the sightline."""
+    return torch.hypot(graphs.pos[:, :1], graphs.pos[:, 1:])
 
-    def fit(self, sample: Tensor) -> None:
-        self.mean = sample.nanmean(dim=0).nan_to_num()
-        self.std = (sample - self.mean).square().nanmean(dim=0).sqrt().nan_to_num().clamp_min(1e-3)
 
-    def forward(self, values: Tensor) -> Tensor:
-        return (values - self.mean) / self.std
+def pool(values: Tensor, graphs: Batch) -> Tensor:
+    """Sum (G, F) node values into (B, F), in single precision whatever they are in."""
+    return global_add_pool(values.float(), graphs.batch, len(graphs.ptr) - 1)
+
+
+def log_counts(graphs: Batch) -> Tensor:
+    """(B, 2): ln(1 + N) and ln(1 + Σ 1/r) (Park et al. 2022, Eq. 20)."""
+    inverse = 1 / (radii(graphs) + 1e-5)
+    return pool(torch.cat([torch.ones_like(inverse), inverse], dim=1), graphs).log1p()
 
 
 class JointLinear(DropoutLinear):
     """A linear layer on [node, its graph] that multiplies the graph's part once per graph."""
 
-    def joint(self, nodes: Tensor, context: Tensor, graphs: Graphs) -> Tensor:
+    def joint(self, nodes: Tensor, context: Tensor, graphs: Batch) -> Tensor:
         for_nodes, for_graphs = self.dropped_weight().split([nodes.shape[1], context.shape[1]], 1)
-        shared = functional.linear(context, for_graphs, self.bias).index_select(0, graphs.graph)
+        shared = functional.linear(context, for_graphs, self.bias).index_select(0, graphs.batch)
         return functional.linear(nodes, for_nodes).add_(shared)
 
 
 class GraphEmbedding(Embedding):
-    """A network on Graphs with standardised inputs and per-galaxy labels."""
+    """A network on a batch of catalogs, with standardised inputs and per-galaxy labels."""
 
     rows_per_pass = 32
+    galaxy_head: torch.nn.Module
 
     def __init__(self, features: int, *, node_inputs: int) -> None:
         super().__init__(features)
@@ -114,30 +74,33 @@ class GraphEmbedding(Embedding):
         self.count_scale = Standardise(2)
         self.label_scale = Standardise(2)
 
-    def node_inputs(self, graphs: Graphs) -> Tensor:
+    def node_inputs(self, graphs: Batch) -> Tensor:
         raise NotImplementedError
 
-    def join(self, first: Graphs, second: Graphs) -> Graphs:
-        nodes = [
-            torch.cat([getattr(part, name)[: part.galaxies] for part in (first, second)]).numpy()
-            for name in ("position", "magnitudes", "labels")
-        ]
-        offsets = torch.cat([first.offsets[:-2], first.galaxies + second.offsets[:-1]])
-        return Graphs.from_arrays(offsets.numpy(), *nodes)
+    def join(self, first: Batch, second: Batch) -> Batch:
+        nodes = {name: torch.cat([first[name], second[name]]) for name in ("pos", "x")}
+        nodes["y"] = torch.cat([_labels(first), _labels(second)])
+        return galaxy_batch(torch.cat([first.ptr[:-1], first.ptr[-1] + second.ptr]), **nodes)
 
-    def fit_scales(self, inputs: Graphs) -> None:
-        self.node_scale.fit(self.node_inputs(inputs)[: inputs.galaxies])
-        self.count_scale.fit(inputs.number_counts()[:-1])
-        self.label_scale.fit(inputs.labels)
+    def fit_scales(self, inputs: Batch) -> None:
+        self.node_scale.fit(self.node_inputs(inputs))
+        self.count_scale.fit(log_counts(inputs))
+        self.label_scale.fit(_labels(inputs))
 
-    def galaxy_loss(self, prediction: Tensor, graphs: Graphs) -> Tensor:
-        """Gaussian loss of (G, 4) means and log widths of redshift and stellar mass (Eq. 14).
+    def galaxy_loss(self, nodes: Tensor, graphs: Batch) -> Tensor:
+        """The Gaussian loss of each galaxy's redshift and stellar mass (Eq. 14), in training.
 
         It is averaged over galaxies, so that rich sightlines do not drown the loss on κ.
         """
-        mean, log_std = prediction.float().chunk(2, dim=1)
-        log_std = log_std.clamp(-5, 5)
-        known = graphs.labels.isfinite()
-        residual = (self.label_scale(graphs.labels).nan_to_num() - mean) * (-log_std).exp()
+        if not self.training:
+            return nodes.new_zeros(())
+        mean, log_std = self.galaxy_head(nodes).float().chunk(2, dim=1)
+        log_std, labels = log_std.clamp(-5, 5), _labels(graphs)
+        known = labels.isfinite()
+        residual = (self.label_scale(labels).nan_to_num() - mean) * (-log_std).exp()
         loss = (known * (residual.square() / 2 + log_std)).sum()
         return GALAXY_LOSS_WEIGHT * loss / known[:, 0].sum().clamp_min(1)
+
+
+def _labels(graphs: Batch) -> Tensor:
+    return graphs.y if "y" in graphs else torch.full_like(graphs.pos, torch.nan)

@@ -75,7 +75,7 @@ def edited_fields(catalog: Catalog) -> dict[str, Catalog]:
 
 
 def field(model: Model, reference: Path, output: Path) -> Result:
-    path, instrument = reference / "fields/J1206_i24_bpz_lephare.cat", model.card.instrument
+    path, instrument = reference / "fields/J1206_i24_bpz_lephare.cat", model.card.inputs
     if not isinstance(instrument, SightlineKind):
         raise SystemExit("--field takes a model of sightlines")
     options = sbilens.ReadOptions(center=f"{RA} {DEC}", drop=["class<0"])

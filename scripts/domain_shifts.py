@@ -13,9 +13,9 @@ import yaml
 from astropy.io import fits
 
 import sbilens
-from sbilens.commands.calibrate import assess
 from sbilens.experiments.experiment import Experiment
 from sbilens.observations.cutouts import read_cutouts
+from sbilens.reports.assessment import assess
 from sbilens.reports.page import Section, write_report
 from sbilens.reports.study import score_table
 from sbilens.studies.images import image_scores

@@ -138,9 +138,10 @@ def validate_settings(experiment, *_, overrides=(), **__):
     if "DATASET" in (Path(experiment).read_text() if Path(experiment).is_file() else ""):
         load_config(experiment)
         return
-    for part in load_experiment(experiment, overrides).parts:
-        part.config("source")
-        part.training.resolved(part.kind)
+    for part in load_experiment(experiment, overrides).parts.values():
+        if hasattr(part, "config"):
+            part.config("source")
+        part.resolved(part.training)
 
 
 def parse_cli(arguments):

@@ -4,11 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import get_args
 
-from sbilens.experiments.experiment import Domain, Experiment, ImagePart, Part, SightlinePart
+from sbilens.data.kinds import known_kind
+from sbilens.experiments.experiment import Experiment
 from sbilens.experiments.loading import experiment_path, load_experiment
-from sbilens.runtime.seeds import derive_seed
+from sbilens.images.part import ImagePart
+from sbilens.observations.options import ReadOptions
 from sbilens.runtime.shards import Workers
 from sbilens.simulators.documents import read_yaml
+from sbilens.training.settings import Domain
 
 
 def simulate(
@@ -21,6 +24,7 @@ def simulate(
     domain: Domain = "source",
     test: bool = False,
     overrides: Sequence[str] = (),
+    options: ReadOptions | None = None,
 ) -> Path:
     """Write a data set, and return its path. A killed call resumes when it is repeated.
 
@@ -30,54 +34,23 @@ def simulate(
         n: The number of rows; by default the config's.
         workers: A number of processes, by default one per core, or a Dask scheduler's address.
         test: Draw a test set: other lenses, or sightlines that do not overlap, on other sky.
+        options: How to read the catalog that `survey_from` names.
     """
     if domain not in get_args(Domain):
         raise ValueError(f"domain: must be source or target, not {domain!r}.")
-    if isinstance(config, Experiment) or "DATASET" not in read_yaml(experiment_path(config)):
-        experiment = load_experiment(config, overrides)
-        seed = experiment.seed if seed is None else seed
-    else:
-        experiment = load_experiment(
-            Experiment(images=ImagePart.model_validate({domain: str(config)})), overrides
-        )
-    part = experiment.parts[0]
-    return simulate_part(
-        part, Path(output), n=n, seed=seed, workers=workers, domain=domain, test=test
-    )
-
-
-def simulate_part(
-    part: Part,
-    output: Path,
-    *,
-    n: int | None = None,
-    seed: int | None,
-    workers: Workers | None,
-    domain: Domain,
-    test: bool,
-) -> Path:
-    """`simulate`, for one part of an experiment."""
-    n = part.rows(domain, test) if n is None else n
-    if isinstance(part, SightlinePart):
-        from sbilens.sightlines.simulate import simulate_sightlines
-
-        return simulate_sightlines(
-            part.config(domain),
-            output,
-            n=part.size if n is None else n,
-            seed=(seed or 0) if domain == "source" else derive_seed(seed, domain),
-            workers=workers,
-            role="test" if test else "train",
-        )
-    from sbilens.images.simulate import simulate_images
-
-    role = f"{domain} test" if test else domain
-    return simulate_images(
-        part.config(domain),
-        output,
-        n=n,
+    bare = not isinstance(config, Experiment) and "DATASET" in read_yaml(experiment_path(config))
+    if bare:
+        config = Experiment(images=ImagePart.model_validate({domain: str(config)}))
+    experiment = load_experiment(config, overrides, options)
+    if seed is None and not bare:  # a deeplenstronomy config has its own
+        seed = experiment.seed
+    name, part = next(iter(experiment.parts.items()))
+    return known_kind(name).simulate(
+        part,
+        Path(output),
+        n=part.rows(domain, test) if n is None else n,
         seed=seed,
         workers=workers,
-        parameters=part.parameters,
-        role=role,
+        domain=domain,
+        test=test,
     )

@@ -1,4 +1,4 @@
-"""Observations of either kind, as the trainer and the models see them."""
+"""Observations of any kind with their context, as the trainer and the models see them."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
@@ -16,10 +16,11 @@ class Feed(ABC):
         names: One per observation.
         flags: Faults found on reading, "" where there is none. Such a row may still be usable.
         unusable: (N,) True where nothing can be inferred.
+        context: (N, C) what is known of each and is not inferred. The network is given it.
         theta: (N, D) labels, if known.
         parameters: The names of the labels.
         groups: (N,) ids of sets that must not be split between training and validation.
-        conditions: Observing conditions by name, each (N,). They never reach a network.
+        conditions: What only a simulation knows, by name, each (N,). It never reaches a network.
         observed: Whether these are real data, not simulations.
         device: Where `examples` does what it can of its work.
     """
@@ -27,6 +28,7 @@ class Feed(ABC):
     names: tuple[str, ...]
     flags: tuple[str, ...] = ()
     unusable: np.ndarray | None = None
+    context: np.ndarray | None = None
     theta: np.ndarray | None = None
     parameters: tuple[str, ...] = ()
     groups: np.ndarray | None = None
@@ -48,9 +50,53 @@ class Feed(ABC):
     def inputs(self, rows: np.ndarray) -> Any:
         """What a network takes for these rows, the same each time."""
 
-    @abstractmethod
     def examples(self, rows: np.ndarray, seed: int) -> tuple[Any, np.ndarray]:
         """Inputs and labels of these rows for training, under fresh noise drawn from the seed."""
+        return self.inputs(rows), self.labels(rows)
+
+    def labels(self, rows: np.ndarray) -> np.ndarray:
+        if self.theta is None:
+            raise ValueError("these observations have no labels to train on.")
+        return self.theta[rows]
+
+    def take(self, rows: np.ndarray) -> Self:
+        """These rows alone, in memory and without labels, to be sent to a worker."""
+        return replace(
+            self.unlabelled(),
+            names=numbered(len(rows)),
+            flags=(),
+            unusable=None,
+            groups=None,
+            context=None if self.context is None else self.context[rows],
+            **self._taken(rows),
+        )
+
+    def _taken(self, rows: np.ndarray) -> dict[str, Any]:
+        """The subclass's own fields, for `take`."""
+        raise NotImplementedError
+
+    def with_context(self, data: Any, rows: np.ndarray) -> Any:
+        """A network's inputs: the data of these rows, and their context if there is any."""
+        if self.context is None:
+            return data
+        from sbilens.embeddings.context import Conditioned
+
+        return Conditioned.of(data, self.context[rows])
+
+
+@dataclass(frozen=True, kw_only=True)
+class ArrayFeed(Feed):
+    """Observations that are the rows of one (N, ...) array."""
+
+    x: np.ndarray
+
+    def inputs(self, rows: np.ndarray) -> Any:
+        import torch
+
+        return self.with_context(torch.from_numpy(np.asarray(self.x[rows], np.float32)), rows)
+
+    def _taken(self, rows: np.ndarray) -> dict[str, Any]:
+        return {"x": np.asarray(self.x[rows])}
 
 
 def numbered(count: int) -> tuple[str, ...]:

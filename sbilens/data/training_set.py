@@ -1,16 +1,14 @@
 """Everything that a model is trained on."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
 from sbilens.data.feeds import Feed
 
-if TYPE_CHECKING:
-    from sbilens.models.inputs import Instrument
-
 MIN_ROWS = 50
+LEAST_RELATIVE_SPREAD = 1e-4  # single precision then resolves a thousandth of the prior
 
 
 @dataclass(frozen=True)
@@ -18,12 +16,13 @@ class TrainingSet:
     """A labelled source, and perhaps an unlabelled target.
 
     Attributes:
+        kind: The `Kind` that says what the model will take.
         bounds: (D, 2) the prior's support, infinite where it is open.
         natural_samples: (M, 1) the label before any subsampling.
         nominal_prior: The mean and deviation of the Gaussian that subsampling aimed at.
     """
 
-    instrument: "Instrument"
+    kind: Any
     source: Feed
     bounds: np.ndarray
     target: Feed | None = None
@@ -57,3 +56,8 @@ class TrainingSet:
                 )
             if labels.min() == labels.max():
                 raise ValueError(f"source: {name} never varies. Leave it out of `parameters`.")
+            if labels.std() < LEAST_RELATIVE_SPREAD * abs(middle := labels.mean()):
+                raise ValueError(
+                    f"source: {name} varies too little beside its size for single precision. "
+                    f"Subtract {middle:.6g} from it."
+                )

@@ -31,7 +31,7 @@ class GaussianMixture(ConditionalDensityEstimator):
         with torch.no_grad():
             output.weight.mul_(0.1)
 
-    def _components(self, condition: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    def components(self, condition: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Log weights (B, C), means (B, C, D), U (B, C, D, D) and ln det U (B, C)."""
         outputs = self.net(condition).unflatten(1, (-1, sum(self.sizes)))
         logits, means, log_diagonal, slopes = outputs.split(self.sizes, dim=-1)
@@ -43,7 +43,7 @@ class GaussianMixture(ConditionalDensityEstimator):
 
     def log_prob(self, input: Tensor, condition: Tensor, **kwargs: Any) -> Tensor:
         """(S, B), for values of (S, B, D) and conditions of (B, E)."""
-        log_weights, means, factor, log_determinant = self._components(condition)
+        log_weights, means, factor, log_determinant = self.components(condition)
         values = input.reshape(-1, *input.shape[-2:]).permute(1, 2, 0)
         whitened = factor @ (values[:, None] - means[..., None])
         terms = (log_weights + log_determinant)[..., None] - whitened.square().sum(dim=2) / 2
@@ -60,7 +60,7 @@ class GaussianMixture(ConditionalDensityEstimator):
 
     def moments(self, condition: Tensor) -> tuple[Tensor, Tensor]:
         """(B, D) means and variances."""
-        log_weights, means, factor, _ = self._components(condition)
+        log_weights, means, factor, _ = self.components(condition)
         weights = log_weights.exp()[..., None]
         mean = (weights * means).sum(dim=1)
         spreads = _inverse(factor).square().sum(dim=-1) + (means - mean[:, None]).square()
@@ -68,7 +68,7 @@ class GaussianMixture(ConditionalDensityEstimator):
 
     def from_noise(self, noise: Tensor, condition: Tensor) -> Tensor:
         """Draws from (B, S, D + 1) standard normal noise; its last column picks a component."""
-        log_weights, means, factor, _ = self._components(condition)
+        log_weights, means, factor, _ = self.components(condition)
         edges = log_weights.exp().cumsum(dim=1)[:, :-1].contiguous()
         chosen = torch.searchsorted(edges, torch.special.ndtr(noise[..., -1]).contiguous())
         # One product for all components is three times faster than gathering each draw's matrix.

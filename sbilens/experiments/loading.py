@@ -2,15 +2,20 @@
 
 import copy
 import difflib
+import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
-from sbilens.experiments.experiment import Experiment, changed_survey
+from sbilens.experiments.experiment import Experiment, part_class
+from sbilens.observations.options import ReadOptions
+from sbilens.sightlines.part import changed_survey
 from sbilens.simulators.documents import parse_yaml, read_yaml
 from sbilens.simulators.sightlines.settings import Survey
+
+log = logging.getLogger(__name__)
 
 BUILT_IN_FOLDER = Path(__file__).parent
 CONFIG_FOLDER = BUILT_IN_FOLDER / "configs"
@@ -33,10 +38,17 @@ def experiment_path(name: Path | str) -> Path:
 
 
 def load_experiment(
-    experiment: Experiment | Path | str, overrides: Sequence[str] = ()
+    experiment: Experiment | Path | str,
+    overrides: Sequence[str] = (),
+    options: ReadOptions | None = None,
 ) -> Experiment:
-    """Paths in a file are relative to it, and paths in overrides to the working folder."""
+    """Paths in a file are relative to it, and paths in overrides to the working folder.
+
+    `options` say how to read the catalog that `survey_from` names.
+    """
     if isinstance(experiment, Experiment):
+        if not overrides and not getattr(experiment.sightlines, "survey_from", None):
+            return experiment
         name, document = "experiment", experiment.model_dump(exclude_unset=True)
     else:
         path = experiment_path(experiment)
@@ -51,7 +63,7 @@ def load_experiment(
         _apply(document, override)
     _anchor_paths(document, Path())
     try:
-        return Experiment.model_validate(_with_catalog_survey(document))
+        return Experiment.model_validate(_with_catalog_survey(document, options))
     except ValidationError as error:
         raise ValueError(f"{name}: {_explained(error.errors()[0])}") from None
 
@@ -100,10 +112,12 @@ def _apply(document: dict[str, Any], override: str) -> None:
 
 def _meant_paths(document: dict[str, Any], key: KeyPath) -> list[KeyPath]:
     """In each part of the experiment, the first setting whose path holds the key's start."""
-    if key[0] in Experiment.model_fields:
+    own = document.keys() - Experiment.model_fields.keys()
+    if key[0] in (*Experiment.model_fields, *own):
         return [key]
     meant: dict[str, KeyPath] = {}
-    for path in _key_paths(Experiment):
+    theirs = ((name, *path) for name in own for path in _key_paths(part_class(name)))
+    for path in (*_key_paths(Experiment), *theirs):
         if path[-1] == key[0] and document.get(path[0]) is not None:
             meant.setdefault(path[0], path + key[1:])
     if not meant:
@@ -137,16 +151,18 @@ def _anchor_paths(document: dict[str, Any], folder: Path) -> None:
     anchor(document, "sightlines", "simulation", "light_cone", "files")
 
 
-def _with_catalog_survey(document: dict[str, Any]) -> dict[str, Any]:
+def _with_catalog_survey(document: dict[str, Any], options: ReadOptions | None) -> dict[str, Any]:
     """Replace `survey_from` by what that catalog shows, keeping survey settings that are given."""
     part = Experiment.model_validate(document).sightlines
     if part is None or part.survey_from is None:
         return document
     from sbilens.observations.catalogs import survey_from_catalog
-    from sbilens.observations.options import ReadOptions
 
-    measured = survey_from_catalog(Path(document["sightlines"].pop("survey_from")), ReadOptions())
+    measured = survey_from_catalog(
+        Path(document["sightlines"].pop("survey_from")), options or ReadOptions()
+    )
     simulation = document["sightlines"].setdefault("simulation", {})
     changes = measured | simulation.get("survey", {})
     simulation["survey"] = changed_survey(Survey(), changes).model_dump(include=set(changes))
+    log.info("The survey of %s: %s.", part.survey_from, simulation["survey"])
     return document

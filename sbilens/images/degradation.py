@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from sbilens.images import spectra
-from sbilens.training.settings import Settings
+from sbilens.runtime.settings import Settings
 
 Blur = tuple[float, float]
 """A Gaussian's variance in pixels², and the share of light scattered into power-law wings.

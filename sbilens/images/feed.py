@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -38,7 +39,13 @@ class ImageFeed(Feed):
     symmetries: Sequence[Symmetry] = (Symmetry(),)
     blemishes: bool = False
 
-    def inputs(self, rows: np.ndarray) -> Tensor:
+    def inputs(self, rows: np.ndarray) -> Any:
+        return self.with_context(self.pixels(rows), rows)
+
+    def _taken(self, rows: np.ndarray) -> dict[str, Any]:
+        return {"images": np.asarray(self.images[rows]), "variances": None, "psf_transfers": None}
+
+    def pixels(self, rows: np.ndarray) -> Tensor:
         images = torch.from_numpy(np.asarray(self.images[rows], np.float32))
         if not self.preparation:
             return images
@@ -53,10 +60,8 @@ class ImageFeed(Feed):
             ]
         )
 
-    def examples(self, rows: np.ndarray, seed: int) -> tuple[Tensor, np.ndarray]:
-        if self.theta is None:
-            raise ValueError("these images have no labels to train on.")
-        images, theta = self.inputs(rows).to(self.device), self.theta[rows]
+    def examples(self, rows: np.ndarray, seed: int) -> tuple[Any, np.ndarray]:
+        images, theta = self.pixels(rows).to(self.device), self.labels(rows)
         choices = np.random.default_rng(seed).integers(len(self.symmetries), size=len(rows))
         for index, move in enumerate(self.symmetries[1:], start=1):
             moved = np.flatnonzero(choices == index)
@@ -66,4 +71,5 @@ class ImageFeed(Feed):
         if self.foregrounds:
             images = self.foregrounds.add(images, generator)
         images = degrade(images, self.degradation, generator)
-        return (blemish(images, generator) if self.blemishes else images), theta
+        images = blemish(images, generator) if self.blemishes else images
+        return self.with_context(images, rows), theta

@@ -3,30 +3,38 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from sbilens.data.architecture import Architecture
 from sbilens.data.feeds import numbered
+from sbilens.data.kinds import Inference, Kind, Request
+from sbilens.data.posteriors import Posteriors
+from sbilens.data.training_set import TrainingSet
 from sbilens.embeddings.base import Embedding
-from sbilens.embeddings.cnn import PaperCNN, ResidualCNN
+from sbilens.embeddings.cnn import MIN_PIXELS, PaperCNN, ResidualCNN
 from sbilens.images import spectra
+from sbilens.images.context import KNOWABLE, measure_context, named_columns, varying_context
 from sbilens.images.dataset import ImageData
 from sbilens.images.degradation import Degradation
 from sbilens.images.feed import ImageFeed
 from sbilens.images.masking import fill_masked
+from sbilens.images.part import ImagePart
 from sbilens.observations.options import ReadOptions
 from sbilens.runtime.seeds import derive_seed
-from sbilens.training.settings import Settings, Training
 
-MIN_PIXELS = 12
+if TYPE_CHECKING:
+    from sbilens.observations.cutouts import Cutouts
+
+UNCONSTRAINED_WIDTH = 0.7  # of the prior's
 MAX_MASKED_FRACTION = 0.3
 DETECTION_SIGMA = 7.0  # noise alone reaches about 5 in the corners, where smoothing is mirrored
 
 
-class ImageKind(Settings):
+class ImageKind(Kind):
     """`preparation` degrades observations that are cleaner than the training set was."""
 
     kind: Literal["images"] = "images"
@@ -34,6 +42,38 @@ class ImageKind(Settings):
     num_pix: int
     pixel_scale: float
     preparation: tuple[Degradation, ...] = ()
+
+    part: ClassVar = ImagePart
+
+    @classmethod
+    def holds(cls, path: Path) -> bool:
+        return any(path.glob("CONFIGURATION_*_images.*")) if path.is_dir() else super().holds(path)
+
+    @classmethod
+    def simulate(cls, part: ImagePart, output: Path, **request: Any) -> Path:
+        from sbilens.images.simulate import simulate_images
+
+        domain, test = request.pop("domain"), request.pop("test")
+        role = f"{domain} test" if test else domain
+        config = part.config(domain)
+        return simulate_images(config, output, parameters=part.parameters, role=role, **request)
+
+    @classmethod
+    def training_set(
+        cls, part: ImagePart, source: Path, target: Path | None, options: ReadOptions, seed: int
+    ) -> TrainingSet:
+        from sbilens.images.training_set import image_training_set
+
+        data = ImageData.read(source, parameters=part.parameters)
+        kind = cls.of(data)
+        if part.training.context:
+            if target is not None:
+                raise ValueError(
+                    "context: is for a source that spans the survey's own conditions, so it takes "
+                    "no --target. Leave out one of them."
+                )
+            kind = kind.model_copy(update={"context_names": varying_context(data)})
+        return image_training_set(kind, data, part.training, target, options, seed)
 
     @classmethod
     def of(cls, data: ImageData) -> "ImageKind":
@@ -44,24 +84,29 @@ class ImageKind(Settings):
     def __str__(self) -> str:
         return f"{self.num_pix} pixels of {self.pixel_scale:g}″ in {','.join(self.bands)}"
 
-    def build_network(self, settings: Training) -> Embedding:
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self.bands), self.num_pix, self.num_pix
+
+    def build_network(self, architecture: Architecture) -> Embedding:
         if self.num_pix < MIN_PIXELS:
             raise ValueError(
                 f"numPix: the networks need at least {MIN_PIXELS}, not {self.num_pix}."
             )
-        if settings.network == "paper":
-            return PaperCNN(len(self.bands), self.num_pix, dropout=settings.dropout)
+        if architecture.network == "paper":
+            return PaperCNN(len(self.bands), self.num_pix, dropout=architecture.dropout)
         return ResidualCNN(
             len(self.bands),
             self.num_pix,
-            width=settings.width,
-            dropout=settings.dropout,
-            contrast=settings.contrast,
+            width=architecture.width,
+            dropout=architecture.dropout,
+            contrast=architecture.options.get("contrast", False),
         )
 
     def feed(self, observations: np.ndarray | Tensor) -> ImageFeed:
         """(N, bands, y, x) nanomaggies on this instrument's grid."""
-        images, shape = np.asarray(observations), (len(self.bands), self.num_pix, self.num_pix)
+        given = observations.detach().cpu() if isinstance(observations, Tensor) else observations
+        images, shape = np.asarray(given), self.shape
         if images.shape[1:] != shape:
             raise ValueError(
                 f"images: have shape {images.shape}, and the model takes (N, *{shape})."
@@ -80,17 +125,17 @@ class ImageKind(Settings):
             try:
                 data = ImageData.read(path, parameters=parameters)
             except ValueError:
-                return self.simulated(data).unlabelled()
+                return replace(self.simulated(data), theta=None, parameters=())
         return self.simulated(data)
 
     def simulated(self, data: ImageData) -> ImageFeed:
-        conditions: dict[str, np.ndarray] = {}
-        for name, values in data.conditions.items():
-            columns = np.reshape(values, (len(data.images), -1)).T
-            names = [name] if len(columns) == 1 else [f"{name}_{band}" for band in self.bands]
-            conditions |= dict(zip(names, columns, strict=True))
+        conditions = named_columns(data.conditions, self.bands)
+        if lacking := set(self.context_names) - conditions.keys():
+            raise ValueError(f"{data.path}: records no {min(lacking)}, which the model is given.")
+        context = [conditions.pop(name) for name in self.context_names]
         return replace(
             self.feed(data.images),
+            context=np.column_stack(context) if context else None,
             theta=data.theta,
             parameters=tuple(data.parameters),
             conditions=conditions,
@@ -117,19 +162,37 @@ class ImageKind(Settings):
         if cutouts.noise is not None:
             maps = torch.from_numpy(np.where(cutouts.mask, np.nan, cutouts.noise)).flatten(2)
             variances = maps.square().nanquantile(0.25, dim=2).numpy()
+        context, unusable = self._context_of(cutouts), masked == 1
+        if context is not None:
+            for row in np.flatnonzero(np.isnan(context).any(axis=1) & ~unusable):
+                flags[row], unusable[row] = "this model needs each image's PSF and noise map", True
         return replace(
             self.feed(images),
             names=tuple(cutouts.names),
             flags=tuple(flags),
-            unusable=masked == 1,
+            unusable=unusable,
+            context=context,
             observed=True,
             variances=variances,
             psf_transfers=_psf_transfers(cutouts.psfs),
         )
 
-    def statistics(self, images: Tensor) -> dict[str, Tensor]:
-        """Plain measures of each image, whose ranges in training bound what the model knows."""
-        variance, signal = spectra.pixel_noise(images)
+    def _context_of(self, cutouts: "Cutouts") -> np.ndarray | None:
+        if not self.context_names:
+            return None
+        noise = np.where(cutouts.mask, np.nan, np.nan if cutouts.noise is None else cutouts.noise)
+        measured = np.array(
+            [
+                [measure_context(*band, self.pixel_scale) for band in zip(*own, strict=True)]
+                for own in zip(cutouts.images, noise, cutouts.psfs, strict=True)
+            ]
+        )
+        tables = dict(zip(KNOWABLE, np.moveaxis(measured, -1, 0), strict=True))
+        columns = named_columns(tables, self.bands)
+        return np.column_stack([columns[name] for name in self.context_names])
+
+    def statistics(self, data: Tensor) -> dict[str, Tensor]:
+        variance, signal = spectra.pixel_noise(data)
         noise = spectra.background_variance(variance, signal).sqrt() + 1e-12
         sky = signal.kthvalue(signal.shape[-1] // 10, dim=-1).values
         per_band = {
@@ -143,9 +206,33 @@ class ImageKind(Settings):
             for index, band in enumerate(self.bands)
         }
 
-    def contents(self, images: Tensor) -> list[bytes]:
-        """What seeds each observation's draws."""
-        return [image.tobytes() for image in images.numpy()]
+    def reviewed(self, posteriors: Posteriors, feed: ImageFeed, request: Request) -> Inference:
+        if "theta_E" not in posteriors.parameters:
+            return Inference(posteriors)
+        from sbilens.reports.objects import lens_picture
+        from sbilens.reports.pictures import picture_files
+
+        def draw(row: int, title: str) -> Any:
+            medians = np.median(posteriors.samples[row], axis=0)
+            summary = dict(zip(posteriors.parameters, medians, strict=True))
+            return lens_picture(feed.images[row], self.pixel_scale, summary, title=title)
+
+        flagged = flag_missing_arcs(posteriors)
+        return Inference(flagged, picture_files(flagged, request, draw))
+
+
+def flag_missing_arcs(posteriors: Posteriors) -> Posteriors:
+    """With a flag where θ_E is nearly as wide as its prior.
+
+    A galaxy that is no lens, or whose arcs are outside the field, looks like one with faint arcs.
+    """
+    column, prior = posteriors.parameters.index("theta_E"), np.asarray(posteriors.prior_samples)
+    wide = (
+        posteriors.samples[..., column].std(axis=1) > UNCONSTRAINED_WIDTH * prior[:, column].std()
+    )
+    reason = "no arcs are found in the model's field, so theta_E is barely constrained"
+    pairs = zip(posteriors.flags, wide.tolist(), strict=True)
+    return replace(posteriors, flags=tuple(flag or reason * unseen for flag, unseen in pairs))
 
 
 def _psf_transfers(psfs: Sequence[Sequence[np.ndarray | None]]) -> np.ndarray:

@@ -72,7 +72,7 @@ def simulate_images(
                 arrays = _arrays(block, targets)
                 if rows.start == 0:
                     hdf5.write_header(
-                        file, parameters=targets.labels, config=config.resolved, seed=seed
+                        file, "images", parameters=targets.labels, config=config.resolved, seed=seed
                     )
                     _describe(file, config, role, notes)
                     _lay_out(file, config, arrays, n)

@@ -4,12 +4,12 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import torch
 
 from sbilens.data.training_set import TrainingSet
-from sbilens.experiments.experiment import ImagePart
 from sbilens.images.condition_matching import Sample, match_band
 from sbilens.images.dataset import ImageData
 from sbilens.images.degradation import Degradation
@@ -19,7 +19,6 @@ from sbilens.images.foregrounds import PLACES, Foregrounds
 from sbilens.images.kind import ImageKind
 from sbilens.images.spectra import gaussian_transfer
 from sbilens.images.symmetries import allowed_symmetries
-from sbilens.models.inputs import read_feed
 from sbilens.observations.options import ReadOptions
 from sbilens.runtime.seeds import derive_seed
 from sbilens.simulators.images.psf import FWHM_PER_SIGMA
@@ -31,30 +30,30 @@ MEASURED_PIXELS = 4000 * 40**2  # in each domain, per band
 
 
 def image_training_set(
-    part: ImagePart,
+    kind: ImageKind,
+    data: ImageData,
     settings: Training,
-    source: Path,
     target: Path | None,
     options: ReadOptions,
     seed: int,
 ) -> TrainingSet:
-    data = ImageData.read(source, parameters=part.parameters)
     if data.theta is None or not len(data.parameters):
-        raise ValueError(f"{source}: has no labels. Name drawn parameters in `parameters=[...]`.")
-    instrument = ImageKind.of(data)
+        raise ValueError(
+            f"{data.path}: has no labels. Name drawn parameters in `parameters=[...]`."
+        )
     lacking = np.isnan(data.theta).any(axis=1)
     if lacking.any():
         log.info("%d images have no such label, as non-lenses do, and are left out.", lacking.sum())
-    feed = replace(instrument.simulated(data), unusable=lacking, blemishes=settings.blemishes)
+    feed = replace(kind.simulated(data), unusable=lacking, blemishes=settings.blemishes)
     if settings.symmetries and data.config is not None:
         feed = replace(feed, symmetries=allowed_symmetries(_lens_parameters(data), data.parameters))
     if target is None:
-        return TrainingSet(instrument, feed, data.bounds)
-    unlabelled = read_feed(instrument, [target], options).unlabelled()
+        return TrainingSet(kind, feed, data.bounds)
+    unlabelled = cast(ImageFeed, kind.read([target], options)[0].unlabelled())
     if settings.match_conditions:
         feed = replace(feed, psf_transfers=_gaussian_psfs(data))
-        instrument, feed, unlabelled = _matched(instrument, feed, unlabelled, seed)
-    return TrainingSet(instrument, feed, data.bounds, target=unlabelled)
+        kind, feed, unlabelled = _matched(kind, feed, unlabelled, seed)
+    return TrainingSet(kind, feed, data.bounds, target=unlabelled)
 
 
 def _lens_parameters(data: ImageData) -> dict[str, np.ndarray]:
@@ -74,9 +73,9 @@ def _gaussian_psfs(data: ImageData) -> np.ndarray | None:
 
 
 def _matched(
-    instrument: ImageKind, source: ImageFeed, target: ImageFeed, seed: int
+    kind: ImageKind, source: ImageFeed, target: ImageFeed, seed: int
 ) -> tuple[ImageKind, ImageFeed, ImageFeed]:
-    count, seed = max(MEASURED_PIXELS // instrument.num_pix**2, 400), derive_seed(seed, "match")
+    count, seed = max(MEASURED_PIXELS // kind.num_pix**2, 400), derive_seed(seed, "match")
     theirs = _samples(target, count, seed)
     forward, preparation = _conditions(_samples(source, count, seed), theirs, seed)
     prepared = theirs
@@ -93,11 +92,11 @@ def _matched(
         # Their light was first taken for part of the PSF.
         source = replace(source, foregrounds=foregrounds)
         forward, preparation = _conditions(_samples(source, count, seed), theirs, seed)
-    _describe(instrument.bands, forward, foregrounds)
+    _describe(kind.bands, forward, foregrounds)
     if preparation:
         log.info("The target is cleaner than the source, so the model degrades what it is given.")
     return (
-        instrument.model_copy(update={"preparation": preparation}),
+        kind.model_copy(update={"preparation": preparation}),
         replace(source, degradation=forward),
         replace(target, preparation=preparation),
     )
@@ -138,7 +137,7 @@ def _samples(feed: ImageFeed, count: int, seed: int) -> list[Sample]:
             return None
         return torch.from_numpy(values[rows, band]).float()
 
-    images = feed.inputs(rows)
+    images = feed.pixels(rows)
     if feed.foregrounds:
         images = feed.foregrounds.add(images, torch.Generator().manual_seed(seed))
     return [

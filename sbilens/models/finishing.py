@@ -1,6 +1,8 @@
 """What is measured once a network is trained: its last fits, prior, outlier limits, verdict."""
 
 from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,78 +13,101 @@ from sbilens.calibration.verdict import judge
 from sbilens.data.feeds import Feed, batches
 from sbilens.data.training_set import TrainingSet
 from sbilens.embeddings.alignment import shift_p_value
+from sbilens.embeddings.context import data_and_context
 from sbilens.models import outliers
 from sbilens.models.model import ROWS_PER_PASS
 from sbilens.models.neural import NeuralModel
+from sbilens.models.row_prior import fit_row_prior
 from sbilens.populations.distributions import centres
 from sbilens.runtime.seeds import derive_seed
 from sbilens.training.refinement import Examples, refine
+from sbilens.training.settings import Training
 
 GRID_POINTS = 512
 CHECK_DRAWS = 250
 HELD_OUT_PASSES = 8000
 LEAST_HELD_OUT = 1000
-# Sightlines share their patches' large-scale κ, which more of them would show as a bias.
-VERDICT_ROWS = {"images": 4000, "sightlines": 1000}
 SHIFT_ROWS = 500
-# Forward passes spent on averaging the posterior over the prior.
-MARGINAL_PASSES = {"images": 20_000, "sightlines": 200_000}
 REFINEMENT_PASSES = 200_000
 REFINEMENT_VIEWS = 3  # of each row, under new noise, so that a small set is not memorised
 MARGINAL_DRAWS = 50_000
 
 
+class Embedded(NamedTuple):
+    """N rows as training sees them: (N, K, E) summaries, labels, context and plain statistics."""
+
+    summaries: Tensor
+    theta: Tensor
+    context: Tensor
+    statistics: dict[str, Tensor]
+
+
 @torch.no_grad()
-def finish(model: NeuralModel, data: TrainingSet, rows: np.ndarray, held_out: np.ndarray) -> None:
+def finish(
+    model: NeuralModel,
+    data: TrainingSet,
+    settings: Training,
+    seed: int,
+    rows: np.ndarray,
+    held_out: np.ndarray,
+) -> None:
     """Fill in the model's card and arrays from its training rows and its held-out ones."""
-    card, settings, members = model.card, model.card.training, model.network.count_members()
-    kind = card.instrument.kind
-    generator = torch.Generator().manual_seed(derive_seed(card.seed, "finish"))
-    rows = np.random.default_rng(derive_seed(card.seed, "finish")).permutation(rows)
+    kind, members = model.card.inputs, model.network.count_members()
+    embedded = partial(_embedded, model, data.source, seed)
+    generator = torch.Generator().manual_seed(derive_seed(seed, "finish"))
+    rows = np.random.default_rng(derive_seed(seed, "finish")).permutation(rows)
     held_out = held_out[: max(HELD_OUT_PASSES // members, LEAST_HELD_OUT)]
-    embeddings, theta, statistics = _embedded(model, data, held_out)
-    _fit_outliers(model, data, rows, embeddings, statistics)
+    unseen = embedded(held_out)
+    _fit_outliers(model, embedded(rows[: max(outliers.REFERENCE_ROWS // members, 500)]), unseen)
 
     measured = settings.interim_prior == "measured"
-    marginal = min(len(rows), MARGINAL_PASSES[kind] // members) if measured else 1
+    averaged = measured or bool(kind.context_names)
+    marginal = min(len(rows), kind.marginal_rows // members) if averaged else 1
     refined = min(REFINEMENT_VIEWS * len(rows), REFINEMENT_PASSES // members)
     count = max(marginal, refined) if settings.refine else marginal
-    examples = _embedded(model, data, np.resize(rows, count), measure=False)[:2]
+    seen = embedded(np.resize(rows, count), measure=False)
 
     # The first held-out rows give the verdict, so only the others may guide the last fits.
     fitting = settings.refine or settings.recalibrate
-    judged = min(VERDICT_ROWS[kind], len(held_out) // 2 if fitting else len(held_out))
-    spare = embeddings[judged:], theta[judged:]
+    judged = min(kind.verdict_rows, len(held_out) // 2 if fitting else len(held_out))
+    spare = unseen.summaries[judged:], unseen.theta[judged:]
     if settings.refine:
-        model.estimator.add_adjustment(card.seed)
-        refine(model.estimator, examples, spare, generator)
-    noise = torch.randn(len(held_out), CHECK_DRAWS, len(card.parameters) + 2, generator=generator)
+        model.estimator.add_adjustment(seed)
+        model.amend(adjustment=True)
+        refine(model.estimator, (seen.summaries, seen.theta), spare, generator)
+    noise = torch.randn(len(held_out), CHECK_DRAWS, len(model.parameters) + 2, generator=generator)
     if settings.recalibrate:
         _recalibrate(model, spare, noise[judged:])
-    card.calibration_verdict = judge(
-        _in_parts(model.estimator.from_noise, noise[:judged], embeddings[:judged]).numpy(),
-        theta[:judged].numpy(),
+    found = judge(
+        _in_parts(model.estimator.from_noise, noise[:judged], unseen.summaries[:judged]).numpy(),
+        unseen.theta[:judged].numpy(),
         prior_samples=data.theta[rows[:20_000]],
-        rng=np.random.default_rng(card.seed),
-    ).verdict
+        rng=np.random.default_rng(seed),
+    )
+    model.card.calibration_verdict, model.card.calibration_summary = found.verdict, found.summary
 
+    draws = seen.theta[:marginal, None]
     if measured:
-        _measure_prior(model, data, examples[0][:marginal], generator)
+        draws = _measure_prior(model, data, seen.summaries[:marginal], generator)
+    if kind.context_names and (
+        prior := fit_row_prior(seen.context[:marginal], draws, model.estimator.support.bounds, seed)
+    ):
+        model.net["prior"] = prior
+        model.amend(row_prior=True)
     if data.target is not None:
-        _check_shift(model, data.target, embeddings[:SHIFT_ROWS].mean(dim=1), generator)
+        source = unseen.summaries[:SHIFT_ROWS].mean(dim=1)
+        target = _target_summaries(model, data.target, seed)
+        model.card.shift_p_value = shift_p_value(source, target, generator=generator)
 
 
-def _fit_outliers(
-    model: NeuralModel,
-    data: TrainingSet,
-    rows: np.ndarray,
-    held_out: Tensor,
-    statistics: dict[str, Tensor],
-) -> None:
-    count = max(outliers.REFERENCE_ROWS // held_out.shape[1], 500)
-    reference, _, more = _embedded(model, data, rows[:count])
-    statistics = {name: torch.cat([values, more[name]]) for name, values in statistics.items()}
-    detector = outliers.fit_detector(reference.mean(dim=1), held_out.mean(dim=1), statistics)
+def _fit_outliers(model: NeuralModel, seen: Embedded, unseen: Embedded) -> None:
+    statistics = {
+        name: torch.cat([values, seen.statistics[name]])
+        for name, values in unseen.statistics.items()
+    }
+    detector = outliers.fit_detector(
+        seen.summaries.mean(dim=1), unseen.summaries.mean(dim=1), statistics
+    )
     model.arrays |= {f"outliers/{name}": value for name, value in detector.items()}
 
 
@@ -90,8 +115,8 @@ def _recalibrate(model: NeuralModel, held_out: Examples, noise: Tensor) -> None:
     embeddings, theta = held_out
     draws = _in_parts(model.estimator.unbounded_draws, noise, embeddings)
     truth, _ = model.estimator.support.to_unbounded(theta)
-    found = Recalibration.fit(draws.numpy(), truth.numpy())
-    model.card.recalibration = model.estimator.recalibration = found
+    model.estimator.recalibration = Recalibration.fit(draws.numpy(), truth.numpy())
+    model.amend(recalibration=model.estimator.recalibration)
 
 
 def _in_parts(
@@ -102,33 +127,37 @@ def _in_parts(
 
 
 def _embedded(
-    model: NeuralModel, data: TrainingSet, rows: np.ndarray, *, measure: bool = True
-) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
-    """Embeddings, labels and plain statistics of rows as training sees them, under new noise."""
-    embeddings, labels, statistics = [], [], []
+    model: NeuralModel, feed: Feed, seed: int, rows: np.ndarray, *, measure: bool = True
+) -> Embedded:
+    parts = []
     for index, batch in enumerate(batches(rows, model.network.rows_per_pass)):
-        seed = derive_seed(model.card.seed, "finish", index, batch[0])
-        inputs, theta = data.source.examples(batch, seed)
-        embeddings.append(model.network.members(inputs))
-        labels.append(torch.from_numpy(theta).float())
-        statistics.append(data.instrument.statistics(inputs) if measure else {})
+        inputs, theta = feed.examples(batch, derive_seed(seed, "finish", index, batch[0]))
+        context = data_and_context(inputs)[1]
+        parts.append(
+            Embedded(
+                model.network.members(inputs),
+                torch.from_numpy(theta).float(),
+                torch.empty(len(batch), 0) if context is None else context,
+                model.statistics(inputs) if measure else {},
+            )
+        )
+    summaries, labels, contexts, statistics = zip(*parts, strict=True)
     joined = {name: torch.cat([part[name] for part in statistics]) for name in statistics[0]}
-    return torch.cat(embeddings), torch.cat(labels), joined
+    return Embedded(torch.cat(summaries), torch.cat(labels), torch.cat(contexts), joined)
 
 
 def _measure_prior(
     model: NeuralModel, data: TrainingSet, embeddings: Tensor, generator: torch.Generator
-) -> None:
-    """The model's posterior averaged over its training set.
+) -> Tensor:
+    """Store the model's posterior averaged over its training set; return its (N, S, D) draws.
 
     This, not the prior that was aimed at, is what its posteriors hold, and so what population
     inference must divide out.
     """
     count, dimensions = len(embeddings), len(model.parameters)
     noise = torch.randn(count, -(-MARGINAL_DRAWS // count), dimensions + 2, generator=generator)
-    model.arrays["marginal_samples"] = _in_parts(
-        model.estimator.from_noise, noise, embeddings
-    ).flatten(0, 1)
+    draws = _in_parts(model.estimator.from_noise, noise, embeddings)
+    model.arrays["marginal_samples"] = draws.flatten(0, 1)
     if dimensions == 1:
         labels, (low, high) = data.labels, data.bounds[0]
         edges = np.linspace(
@@ -139,12 +168,10 @@ def _measure_prior(
         model.arrays["grid"] = torch.from_numpy(centres(edges))
         sums = [model.grid_density(part).sum(dim=0) for part in embeddings.split(ROWS_PER_PASS)]
         model.arrays["marginal_density"] = torch.stack(sums).double().sum(dim=0) / count
+    return draws
 
 
-def _check_shift(
-    model: NeuralModel, feed: Feed, source: Tensor, generator: torch.Generator
-) -> None:
-    rows = np.random.default_rng(model.card.seed).permutation(feed.usable_rows())[:SHIFT_ROWS]
+def _target_summaries(model: NeuralModel, feed: Feed, seed: int) -> Tensor:
+    rows = np.random.default_rng(seed).permutation(feed.usable_rows())[:SHIFT_ROWS]
     parts = batches(rows, model.network.rows_per_pass)
-    target = torch.cat([model.network.members(feed.inputs(part)).mean(dim=1) for part in parts])
-    model.card.shift_p_value = shift_p_value(source, target, generator=generator)
+    return torch.cat([model.network.members(feed.inputs(part)).mean(dim=1) for part in parts])

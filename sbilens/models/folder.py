@@ -5,16 +5,28 @@ from pathlib import Path
 
 import safetensors.torch
 from pydantic import ValidationError
+from torch import nn
 
-from sbilens.embeddings.base import Embedding
-from sbilens.models.model import Card, Model
+from sbilens.data.architecture import Architecture
+from sbilens.data.kinds import Kind
+from sbilens.models import format_1
+from sbilens.models.card import Card
+from sbilens.models.model import Model
 from sbilens.models.neural import NeuralModel
 from sbilens.runtime import files
-from sbilens.sightlines.count_model import MatchingModel
-from sbilens.training.checkpoint import under
-from sbilens.training.settings import MATCHING_RECIPES
+from sbilens.runtime.ownership import is_ours
 
 CARD, WEIGHTS = "model.json", "weights.safetensors"
+CARD_MARK = r'^{\s*"format_version": \d+,\s*"(inputs|instrument)"'
+BUILT_IN_FOLDER = Path(__file__).parent / "builtin"
+DAMAGE = (
+    json.JSONDecodeError,
+    ValidationError,
+    AttributeError,
+    KeyError,
+    safetensors.SafetensorError,
+    RuntimeError,
+)
 
 
 def check_model_folder(folder: Path) -> None:
@@ -22,9 +34,7 @@ def check_model_folder(folder: Path) -> None:
     if not folder.exists():
         return
     names = {path.name for path in folder.iterdir()} if folder.is_dir() else None
-    if names != set() and (
-        names != {CARD, WEIGHTS} or b'"instrument"' not in (folder / CARD).read_bytes()
-    ):
+    if names != set() and (names != {CARD, WEIGHTS} or not is_ours(folder / CARD, CARD_MARK)):
         raise files.foreign_output(folder, "just a model")
 
 
@@ -37,43 +47,41 @@ def save_model(model: Model, folder: Path) -> None:
         (draft / WEIGHTS).write_bytes(safetensors.torch.save(tensors))
 
 
-def load_model(folder: Path | str, *, network: Embedding | None = None) -> Model:
-    """Open a model on the CPU. One trained with a network of your own needs that network again."""
-    folder = Path(folder)
-    if not (folder / CARD).is_file():
-        inside = [str(card.parent) for card in sorted(folder.glob(f"*/{CARD}"))]
-        fix = (
-            f"Choose {' or '.join(inside)}."
-            if inside
-            else "Give a folder that `sbilens train` wrote."
-        )
-        raise ValueError(f"{folder}: has no {CARD}. {fix}")
+def model_class(kind: Kind, architecture: Architecture) -> type[Model]:
+    return NeuralModel if architecture.method == "network" else kind.own_model(architecture.method)
+
+
+def load_model(folder: Path | str, *, network: nn.Module | None = None) -> Model:
+    """Open a model on the CPU, from its folder or by a built-in name, `lens` or `kappa`.
+
+    A model's folder of that name wins. One that was trained with a network of your own needs a new
+    instance of that network.
+    """
+    folder = _located(folder)
     try:
         stored = json.loads((folder / CARD).read_bytes())
-        files.check_version(folder / CARD, stored.get("format_version"))
-        card = Card.model_validate(stored)
-        if card.own_network and network is None:
-            raise ValueError(f"{folder}: needs its own network. Pass it to load_model in Python.")
+        files.check_version(folder / CARD, version := stored.get("format_version"))
         tensors = safetensors.torch.load_file(folder / WEIGHTS)
-        tensors = {
-            name.replace("density.output.", "density.net.").replace("density.flow.", "density."): v
-            for name, v in tensors.items()
-        }
-        if card.training.recipe in MATCHING_RECIPES:
-            return MatchingModel(card, tensors)
-        model = NeuralModel(
-            card, {k: v for k, v in tensors.items() if not k.startswith("net/")}, network
-        )
-        if card.training.refine:
-            model.estimator.add_adjustment(card.seed)
-        model.net.load_state_dict(under("net/", tensors))
-    except (
-        json.JSONDecodeError,
-        ValidationError,
-        AttributeError,
-        safetensors.SafetensorError,
-        RuntimeError,
-    ) as error:
+        if version == 1:
+            stored, tensors = format_1.upgraded_card(stored), format_1.upgraded_tensors(tensors)
+        card = Card.model_validate(stored)
+        if card.architecture.network == "own" and network is None:
+            raise LookupError("needs its own network. Pass it to load_model in Python.")
+        return model_class(card.inputs, card.architecture).load(card, tensors, network)
+    except DAMAGE as error:
         cause = str(error).splitlines()[0]
         raise ValueError(f"{folder}: is damaged ({cause}). Copy or train it again.") from None
-    return model
+    except LookupError as error:
+        raise ValueError(f"{folder}: {error}") from None
+
+
+def _located(name: Path | str) -> Path:
+    folder = Path(name)
+    if (folder / CARD).is_file():
+        return folder
+    built_in = {card.parent.name: card.parent for card in BUILT_IN_FOLDER.glob(f"*/{CARD}")}
+    inside = [str(card.parent) for card in sorted(folder.glob(f"*/{CARD}"))]
+    if str(name) in built_in and not inside and not (folder / WEIGHTS).exists():
+        return built_in[str(name)]
+    choices = inside or ["a folder that `sbilens train` wrote", *sorted(built_in)]
+    raise ValueError(f"{folder}: has no {CARD}. Choose {' or '.join(choices)}.")

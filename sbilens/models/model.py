@@ -1,78 +1,46 @@
 """What every trained model is and does, whatever computes its posteriors."""
 
+import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from pydantic import BaseModel, Field
-from torch import Tensor
+from torch import Tensor, nn
 
-from sbilens.calibration.recalibration import Recalibration
 from sbilens.data.feeds import Feed, batches
-from sbilens.data.posteriors import MAX_VALUES, Posteriors
-from sbilens.models.inputs import Instrument, observations_of
-from sbilens.runtime import files
+from sbilens.data.posteriors import GROUPS, MAX_VALUES, Posteriors
+from sbilens.data.training_set import TrainingSet
+from sbilens.models.card import Card
+from sbilens.runtime.memory import check_memory
 from sbilens.runtime.shards import Workers, map_shards
-from sbilens.simulators.images.observe import one_torch_thread
-from sbilens.training.settings import Training
 
 if TYPE_CHECKING:
     from sbi.inference import DirectPosterior
 
-SHIFT_FALSE_ALARMS = 0.01
 MAX_DRAWS = 100_000
 DRAWS_PER_PASS = 250_000
 ROWS_PER_PASS = 256
 WORKER_STARTUP_SECONDS = 5.0  # about what importing torch and sbi takes
 SHARED_ARRAYS = ("prior_samples", "marginal_samples", "natural_samples", "grid", "marginal_density")
 
-
-class Card(BaseModel):
-    """model.json.
-
-    Attributes:
-        bounds: Each parameter's prior range, None where it is open.
-        aligned: Whether an alignment loss pulled a target's summaries onto the source's.
-        calibration_verdict: On held-out simulations that nothing was fitted to but the checkpoint.
-        shift_p_value: The chance of so large a gap between held-out source and target summaries.
-    """
-
-    format_version: int = files.FORMAT_VERSION
-    instrument: Instrument = Field(discriminator="kind")
-    parameters: tuple[str, ...]
-    bounds: list[tuple[float | None, float | None]]
-    training: Training
-    seed: int
-    own_network: bool = False
-    aligned: bool = False
-    recalibration: Recalibration | None = None
-    calibration_verdict: str | None = None
-    shift_p_value: float | None = None
-    history: list[dict[str, float]] = []
-
-    def doubts(self) -> Iterator[str]:
-        """What training found against the model, for whoever makes or uses it."""
-        if self.calibration_verdict in ("fail", "uninformative"):
-            yield f"This model's verdict on held-out simulations was `{self.calibration_verdict}`."
-        if self.shift_p_value is not None and self.shift_p_value < SHIFT_FALSE_ALARMS:
-            yield (
-                f"This model can tell its target from its source (p = {self.shift_p_value:.3f}). "
-                "Their conditions or their populations differ."
-            )
+Context = np.ndarray | Tensor | Mapping[str, Any] | None
+"""(N, C) values in the order of the model's `context_names`, or (N,) values by name."""
 
 
 @dataclass
 class Rows:
-    """The results for a batch: (B, S, D) draws, and what else a model gives for each row."""
+    """The results for a batch of B rows.
 
-    samples: np.ndarray
-    flags: Sequence[str]
-    density: np.ndarray | None = None
-    conditions: dict[str, np.ndarray] = field(default_factory=dict)
+    `arrays` holds the (B, ...) parts of `Posteriors` by their names in its file, such as `samples`,
+    `density`, `row_prior_samples`, `conditions/NAME` and `shared_errors/NAME`.
+    """
+
+    flags: list[str]
+    arrays: dict[str, np.ndarray] = field(default_factory=dict)
 
 
 class Model(ABC):
@@ -81,53 +49,81 @@ class Model(ABC):
     def __init__(self, card: Card, arrays: dict[str, Tensor]) -> None:
         self.card, self.arrays = card, arrays
 
+    @classmethod
+    def fit(cls, card: Card, arrays: dict[str, Tensor], data: TrainingSet) -> Self:
+        """Make a model that needs no trainer."""
+        raise NotImplementedError
+
+    @classmethod
+    def load(cls, card: Card, tensors: dict[str, Tensor], network: nn.Module | None) -> Self:
+        """The model whose `state` these tensors were."""
+        return cls(card, tensors)
+
     @property
     def parameters(self) -> tuple[str, ...]:
         return self.card.parameters
+
+    @property
+    def context_names(self) -> tuple[str, ...]:
+        return self.card.inputs.context_names
 
     def state(self) -> dict[str, Tensor]:
         """Everything that is stored beside the card."""
         return self.arrays
 
     @abstractmethod
-    def _infer(self, feed: Any, rows: np.ndarray, draws: int, seed: int) -> Rows: ...
+    def infer_rows(self, feed: Any, *, draws: int, seed: int) -> Rows:
+        """The results for all of a small feed."""
 
-    def _infer_shard(self, shard: tuple[Any, bool], *, draws: int, seed: int) -> Rows:
-        observations, observed = shard
-        feed = replace(self.card.instrument.feed(observations), observed=observed)
-        with one_torch_thread():
-            return self._infer(feed, np.arange(len(feed)), draws, seed)
+    def feed(self, observations: Any, context: Context = None) -> Feed:
+        """Observations and their context as they were passed in Python, checked."""
+        feed, names = self.card.inputs.feed(observations), self.context_names
+        if isinstance(context, Mapping) and context.keys() == set(names):
+            context = np.column_stack([np.broadcast_to(context[name], len(feed)) for name in names])
+        if context is None and not names:
+            return feed
+        table = np.asarray(context.detach() if isinstance(context, Tensor) else context)
+        table = table[:, None] if table.ndim == 1 else table
+        if table.shape != (len(feed), len(names)):
+            raise ValueError(
+                f"context: the model takes {', '.join(names) or 'none'} for each of the "
+                f"{len(feed)} observations."
+            )
+        return replace(feed, context=table.astype(float))
 
-    def sample(self, observations: Any, draws: int = 1000, *, seed: int = 0) -> np.ndarray:
-        """(N, draws, D), for (N, bands, y, x) nanomaggies or for Catalogs."""
-        feed = self.card.instrument.feed(observations)
-        return self.posteriors([feed], draws=draws, seed=seed).samples
+    def sample(
+        self, observations: Any, draws: int = 1000, *, context: Context = None, seed: int = 0
+    ) -> np.ndarray:
+        """(N, draws, D), for (N, ...) arrays, images in nanomaggies, or `Catalogs`.
 
-    def log_prob(self, theta: np.ndarray, observations: Any) -> np.ndarray:
+        It warns of rows that `infer` would flag.
+        """
+        found = self.posteriors([self.feed(observations, context)], draws=draws, seed=seed)
+        if flagged := [row for row, flag in enumerate(found.flags) if flag]:
+            warnings.warn(
+                f"{len(flagged)} of {len(found)} observations are flagged, as 1% of good ones are. "
+                f"Row {flagged[0]}: {found.flags[flagged[0]]}.",
+                stacklevel=2,
+            )
+        return found.samples
+
+    def log_prob(self, theta: Any, observations: Any, *, context: Context = None) -> np.ndarray:
         """The log posterior density: (N,) for θ of (N, D), and (N, S) for θ of (N, S, D)."""
-        raise ValueError(f"recipe: {self.card.training.recipe} gives draws, but no density.")
+        raise ValueError(f"the {self.card.architecture.method} model gives draws, but no density.")
 
     def to_sbi(self) -> "DirectPosterior":
-        """An sbi posterior. Its x is images in nanomaggies or, for catalogs, `embed(catalogs)`."""
-        raise ValueError(f"recipe: {self.card.training.recipe} has no density to give to sbi.")
+        """An sbi posterior. Its x is an array or, with catalogs or a context, `embed`'s result."""
+        raise ValueError(f"the {self.card.architecture.method} model has no density for sbi.")
 
     def posteriors(
         self, feeds: Sequence[Feed], *, draws: int, seed: int, workers: Workers = 1
     ) -> Posteriors:
-        """Each row depends on its own observation and the seed alone."""
-        count, dimensions = sum(map(len, feeds)), len(self.parameters)
-        if not 2 <= draws <= MAX_DRAWS or count * draws * dimensions > MAX_VALUES:
-            raise ValueError(
-                f"draws: must be from 2 to {MAX_DRAWS:,} and give at most {MAX_VALUES:,} values in "
-                f"all, which {draws:,} draws for {count:,} observations do not."
-            )
-        shared = {name: self.arrays[name].numpy() for name in SHARED_ARRAYS if name in self.arrays}
-        samples = np.full((count, draws, dimensions), np.nan, np.float32)
-        density = (
-            np.full((count, len(shared["grid"])), np.nan, np.float32) if "grid" in shared else None
-        )
+        """Each row depends on its own observation, its context and the seed alone."""
+        count = sum(map(len, feeds))
+        self.check_draws(count, draws)
+        arrays = {"samples": np.full((count, draws, len(self.parameters)), np.nan, np.float32)}
+        arrays |= self._known(feeds)
         flags = [flag for feed in feeds for flag in feed.flags or [""] * len(feed)]
-        conditions = _joined_conditions(feeds)
         size = int(np.clip(DRAWS_PER_PASS // draws, 1, ROWS_PER_PASS))
         starts = np.cumsum([0, *map(len, feeds)])
         work = [
@@ -136,8 +132,8 @@ class Model(ABC):
             for rows in batches(feed.usable_rows(), size)
         ]
         results = map_shards(
-            partial(self._infer_shard, draws=draws, seed=seed),
-            ((observations_of(feed, rows), feed.observed) for feed, rows, _ in work),
+            partial(self.infer_rows, draws=draws, seed=seed),
+            (feed.take(rows) for feed, rows, _ in work),
             workers=workers,
             description="Inferring",
             count=len(work),
@@ -145,36 +141,55 @@ class Model(ABC):
         )
         with closing(results):
             for (_, _, places), found in zip(work, results, strict=True):
-                samples[places] = found.samples
-                if density is not None:
-                    density[places] = found.density
-                for name, values in found.conditions.items():
-                    conditions.setdefault(name, np.full(count, np.nan))[places] = values
+                for name, values in found.arrays.items():
+                    if name not in arrays:
+                        arrays[name] = np.full((count, *values.shape[1:]), np.nan, values.dtype)
+                    arrays[name][places] = values
                 for place, flag in zip(places, found.flags, strict=True):
                     flags[place] = "; ".join(filter(None, [flags[place], flag]))
-        labels = [feed.theta for feed in feeds if feed.theta is not None]
+        fields: dict[str, Any] = {group: {} for group in GROUPS}
+        for key, values in arrays.items():
+            group, _, name = key.partition("/")
+            fields[group] = fields[group] | {name: values} if name else values
         return Posteriors(
-            samples,
-            self.parameters,
+            parameters=self.parameters,
             names=tuple(name for feed in feeds for name in feed.names),
             flags=tuple(flags),
-            truth=np.concatenate(labels) if len(labels) == len(feeds) else None,
-            density=density,
-            conditions=conditions,
-            config=self._description() | {"observed": any(feed.observed for feed in feeds)},
+            config=self.description() | {"observed": any(feed.observed for feed in feeds)},
             seed=seed,
-            **shared,
+            **{name: self.arrays[name].numpy() for name in SHARED_ARRAYS if name in self.arrays},
+            **fields,
         )
 
-    def _description(self) -> dict[str, Any]:
-        description = self.card.model_dump(mode="json", exclude={"history", "format_version"})
-        if self.card.instrument.kind == "sightlines":
-            description["label"] = self.card.instrument.simulation.label_name
-        return description
+    def check_draws(self, count: int, draws: int) -> None:
+        """Refuse draws that no file, or not this machine's memory, could hold."""
+        dimensions = len(self.parameters)
+        if not 2 <= draws <= MAX_DRAWS or count * draws * dimensions > MAX_VALUES:
+            raise ValueError(
+                f"draws: must be from 2 to {MAX_DRAWS:,} and give at most {MAX_VALUES:,} values in "
+                f"all, which {draws:,} draws for {count:,} observations do not."
+            )
+        # The table of estimates works on copies of one parameter.
+        copies = dimensions * (1 + self.card.architecture.row_prior) + 3
+        check_memory(
+            4 * count * draws * copies,
+            f"draws: {draws:,} for each of {count:,} observations",
+            "Lower --draws, or divide the inputs.",
+        )
 
+    def description(self) -> dict[str, Any]:
+        """The `config` of its posteriors."""
+        leave_out: Any = {"format_version": True, "provenance": {"history"}}
+        return self.card.model_dump(mode="json", exclude=leave_out) | self.card.inputs.describe()
 
-def _joined_conditions(feeds: Sequence[Feed]) -> dict[str, np.ndarray]:
-    shared = [
-        name for name in feeds[0].conditions if all(name in feed.conditions for feed in feeds)
-    ]
-    return {name: np.concatenate([feed.conditions[name] for feed in feeds]) for name in shared}
+    def _known(self, feeds: Sequence[Feed]) -> dict[str, np.ndarray]:
+        """The truths, context and conditions that all of the feeds have."""
+        each = []
+        for feed in feeds:
+            own = {f"conditions/{name}": values for name, values in feed.conditions.items()}
+            if feed.context is not None:
+                columns = zip(self.context_names, feed.context.T, strict=True)
+                own |= {f"context/{name}": values for name, values in columns}
+            each.append(own | ({} if feed.theta is None else {"truth": feed.theta}))
+        shared = [name for name in each[0] if all(name in own for own in each)]
+        return {name: np.concatenate([own[name] for own in each]) for name in shared}

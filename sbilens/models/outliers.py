@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 
 import torch
+from sklearn.neighbors import NearestNeighbors
 from torch import Tensor
 
 FALSE_ALARM_RATE = 0.01
 REFERENCE_ROWS = 2000
 NEIGHBOURS = 5
-UNCONSTRAINED_WIDTH = 0.7  # of the prior's
+FAR = 1e12
 RANGE_MARGIN = 0.05  # of a statistic's range in training, so that it adds almost no false alarms
 
 
@@ -45,9 +46,11 @@ def measure_ranges(statistics: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return ranges
 
 
-def flag_ranges(ranges: Mapping[str, Tensor], statistics: Mapping[str, Tensor]) -> list[str]:
+def flag_ranges(
+    ranges: Mapping[str, Tensor], statistics: Mapping[str, Tensor], count: int
+) -> list[str]:
     """For each observation, which of its statistics lie outside their ranges; "" if none do."""
-    reasons: list[list[str]] = [[] for _ in next(iter(statistics.values()))]
+    reasons: list[list[str]] = [[] for _ in range(count)]
     for name, values in statistics.items():
         low, high = ranges[f"range/{name}"]
         for side, beyond in [("below", values < low), ("above", values > high)]:
@@ -63,21 +66,15 @@ def flag_outliers(
     distant = (_scores(detector, embeddings) > detector["threshold"]).tolist()
     return [
         flag or ("outlier: unlike the training set" if far else "")
-        for flag, far in zip(flag_ranges(detector, statistics), distant, strict=True)
+        for flag, far in zip(flag_ranges(detector, statistics, len(distant)), distant, strict=True)
     ]
-
-
-def flag_missing_arcs(flags: list[str], radii: Tensor, prior_radii: Tensor) -> list[str]:
-    """`flags`, with one more reason where (B, S) draws of θ_E are nearly as wide as the prior.
-
-    A galaxy that is no lens, or whose arcs are outside the field, looks like one with faint arcs.
-    """
-    unseen = (radii.std(dim=1) > UNCONSTRAINED_WIDTH * prior_radii.std()).tolist()
-    reason = "no arcs are found in the model's field, so theta_E is barely constrained"
-    return [flag or (reason if wide else "") for flag, wide in zip(flags, unseen, strict=True)]
 
 
 def _scores(detector: Mapping[str, Tensor], embeddings: Tensor) -> Tensor:
     whitened = (embeddings - detector["centre"]) @ detector["whitening"]
-    distances = torch.cdist(whitened, detector["reference"])
-    return distances.topk(NEIGHBOURS, largest=False).values.mean(dim=1)
+    search = NearestNeighbors(n_neighbors=NEIGHBOURS, algorithm="brute")
+    # A row too large for single precision is as far away as any can be.
+    distances, _ = search.fit(detector["reference"].numpy()).kneighbors(
+        whitened.nan_to_num(FAR).clamp(-FAR, FAR).numpy()
+    )
+    return torch.from_numpy(distances.mean(axis=1)).float()

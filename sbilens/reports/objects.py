@@ -100,7 +100,7 @@ def field_picture(
 
 
 def _draw_field(axes: Axes, field: "Catalogs", survey: "Survey") -> None:
-    i = field.magnitudes[:, survey.bands.index("i")]
+    i = field.magnitudes[:, survey.bands.index(survey.selection_band)]
     galaxies = axes.scatter(
         field.x,
         field.y,
@@ -112,14 +112,18 @@ def _draw_field(axes: Axes, field: "Catalogs", survey: "Survey") -> None:
         edgecolors="0.2",
         linewidths=0.4,
     )
-    axes.figure.colorbar(galaxies, ax=axes, label="i magnitude").ax.invert_yaxis()
+    axes.figure.colorbar(
+        galaxies, ax=axes, label=f"{survey.selection_band} magnitude"
+    ).ax.invert_yaxis()
     axes.add_patch(Circle((0, 0), survey.aperture, fill=False, color="0.4"))
     axes.add_patch(Circle((0, 0), survey.inner_mask, color="0.8", zorder=0))
     axes.plot(0, 0, "+", color="C3")
     reach = 1.05 * survey.aperture
     axes.set(xlim=(reach, -reach), ylim=(-reach, reach), aspect="equal")
     axes.set(xlabel="east (arcsec)", ylabel="north (arcsec)")
-    axes.set_title(f"{len(i)} galaxies with i < {survey.depth:g}", fontsize="medium")
+    axes.set_title(
+        f"{len(i)} galaxies with {survey.selection_band} < {survey.depth:g}", fontsize="medium"
+    )
 
 
 def _set_title(figure: Figure, title: str) -> None:

@@ -1,15 +1,12 @@
 """The tables and figures that `sbilens run` adds to those of calibration and population."""
 
-import json
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from sbilens.reports.page import Table
-from sbilens.sightlines.dataset import SightlineData
 
 Scores = Mapping[str, Mapping[str, Any]]
 
@@ -34,7 +31,6 @@ SIGHTLINE_COLUMNS = {
     "68% coverage": ("coverage_68", ".3f"),
     "Verdict": ("verdict", "s"),
 }
-EXAMPLE_KAPPAS = (-0.04, 0.0, 0.04, 0.08)
 
 
 def _table(scores: Scores, columns: Mapping[str, tuple[str, str]], caption: str) -> Table:
@@ -145,14 +141,11 @@ def mismatch_table(skies: Scores) -> Table:
     return Table(["Test sky", *methods], rows, caption)
 
 
-def learning_curves(models: Mapping[str, Path]) -> Figure:
+def learning_curves(histories: Mapping[str, Sequence[Mapping[str, float]]]) -> Figure:
     figure = Figure(figsize=(6, 3))
     axes = figure.add_axes((0.13, 0.17, 0.84, 0.8), xlabel="Epoch", ylabel="Validation loss (nats)")
-    for name, folder in models.items():
-        if losses := [
-            epoch["validation_loss"]
-            for epoch in json.loads((folder / "model.json").read_bytes())["history"]
-        ]:
+    for name, history in histories.items():
+        if losses := [epoch["validation_loss"] for epoch in history]:
             axes.plot(np.arange(len(losses)) + 1, losses, marker=".", label=name)
     if axes.lines:
         axes.legend(frameon=False)
@@ -170,22 +163,4 @@ def example_images(domains: Mapping[str, np.ndarray], count: int = 8) -> Figure:
                 np.arcsinh(10 * image / (np.abs(image).max() or 1)), origin="lower", cmap="magma"
             )
             axes.set(xticks=[], yticks=[])
-    return figure
-
-
-def example_fields(data: SightlineData) -> Figure:
-    """Figure 2 of Park et al. 2022."""
-    survey = data.settings.survey
-    figure = Figure(figsize=(10, 2.6))
-    grid = figure.subplots(1, len(EXAMPLE_KAPPAS))
-    figure.subplots_adjust(0.01, 0.02, 1, 0.88, wspace=0.05)
-    for axes, kappa in zip(grid, EXAMPLE_KAPPAS, strict=True):
-        row = np.abs(data.theta[:, 0] - kappa).argmin()
-        field = data.observe([row], seed=data.seed)
-        brightness = survey.depth - field.magnitudes[:, survey.bands.index("i")]
-        dots = axes.scatter(field.x, field.y, 2 + 3 * brightness**2, field.redshift, vmin=0, vmax=3)
-        edge = 1.05 * survey.aperture
-        axes.set(xlim=(edge, -edge), ylim=(-edge, edge), xticks=[], yticks=[], aspect=1)
-        axes.set_title(f"κ = {data.theta[row, 0]:.3f}, N = {len(field.x)}", fontsize=10)
-    figure.colorbar(dots, ax=grid, label="Redshift", pad=0.01)
     return figure

@@ -7,7 +7,7 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -15,7 +15,9 @@ from typing import Any
 
 import numpy as np
 
-FORMAT_VERSION = 1
+from sbilens.runtime.seeds import derive_seed
+
+FORMAT_VERSION = 2
 
 
 def hidden_sibling(path: Path, suffix: str) -> Path:
@@ -156,6 +158,12 @@ def _plain(value: Any) -> Any:
 def write_text(path: Path, text: str) -> None:
     with atomic_path(path) as draft:
         draft.write_text(text, encoding="utf-8")
+
+
+def fingerprint(settings: Any, paths: Iterable[Path] = ()) -> str:
+    """Changes with the settings, the files and the code. Work is resumed only under its own."""
+    stamps = [stamp(path) for path in paths]
+    return f"{derive_seed(code_digest(), to_json(settings), stamps):x}"
 
 
 def stamp(path: Path) -> list[tuple[str, int, int]]:

@@ -4,32 +4,31 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import h5py
 import numpy as np
 
 from sbilens.runtime import files
 
-Kind = Literal["images", "sightlines", "posteriors"]
-DEFINING_DATASET: dict[Kind, str] = {
-    "images": "images",
-    "sightlines": "offsets",
-    "posteriors": "samples",
-}
+# Format 1 had no attribute `kind`, so its files are told apart by a dataset.
+FORMAT_1_KINDS = {"images": "images", "offsets": "sightlines", "samples": "posteriors"}
 
 
-def kind_of(path: Path) -> Kind | None:
+def kind_of(path: Path) -> str | None:
     """What an sbilens HDF5 file holds; None for any other path."""
     if not (Path(path).is_file() and h5py.is_hdf5(path)):
         return None
     with _opened(path) as file:
-        if "format_version" not in file.attrs:
-            return None
-        return next((kind for kind, name in DEFINING_DATASET.items() if name in file), None)
+        return _kind(file) if "format_version" in file.attrs else None
 
 
-def check_replaceable(path: Path, kind: Kind) -> None:
+def _kind(file: h5py.File) -> str | None:
+    sniffed = (kind for name, kind in FORMAT_1_KINDS.items() if name in file)
+    return file.attrs.get("kind") or next(sniffed, None)
+
+
+def check_replaceable(path: Path, kind: str) -> None:
     """Refuse an output path that holds anything but an earlier file of the same kind."""
     if Path(path).exists() and kind_of(path) != kind:
         raise files.foreign_output(path, f"a file of {kind}")
@@ -37,21 +36,22 @@ def check_replaceable(path: Path, kind: Kind) -> None:
 
 @contextmanager
 def create(
-    path: Path, kind: Kind, *, parameters: Sequence[str], config: Mapping[str, Any], seed: int
+    path: Path, kind: str, *, parameters: Sequence[str], config: Mapping[str, Any], seed: int
 ) -> Iterator[h5py.File]:
     """Write an sbilens HDF5 file atomically."""
     check_replaceable(path, kind)
     with files.atomic_path(path) as draft, writable(draft) as file:
-        write_header(file, parameters=parameters, config=config, seed=seed)
+        write_header(file, kind, parameters=parameters, config=config, seed=seed)
         yield file
         check_replaceable(path, kind)  # again, as hours may have passed
 
 
 def write_header(
-    file: h5py.File, *, parameters: Sequence[str], config: Mapping[str, Any], seed: int
+    file: h5py.File, kind: str, *, parameters: Sequence[str], config: Mapping[str, Any], seed: int
 ) -> None:
     """The root attributes that every sbilens file has."""
     file.attrs["format_version"] = files.FORMAT_VERSION
+    file.attrs["kind"] = kind
     file.attrs.create("parameters", list(parameters), dtype=h5py.string_dtype())
     file.attrs["config"] = files.to_json(config)
     file.attrs["seed"] = seed
@@ -76,14 +76,12 @@ def writable(path: Path) -> Iterator[h5py.File]:
 
 
 @contextmanager
-def reading(path: Path, kind: Kind) -> Iterator[h5py.File]:
+def reading(path: Path, kind: str) -> Iterator[h5py.File]:
     """Open an sbilens HDF5 file of the given kind for reading."""
     with _opened(path) as file:
         files.check_version(path, file.attrs.get("format_version"))
-        if DEFINING_DATASET[kind] not in file:
-            raise ValueError(
-                f"{path}: has no `{DEFINING_DATASET[kind]}` dataset. Give a file of {kind}."
-            )
+        if (held := _kind(file)) != kind:
+            raise ValueError(f"{path}: holds {held or f'no {kind}'}. Give a file of {kind}.")
         yield file
 
 

@@ -14,7 +14,6 @@ import h5py
 import numpy as np
 
 from sbilens.runtime import files
-from sbilens.runtime.seeds import derive_seed
 from sbilens.runtime.shards import Workers, map_shards
 
 log = logging.getLogger(__name__)
@@ -112,7 +111,7 @@ def open_journal(output: Path, identity: Any) -> Iterator[Journal]:
     `identity` is everything but the code that decides the result. Work under another is dropped.
     """
     home = files.hidden_sibling(output, "resume")
-    folder = home / f"{derive_seed(files.code_digest(), files.to_json(identity)):x}"
+    folder = home / files.fingerprint(identity)
     with files.explaining_full_disk(output), files.locked_folder(home, name=output):
         for stale in set(home.iterdir()) - {folder}:
             shutil.rmtree(stale)

@@ -2,12 +2,13 @@
 
 import os
 import signal
+import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from typing import TypeVar
 
@@ -90,7 +91,11 @@ def map_shards(
 
 
 def _on_one_thread(function: Callable[[Task], Result], task: Task) -> Result:
-    with threadpool_limits(1):
+    """Rounding depends on how a library divides work among threads."""
+    with threadpool_limits(1), ExitStack() as restore:
+        if torch := sys.modules.get("torch"):
+            restore.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(1)
         return function(task)
 
 

@@ -18,7 +18,7 @@ def match_survey(source: SightlineData, survey: Survey, target: Catalogs, seed: 
     Each band's depth is fitted to the colour against i. The depth of i itself shows in no colour
     alone, so it moves by the median of the others' moves.
     """
-    selection = survey.bands.index("i")
+    selection = survey.bands.index(survey.selection_band)
     depth = min(survey.depth, round(float(target.magnitudes[:, selection].max()), 2))
     limits = limiting_magnitudes(survey)
     rows = np.linspace(0, len(source) - 1, MEASURED_ROWS).astype(int)

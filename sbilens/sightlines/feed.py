@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from sbilens.data.feeds import Feed
-from sbilens.embeddings.graphs import Graphs
 from sbilens.simulators.sightlines.photometry import Catalogs
 
 
@@ -20,18 +21,29 @@ class SightlineFeed(Feed):
     def catalogs(self, rows: np.ndarray) -> Catalogs:
         return self.observe(rows, self.seed)
 
-    def inputs(self, rows: np.ndarray) -> Graphs:
-        return _graphs(self.catalogs(rows), labelled=False)
+    def inputs(self, rows: np.ndarray) -> Any:
+        return self.with_context(_graphs(self.catalogs(rows)), rows)
 
-    def examples(self, rows: np.ndarray, seed: int) -> tuple[Graphs, np.ndarray]:
-        if self.theta is None:
-            raise ValueError("these sightlines have no labels to train on.")
-        return _graphs(self.observe(rows, seed), labelled=True), self.theta[rows]
+    def examples(self, rows: np.ndarray, seed: int) -> tuple[Any, np.ndarray]:
+        catalogs = self.observe(rows, seed)
+        truths = np.column_stack([catalogs.redshift, catalogs.log_stellar_mass])  # type: ignore[list-item]
+        return self.with_context(_graphs(catalogs, y=truths), rows), self.labels(rows)
+
+    def _taken(self, rows: np.ndarray) -> dict[str, Any]:
+        return {"observe": already_observed(self.catalogs(rows))}
 
 
-def _graphs(catalogs: Catalogs, *, labelled: bool) -> Graphs:
-    labels = np.full((len(catalogs.x), 2), np.nan, np.float32)
-    if labelled:
-        labels[:, 0], labels[:, 1] = catalogs.redshift, catalogs.log_stellar_mass
-    position = np.stack([catalogs.x, catalogs.y], axis=1)
-    return Graphs.from_arrays(catalogs.offsets, position, catalogs.magnitudes, labels)
+def already_observed(catalogs: Catalogs) -> Callable[[np.ndarray, int], Catalogs]:
+    """A feed's `observe` for catalogs that have their noise."""
+    return partial(_rows_of, catalogs)
+
+
+def _rows_of(catalogs: Catalogs, rows: np.ndarray, seed: int) -> Catalogs:
+    return catalogs.take(rows)
+
+
+def _graphs(catalogs: Catalogs, **more: np.ndarray) -> Any:
+    from sbilens.embeddings.graphs import galaxy_batch  # torch-geometric is slow to import
+
+    position = np.column_stack([catalogs.x, catalogs.y])
+    return galaxy_batch(catalogs.offsets, pos=position, x=catalogs.magnitudes, **more)

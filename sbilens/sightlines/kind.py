@@ -3,47 +3,88 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
-from torch import Tensor
 
+from sbilens.data.architecture import Architecture
 from sbilens.data.feeds import numbered
-from sbilens.embeddings.base import Embedding
-from sbilens.embeddings.deep_set import DeepSet
-from sbilens.embeddings.graphs import Graphs
+from sbilens.data.kinds import Inference, Kind, Request
+from sbilens.data.posteriors import Posteriors
+from sbilens.data.training_set import TrainingSet
 from sbilens.observations.options import ReadOptions
+from sbilens.runtime.seeds import derive_seed
 from sbilens.sightlines.dataset import SightlineData
-from sbilens.sightlines.feed import SightlineFeed
+from sbilens.sightlines.feed import SightlineFeed, already_observed
+from sbilens.sightlines.part import SightlinePart
 from sbilens.simulators.sightlines.photometry import Catalogs
-from sbilens.simulators.sightlines.settings import SightlineSettings, Survey
-from sbilens.training.settings import Settings, Training
+from sbilens.simulators.sightlines.settings import StoredSettings, Survey
+
+if TYPE_CHECKING:  # simulating needs no torch
+    from torch import Tensor
+    from torch_geometric.data import Batch
+
+    from sbilens.embeddings.base import Embedding
 
 LENS_RADIUS = 1.0  # arcsec
 LABEL_SETTINGS = ("source_redshift", "lens_redshift", "label_name")
 
 
-class SightlineKind(Settings):
+class SightlineKind(Kind):
     """`simulation` holds the survey that the model was trained for, and what its κ means."""
 
     kind: Literal["sightlines"] = "sightlines"
-    simulation: SightlineSettings
+    simulation: StoredSettings
+
+    part: ClassVar = SightlinePart
+    # Sightlines share their patches' large-scale κ, which more of them would show as a bias.
+    verdict_rows: ClassVar[int] = 1000
+    marginal_rows: ClassVar[int] = 200_000
+
+    @classmethod
+    def simulate(cls, part: SightlinePart, output: Path, **request: Any) -> Path:
+        from sbilens.sightlines.simulate import simulate_sightlines
+
+        domain, seed = request.pop("domain"), request.pop("seed")
+        return simulate_sightlines(
+            part.config(domain),
+            output,
+            seed=(seed or 0) if domain == "source" else derive_seed(seed, domain),
+            role="test" if request.pop("test") else "train",
+            **request,
+        )
+
+    @classmethod
+    def training_set(
+        cls, part: SightlinePart, source: Path, target: Path | None, options: ReadOptions, seed: int
+    ) -> TrainingSet:
+        from sbilens.sightlines.training_set import sightline_training_set
+
+        return sightline_training_set(part, source, target, options, seed)
+
+    def own_model(self, method: str) -> Any:
+        from sbilens.sightlines.count_model import CountModel
+
+        return CountModel
 
     @property
     def survey(self) -> Survey:
         return self.simulation.survey
 
-    def build_network(self, settings: Training) -> Embedding:
-        bands = self.survey.bands
-        if settings.network == "paper":
-            from sbilens.embeddings.bayesian_graph import BayesianGraphNetwork
+    def build_network(self, architecture: Architecture) -> "Embedding":
+        from sbilens.embeddings.bayesian_graph import BayesianGraphNetwork
+        from sbilens.embeddings.deep_set import DeepSet
 
-            return BayesianGraphNetwork(len(bands), width=settings.width, dropout=settings.dropout)
+        bands = self.survey.bands
+        if architecture.network == "paper":
+            return BayesianGraphNetwork(
+                len(bands), width=architecture.width, dropout=architecture.dropout
+            )
         return DeepSet(
             len(bands),
-            selection_band=bands.index("i"),
-            width=settings.width,
-            dropout=settings.dropout,
+            selection_band=bands.index(self.survey.selection_band),
+            width=architecture.width,
+            dropout=architecture.dropout,
         )
 
     def feed(self, observations: Catalogs) -> SightlineFeed:
@@ -57,7 +98,7 @@ class SightlineKind(Settings):
             )
         return SightlineFeed(
             names=numbered(len(observations)),
-            observe=lambda rows, _: observations.take(rows).within(self.survey),
+            observe=already_observed(observations.within(self.survey)),
         )
 
     def read_simulated(self, path: Path, parameters: Sequence[str] = ()) -> SightlineFeed:
@@ -92,17 +133,37 @@ class SightlineKind(Settings):
             observed=True,
         )
 
-    def statistics(self, graphs: Graphs) -> dict[str, Tensor]:
-        """Plain measures of each field, whose ranges in training bound what the model knows."""
-        return {"galaxy count": graphs.number_counts()[:-1, 0]}
+    def statistics(self, data: "Batch") -> dict[str, "Tensor"]:
+        return {"galaxy count": data.ptr.diff().log1p()}
 
-    def contents(self, graphs: Graphs) -> list[bytes]:
-        """What seeds each field's draws: its magnitudes, in no particular order or precision."""
-        magnitudes = graphs.magnitudes[:, self.survey.bands.index("i")].numpy().round(3)
-        return [
-            np.sort(own).tobytes()
-            for own in np.split(magnitudes, graphs.offsets[1:-1].tolist())[:-1]
-        ]
+    def seed_bytes(self, data: "Batch") -> list[bytes]:
+        """A field's magnitudes, in no particular order or precision."""
+        magnitudes = data.x[:, self.survey.bands.index(self.survey.selection_band)].numpy().round(3)
+        return [np.sort(own).tobytes() for own in np.split(magnitudes, data.ptr[1:-1].tolist())]
+
+    def describe(self) -> dict[str, Any]:
+        sky = self.simulation
+        return {
+            "label": sky.label_name,
+            "z_source": sky.source_redshift,
+            "z_lens": sky.lens_redshift,
+        }
+
+    def reviewed(self, posteriors: Posteriors, feed: SightlineFeed, request: Request) -> Inference:
+        from sbilens.populations.distributions import centres
+        from sbilens.populations.reweighting import reweight
+        from sbilens.reports.objects import field_picture
+        from sbilens.reports.pictures import picture_files
+
+        def draw(row: int, title: str) -> Any:
+            kappa, field = (
+                reweight(posteriors.take(np.array([row]))),
+                feed.catalogs(np.array([row])),
+            )
+            curves = centres(kappa.edges), kappa.density[0], kappa.prior / np.diff(kappa.edges)
+            return field_picture(field, 0, self.survey, *curves, title=title)
+
+        return Inference(posteriors, picture_files(posteriors, request, draw))
 
 
 def simulated_feed(data: SightlineData, survey: Survey) -> SightlineFeed:

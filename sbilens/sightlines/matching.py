@@ -73,20 +73,6 @@ class CountMatcher:
         return matches
 
 
-def match_counts(
-    counts: np.ndarray,
-    reference_counts: np.ndarray,
-    reference_kappa: np.ndarray,
-    *,
-    statistic: Statistic,
-    draws: int,
-    seed: int,
-) -> np.ndarray:
-    """`CountMatcher.sample`, for a reference that is used once."""
-    matcher = CountMatcher(reference_counts, reference_kappa, statistic=statistic)
-    return matcher.sample(counts, draws=draws, seed=seed)
-
-
 def _thresholds(axis: int) -> Iterator[float]:
     """The paper gives r in arcsec, but needs its wider thresholds, which only arcmin⁻¹ explains."""
     if axis == 0:

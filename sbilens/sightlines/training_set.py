@@ -6,31 +6,31 @@ from pathlib import Path
 import numpy as np
 
 from sbilens.data.training_set import TrainingSet
-from sbilens.experiments.experiment import SightlinePart, changed_survey
-from sbilens.models.inputs import simulated_kind
 from sbilens.observations.options import ReadOptions
+from sbilens.runtime import hdf5
 from sbilens.sightlines.condition_matching import MEASURED_ROWS, match_survey
 from sbilens.sightlines.dataset import SightlineData
 from sbilens.sightlines.feed import SightlineFeed
 from sbilens.sightlines.kind import SightlineKind, feed_with_own_errors, simulated_feed
+from sbilens.sightlines.part import SightlinePart, changed_survey
 from sbilens.simulators.sightlines.settings import SightlineSettings, Survey
-from sbilens.training.settings import Training
 
 log = logging.getLogger(__name__)
 
 
 def sightline_training_set(
     part: SightlinePart,
-    settings: Training,
     source: Path,
     target: Path | None,
     options: ReadOptions,
     seed: int,
 ) -> TrainingSet:
-    data = SightlineData.read(source)
+    data, settings = SightlineData.read(source), part.training
+    if settings.context:
+        raise ValueError("context: is a setting for images. The built-in `kappa` has its own.")
     survey = _survey(part.simulation, data)
     unlabelled = None
-    if target is not None and simulated_kind(target):
+    if target is not None and hdf5.kind_of(target):
         unlabelled = _simulated_target(target, survey)
         if settings.match_conditions:
             catalogs = unlabelled.catalogs(unlabelled.usable_rows()[:MEASURED_ROWS])
@@ -44,12 +44,12 @@ def sightline_training_set(
     if target is not None and settings.match_conditions:
         log.info("The source is observed as the target is: %s.", survey)
     data.check_survey(survey)
-    instrument = SightlineKind(simulation=data.settings.model_copy(update={"survey": survey}))
+    kind = SightlineKind(simulation=data.settings.model_copy(update={"survey": survey}))
     if target is not None and unlabelled is None and settings.alignment != "none":
-        unlabelled = instrument.read_observed([target], options)
+        unlabelled = kind.read_observed([target], options)
     aim = data.settings.kappa
     return TrainingSet(
-        instrument,
+        kind,
         simulated_feed(data, survey),
         np.array([[-np.inf, np.inf]]),
         target=unlabelled,
@@ -72,8 +72,6 @@ def _survey(asked: SightlineSettings, data: SightlineData) -> Survey:
 
 def _simulated_target(path: Path, survey: Survey) -> SightlineFeed:
     """The target as its own survey sees it, in the source's bands and aperture."""
-    if simulated_kind(path) != "sightlines":
-        raise ValueError(f"{path}: holds images, and the source holds sightlines.")
     data = SightlineData.read(path)
     cuts = survey.model_copy(update={"depth": min(data.settings.survey.depth, survey.depth)})
     return feed_with_own_errors(data, cuts).unlabelled()

@@ -1,14 +1,15 @@
 """The study of Tamargo-Arizmendi 2023: each model's accuracy and calibration in each domain."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from sbilens.commands.calibrate import Assessment
 from sbilens.images.dataset import ImageData
+from sbilens.images.kind import ImageKind
 from sbilens.models.folder import load_model
 from sbilens.models.model import Model
+from sbilens.reports.assessment import Assessment
 from sbilens.reports.calibration import calibration_sections
 from sbilens.reports.page import Plot, Section
 from sbilens.reports.study import example_images, learning_curves, score_table
@@ -25,11 +26,9 @@ def image_study(study: Study) -> tuple[list[Section], dict[str, Any]]:
     }
     runs = {domain: study.assess_all(path) for domain, path in tests.items()}
     data = {domain: ImageData.read(path) for domain, path in tests.items()}
+    models = {name: load_model(folder) for name, folder in study.models.items()}
     scores: dict[str, dict[str, dict[str, Any]]] = {
-        domain: {
-            name: image_scores(run, load_model(study.models[name]), data[domain])
-            for name, run in own.items()
-        }
+        domain: {name: image_scores(run, models[name], data[domain]) for name, run in own.items()}
         for domain, own in runs.items()
     }
     overview = Section(
@@ -50,7 +49,7 @@ def image_study(study: Study) -> tuple[list[Section], dict[str, Any]]:
             ),
             Plot(
                 "images_learning",
-                learning_curves(study.models),
+                learning_curves({name: model.card.history for name, model in models.items()}),
                 "Each model's loss on its own validation set.",
             ),
         ],
@@ -69,5 +68,6 @@ def image_scores(run: Assessment, model: Model, test: ImageData) -> dict[str, An
     parameters = run.metrics["parameters"].values()
     means = {key: np.array([own[key] for own in parameters], float).mean() for key in AVERAGED}
     if test.theta is not None:
-        means["loss"] = -np.nanmean(model.log_prob(test.theta, test.images))
+        context = cast(ImageKind, model.card.inputs).simulated(test).context
+        means["loss"] = -np.nanmean(model.log_prob(test.theta, test.images, context=context))
     return means | {"shift_p_value": model.card.shift_p_value} | run.metrics

@@ -7,12 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from sbilens.calibration.verdict import worst
-from sbilens.experiments.experiment import Experiment, SightlinePart
+from sbilens.experiments.experiment import Experiment
 from sbilens.experiments.loading import load_experiment
+from sbilens.images.part import ImagePart
 from sbilens.models.folder import check_model_folder
+from sbilens.observations.options import ReadOptions
 from sbilens.reports.page import Section, Verdict, check_report_folder, write_report
 from sbilens.runtime import files
 from sbilens.runtime.shards import Workers, resolve_workers
+from sbilens.sightlines.part import SightlinePart
 from sbilens.studies.images import image_study
 from sbilens.studies.sightlines import sightline_study
 from sbilens.studies.stages import Stages
@@ -27,34 +30,30 @@ def run(
     *,
     overrides: Sequence[str] = (),
     workers: Workers | None = None,
+    options: ReadOptions | None = None,
 ) -> dict[str, Any]:
     """Leave `model`, `report.html` and `metrics.json` in the folder `output`; return the metrics.
 
     With both kinds of observation the models are `model/images` and `model/sightlines`. Data sets,
     models and posteriors that were already made with the same settings are kept.
     """
-    settings, output = load_experiment(experiment, overrides), Path(output)
+    settings, output = load_experiment(experiment, overrides, options), Path(output)
     resolve_workers(workers)  # a mistake is found now, though each stage has its own default
-    check_report_folder(output)
+    check_report_folder(output, "sbilens")
     stages = Stages(output)
-    studies = [
-        Study(
-            part,
-            settings.seed,
-            stages,
-            output / "model" / part.kind if len(settings.parts) > 1 else output / "model",
-            workers,
-        )
-        for part in settings.parts
-    ]
-    for study in studies:
-        check_model_folder(study.model_folder)
+    studies = []
+    for kind, part in settings.parts.items():
+        if not isinstance(part, ImagePart | SightlinePart):
+            raise ValueError(f"{kind}: have no study to run. Use `train`, `infer` and `calibrate`.")
+        folder = output / "model" / kind if len(settings.parts) > 1 else output / "model"
+        check_model_folder(folder)
+        studies.append(Study(kind, part, settings.seed, stages, folder, workers))
     sections: list[Section] = []
     metrics: dict[str, Any] = {}
     with files.locked_folder(output):
         for study in studies:
             part = study.part
-            own, metrics[part.kind] = (
+            own, metrics[study.kind] = (
                 sightline_study(study, part)
                 if isinstance(part, SightlinePart)
                 else image_study(study)

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from sbilens.data.posteriors import Posteriors
-from sbilens.experiments.experiment import SightlinePart
 from sbilens.models.folder import load_model
 from sbilens.models.model import Model
 from sbilens.models.neural import NeuralModel
@@ -17,7 +17,6 @@ from sbilens.reports.page import Block, Plot, Section
 from sbilens.reports.population import population_sections
 from sbilens.reports.study import (
     binned_table,
-    example_fields,
     learning_curves,
     mismatch_table,
     population_table,
@@ -25,10 +24,12 @@ from sbilens.reports.study import (
 )
 from sbilens.runtime.seeds import derive_seed
 from sbilens.sightlines.dataset import SightlineData
+from sbilens.sightlines.part import SightlinePart
 from sbilens.sightlines.simulate import simulate_test_sets
 from sbilens.simulators.sightlines.settings import TEST_SETS, KappaDistribution, SightlineSettings
 from sbilens.studies.study import Study
 
+EXAMPLE_KAPPAS = (-0.04, 0.0, 0.04, 0.08)
 PAPER_DRAWS = 20_000  # M of Eq. 23
 PLOTTED_SETS = ("B3", "C3", "C4")  # the paper's Figures 6 to 8
 
@@ -49,7 +50,7 @@ def sightline_study(study: Study, part: SightlinePart) -> tuple[list[Section], d
         ),
         Plot(
             "sightlines_learning",
-            learning_curves(study.models),
+            learning_curves({name: model.card.history for name, model in models.items()}),
             "Each network's loss on κ in its validation set.",
         ),
         binned_table(single),
@@ -137,7 +138,7 @@ def _recover(
 
 def _posteriors(model: Model, path: Path, seed: int) -> Posteriors:
     by_samples = isinstance(model, NeuralModel) and "grid" not in model.arrays
-    feed = model.card.instrument.read_simulated(path)
+    feed = model.card.inputs.read_simulated(path)
     return model.posteriors([feed], draws=PAPER_DRAWS if by_samples else 1000, seed=seed)
 
 
@@ -155,3 +156,21 @@ def _summary(draws: list[dict[str, Any]], truth: Mapping[str, float]) -> dict[st
     return summary | {
         "h0": {"error": mu["std"] / (1 - mu["median"]), "bias": h0_bias(mu["median"], truth["mu"])}
     }
+
+
+def example_fields(data: SightlineData) -> Figure:
+    """Figure 2 of Park et al. 2022."""
+    survey = data.settings.survey
+    figure = Figure(figsize=(10, 2.6))
+    grid = figure.subplots(1, len(EXAMPLE_KAPPAS))
+    figure.subplots_adjust(0.01, 0.02, 1, 0.88, wspace=0.05)
+    for axes, kappa in zip(grid, EXAMPLE_KAPPAS, strict=True):
+        row = np.abs(data.theta[:, 0] - kappa).argmin()
+        field = data.observe([row], seed=data.seed)
+        brightness = survey.depth - field.magnitudes[:, survey.bands.index(survey.selection_band)]
+        dots = axes.scatter(field.x, field.y, 2 + 3 * brightness**2, field.redshift, vmin=0, vmax=3)
+        edge = 1.05 * survey.aperture
+        axes.set(xlim=(edge, -edge), ylim=(-edge, edge), xticks=[], yticks=[], aspect=1)
+        axes.set_title(f"κ = {data.theta[row, 0]:.3f}, N = {len(field.x)}", fontsize=10)
+    figure.colorbar(dots, ax=grid, label="Redshift", pad=0.01)
+    return figure

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from sbilens.runtime import files
-from sbilens.runtime.seeds import derive_seed
+from sbilens.runtime.ownership import check_ours
 
 log = logging.getLogger(__name__)
 
@@ -24,9 +24,8 @@ class Stages:
     def __init__(self, folder: Path) -> None:
         self.folder, self._path = folder, folder / LEDGER
         self._ledger: dict[str, Any] = {"generator": "sbilens", "stages": {}}
+        check_ours(self._path, '^{\n "generator": "sbilens"', "a list of stages")
         if self._path.exists():
-            if not self._path.read_bytes().startswith(b'{\n "generator": "sbilens"'):
-                raise files.foreign_output(self._path, "a list of stages")
             self._ledger = json.loads(self._path.read_bytes())
 
     def do(
@@ -39,8 +38,7 @@ class Stages:
         settings: Any,
     ) -> None:
         def fingerprint() -> str:
-            stamps = [files.stamp(path) for path in (*inputs, *outputs)]
-            return f"{derive_seed(files.code_digest(), files.to_json(settings), stamps):x}"
+            return files.fingerprint(settings, [*inputs, *outputs])
 
         if self._ledger["stages"].get(name, {}).get("fingerprint") == fingerprint():
             log.info("%s: already done.", name)

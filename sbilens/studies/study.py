@@ -4,31 +4,27 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from sbilens.commands.calibrate import Assessment, assess
 from sbilens.commands.infer import infer
-from sbilens.commands.simulate import simulate_part
-from sbilens.commands.train import train_part
+from sbilens.commands.simulate import simulate
+from sbilens.commands.train import train
 from sbilens.data.posteriors import Posteriors
-from sbilens.experiments.experiment import (
-    Baseline,
-    Domain,
-    ImagePart,
-    Part,
-    SightlinePart,
-    changed_survey,
-)
+from sbilens.experiments.experiment import Experiment
+from sbilens.images.part import ImagePart
+from sbilens.reports.assessment import Assessment, assess
 from sbilens.runtime.shards import Workers
+from sbilens.sightlines.part import SightlinePart, changed_survey
 from sbilens.sightlines.simulate import light_cone_files
 from sbilens.simulators.sightlines.settings import SightlineSettings
 from sbilens.studies.stages import Stages
-from sbilens.training.settings import Training
+from sbilens.training.settings import Baseline, Domain, Training
 
 
 @dataclass
 class Study:
     """One part of an experiment. `models` maps names to folders, the main model's first."""
 
-    part: Part
+    kind: str
+    part: ImagePart | SightlinePart
     seed: int
     stages: Stages
     model_folder: Path
@@ -45,15 +41,18 @@ class Study:
         # Mistakes in any config or recipe are found before the first stage starts.
         self._configs = {domain: self._described(domain) for domain in self.domains}
         for baseline in (Baseline(), *self.part.baselines.values()):
-            baseline.settings(self.part.training).resolved(self.part.kind)
+            self.part.resolved(baseline.settings(self.part.training))
 
     def _described(self, domain: Domain) -> Any:
         if isinstance(self.part, ImagePart):
             return [self.part.config(domain).resolved, self.part.parameters]
         return self.part.config(domain).model_dump(mode="json")
 
+    def _alone(self, part: ImagePart | SightlinePart) -> Experiment:
+        return Experiment.model_validate({"seed": self.seed, self.kind: part})
+
     def path(self, group: str, name: str) -> Path:
-        return self.stages.folder / group / self.part.kind / name
+        return self.stages.folder / group / self.kind / name
 
     def external_files(self) -> list[Path]:
         """Light cones on disk, on which the data sets depend."""
@@ -63,9 +62,9 @@ class Study:
         name = f"{domain}_test" if test else domain
         path = self.path("data", f"{name}.h5")
         self.stages.do(
-            f"Simulating {self.part.kind}, {name.replace('_', ' ')}",
-            lambda: simulate_part(
-                self.part, path, seed=self.seed, workers=self.workers, domain=domain, test=test
+            f"Simulating {self.kind}, {name.replace('_', ' ')}",
+            lambda: simulate(
+                self._alone(self.part), path, workers=self.workers, domain=domain, test=test
             ),
             outputs=[path],
             inputs=self.external_files(),
@@ -92,13 +91,14 @@ class Study:
             self._train(name, settings, source, target)
 
     def _train(self, name: str, settings: Training, source: Path, target: Path | None) -> None:
-        part, described = self.part, [settings.resolved(self.part.kind).model_dump(), self.seed]
+        part, described = self.part, [self.part.resolved(settings).model_dump(), self.seed]
         if not isinstance(part, ImagePart):
             part = _cut_as_target(part, matched=target is not None and settings.match_conditions)
             described.append(part.simulation.model_dump(mode="json"))
+        experiment = self._alone(part.model_copy(update={"training": settings}))
         self.stages.do(
-            f"Training on {self.part.kind}, {name}",
-            lambda: train_part(part, settings, source, target, self.models[name], self.seed),
+            f"Training on {self.kind}, {name}",
+            lambda: train(experiment, source=source, target=target, output=self.models[name]),
             outputs=[self.models[name]],
             inputs=[source, target] if target else [source],
             settings=described,
@@ -111,7 +111,7 @@ class Study:
     def _posteriors(self, name: str, test: Path) -> Posteriors:
         path = self.path("posteriors", f"{name}, {test.stem}.h5")
         self.stages.do(
-            f"Inferring {self.part.kind}, {name} on {test.stem.replace('_', ' ')}",
+            f"Inferring {self.kind}, {name} on {test.stem.replace('_', ' ')}",
             lambda: infer(self.models[name], test, path, seed=self.seed, workers=self.workers),
             outputs=[path],
             inputs=[self.models[name], test],

@@ -70,10 +70,8 @@ def muon_and_adam(
     """Muon for the module's matrices, and Adam for its vectors and for `others`."""
     matrices: list[Tensor] = [weight for weight in module.parameters() if weight.ndim > 1]
     vectors = [weight for weight in module.parameters() if weight.ndim <= 1]
-    return [
-        Muon(matrices, weight_decay=weight_decay, dtype=dtype),
-        torch.optim.Adam([*vectors, *others], betas=(0.9, 0.99), fused=True),
-    ]
+    adam = torch.optim.Adam([*vectors, *others], betas=(0.9, 0.99), fused=True)
+    return [Muon(matrices, weight_decay=weight_decay, dtype=dtype), adam] if matrices else [adam]
 
 
 def take_step(optimisers: Sequence[torch.optim.Optimizer], rate: float) -> None:

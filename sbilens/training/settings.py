@@ -1,24 +1,31 @@
-"""Training settings, and the recipes that fill in those left unset."""
+"""Training settings, and the part of an experiment that one kind of observation has."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field, field_validator
 
-Kind = Literal["images", "sightlines"]
-Recipe = Literal["default", "paper", "count", "inverse_distance", "joint"]
-MATCHING_RECIPES = ("count", "inverse_distance", "joint")
-# The best tried for each loss, on a DES pair kept for tuning. By 300, MMD leaves only the prior.
-IMAGE_ALIGNMENT_WEIGHT = 100.0
+from sbilens.runtime.settings import Settings
 
+MAX_ROWS = 100_000_000
 
-class Settings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+Size = Annotated[int, Field(ge=1, le=MAX_ROWS)]
+Name = Annotated[str, Field(pattern=r"^[\w][\w .+-]*$")]
+Domain = Literal["source", "target"]
+
+AS_PUBLISHED: dict[str, Any] = {
+    "network": "paper",
+    "optimiser": "adam",
+    "match_conditions": False,
+    "symmetries": False,
+    "recalibrate": False,
+}
+"""What both papers' recipes share."""
 
 
 class Training(Settings):
     """The default recipe's values stand here; docs/settings.md explains each."""
 
-    recipe: Recipe = "default"
+    recipe: str = "default"
     network: Literal["default", "paper"] = "default"
     estimator: Literal["mixture", "spline", "maf", "gaussian"] = "mixture"
     width: int = Field(default=24, ge=4, le=512)
@@ -37,69 +44,73 @@ class Training(Settings):
     symmetries: bool = True
     contrast: bool = False
     blemishes: bool = False
+    context: bool = False
     refine: bool = False
     recalibrate: bool = True
     interim_prior: Literal["measured", "nominal"] = "measured"
     precision: Literal["auto", "single"] = "auto"
 
-    def resolved(self, kind: Kind) -> "Training":
+
+class Baseline(Settings):
+    """A model that `run` trains beside the main one, and judges on the same test sets.
+
+    `training` changes the main model's settings or, if it names another recipe, starts from that.
+    `data` is what it learns from: `both` domains, the `source` alone, or the `target`'s own labels.
+    """
+
+    data: Literal["both", "source", "target"] = "both"
+    training: Training = Training()
+
+    def settings(self, main: Training) -> Training:
+        own = self.training.model_dump(exclude_unset=True)
+        inherited = main.model_dump(exclude_unset=True)
+        return Training(**own if own.get("recipe", main.recipe) != main.recipe else inherited | own)
+
+
+class Part(Settings):
+    """`size` is that of the source set, and of the target set if `target_size` is not given.
+
+    A kind's subclass adds its simulator's settings, and its `recipes`: the values that each gives
+    to the training settings that are left out.
+    """
+
+    recipes: ClassVar[dict[str, dict[str, Any]]] = {"default": {}}
+    size: Size | None = None
+    target_size: Size | None = None
+    test_size: Size = 1000
+    training: Training = Training()
+    baselines: dict[Name, Baseline] = Field(default_factory=dict)
+
+    @field_validator("baselines", "mismatches", mode="before", check_fields=False)
+    @classmethod
+    def _none_is_empty(cls, named: Any) -> Any:
+        return named or {}
+
+    def rows(self, domain: Domain, test: bool) -> int | None:
+        if test:
+            return self.test_size
+        return self.target_size or self.size if domain == "target" else self.size
+
+    @classmethod
+    def resolved(cls, training: Training) -> Training:
         """These settings, with the recipe's value for each that was not given."""
-        if kind == "images" and self.recipe in MATCHING_RECIPES:
+        if training.recipe not in cls.recipes:
             raise ValueError(
-                f"recipe: {self.recipe} matches galaxy counts, so it is for sightlines."
+                f"recipe: {training.recipe} is not one for these observations. "
+                f"Choose {', '.join(cls.recipes)}."
             )
-        given = self.model_dump(exclude_unset=True)
-        implied = _PAIRINGS.get((kind, given.get("network", "default")), {})
-        if given.get("estimator") == "gaussian":
-            implied = implied | {"dropout": 0.005}
-        if given.get("optimiser") == "adam":
+        given = training.model_dump(exclude_unset=True)
+        return Training(**cls._implied(given) | given)
+
+    @classmethod
+    def _implied(cls, given: dict[str, Any]) -> dict[str, Any]:
+        recipe = given.get("recipe", "default")
+        implied = {"dropout": 0.005} if given.get("estimator") == "gaussian" else {}
+        if given.get("optimiser") == "adam" and recipe == "default":
             # Adam's decay is a term of the loss, and Muon's default would swamp the rest.
-            implied = implied | {"weight_decay": 0.0}
-        if kind == "images" and self.alignment in ("mmd", "coral", "kl"):
-            given = {"alignment_weight": IMAGE_ALIGNMENT_WEIGHT} | given
-        return Training(**implied | _RECIPES.get((kind, self.recipe), {}) | given)
+            implied["weight_decay"] = 0.0
+        return cls.recipes[recipe] | implied
 
-
-_AS_PUBLISHED: dict[str, Any] = {
-    "network": "paper",
-    "optimiser": "adam",
-    "match_conditions": False,
-    "symmetries": False,
-    "recalibrate": False,
-}
-_RECIPES: dict[tuple[str, str], dict[str, Any]] = {
-    ("images", "default"): {"refine": True},
-    # Held-out sightlines share their patches' large-scale κ, which recalibration takes for a bias.
-    ("sightlines", "default"): {"epochs": 8, "recalibrate": False},
-    # Tamargo-Arizmendi 2023 adds 0.02 MMD² to a loss summed over the batch; ours is a mean.
-    # The optimiser's settings, which it leaves out, are sbi's defaults.
-    ("images", "paper"): _AS_PUBLISHED
-    | {
-        "estimator": "maf",
-        "alignment": "gaussian_mmd",
-        "alignment_weight": 0.02 / 200,
-        "batch_size": 200,
-        "learning_rate": 5e-4,
-        "weight_decay": 0.0,
-        "schedule": "constant",
-        "epochs": 100,
-        "patience": 20,
-    },
-    # Park et al. 2022, Section 3.2.2.
-    ("sightlines", "paper"): _AS_PUBLISHED
-    | {
-        "estimator": "gaussian",
-        "width": 50,
-        "dropout": 0.005,
-        "epochs": 118,
-        "batch_size": 1000,
-        "learning_rate": 1e-3,
-        "weight_decay": 1e-4,
-        "schedule": "plateau",
-        "interim_prior": "nominal",
-    },
-}
-_PAIRINGS: dict[tuple[str, Any], dict[str, Any]] = {
-    ("sightlines", "default"): {"width": 64},
-    ("sightlines", "paper"): {"width": 50, "dropout": 0.005},
-}
+    def network_options(self) -> dict[str, Any]:
+        """The kind's own settings that its network is built from."""
+        return {}

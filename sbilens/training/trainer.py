@@ -158,7 +158,7 @@ class Trainer:
     def _embed(self, inputs: Any) -> tuple[Tensor, Tensor]:
         with self.hardware.autocast():
             embedding, own_loss = self.network(inputs.to(self.hardware.device))
-        return embedding.float(), own_loss
+        return embedding.float(), own_loss.mean()
 
     def _log_prob(self, theta: np.ndarray, embedding: Tensor) -> Tensor:
         return self.estimator.log_prob(embedding.new_tensor(theta)[:, None], embedding[:, None])

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from sbilens.data.posteriors import Posteriors
 from sbilens.populations.inference import infer_population
-from sbilens.sightlines.matching import Statistic, match_counts
+from sbilens.sightlines.matching import CountMatcher, Statistic
 
 PRIOR = stats.norm(0.01, 0.04)
 NOISE = 0.025
@@ -78,12 +78,13 @@ def main() -> None:
     number = rng.poisson(rng.lognormal(np.log(170), 0.2, 201 * size))
     counts = np.column_stack([number, number / 30 * rng.lognormal(0, 0.1, len(number))])
     reference = counts[size:], PRIOR.rvs(200 * size, random_state=rng)
+
+    def match(statistic: Statistic) -> np.ndarray:
+        matcher = CountMatcher(*reference, statistic=statistic)
+        return matcher.sample(counts[:size], draws=1000, seed=0)
+
     for statistic in get_args(Statistic):
-        taken = seconds(
-            partial(
-                match_counts, counts[:size], *reference, statistic=statistic, draws=1000, seed=0
-            )
-        )
+        taken = seconds(partial(match, statistic))
         print(f"matching {size:,} against {200 * size:,} by {statistic}: {taken:.3f} s")
 
 

@@ -182,4 +182,4 @@ def test_a_models_doubts_are_repeated_to_its_user(tmp_path, image_model, few_ima
         model.card.calibration_verdict, model.card.shift_p_value = verdict, p_value
         caplog.clear()
         sbilens.infer(model, few_images, tmp_path / "p.h5", draws=10)
-        assert caplog.text.count("This model") == expected
+        assert caplog.text.count("The model") == expected

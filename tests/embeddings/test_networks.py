@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 import torch
+from torch_geometric.data import Batch, Data
 
 from sbilens.embeddings.bayesian_graph import BayesianGraphNetwork
 from sbilens.embeddings.cnn import PaperCNN, ResidualCNN
 from sbilens.embeddings.deep_set import DeepSet
-from sbilens.embeddings.graphs import Graphs
 
 GRAPH_NETWORKS = [lambda: BayesianGraphNetwork(3), lambda: DeepSet(3, selection_band=2)]
 
@@ -18,8 +18,9 @@ def field(size, seed):
 
 
 def graphs(*fields):
-    offsets = np.cumsum([0, *(len(own[0]) for own in fields)])
-    return Graphs.from_arrays(offsets, *map(np.concatenate, zip(*fields, strict=True)))
+    """Made by torch-geometric itself."""
+    tensors = ([torch.tensor(column).float() for column in own] for own in fields)
+    return Batch.from_data_list([Data(pos=pos, x=x, y=y) for pos, x, y in tensors])
 
 
 def prepared(build):

@@ -45,9 +45,8 @@ def test_a_lens_redshift_masks_the_lens_unless_told_otherwise():
 
 
 def test_a_recipe_fills_in_only_what_is_not_given():
-    settings = load_experiment(
-        "kappa-lsst", ["recipe=paper", "epochs=3"]
-    ).sightlines.training.resolved("sightlines")
+    part = load_experiment("kappa-lsst", ["recipe=paper", "epochs=3"]).sightlines
+    settings = part.resolved(part.training)
     assert (settings.epochs, settings.batch_size, settings.estimator) == (3, 1000, "gaussian")
 
 
@@ -64,7 +63,7 @@ def test_the_survey_can_come_from_a_catalog(reference_data):
     ("text", "cause"),
     [
         ("images: {trainig: {}}", "images.trainig is not a setting. Did you mean training?"),
-        ("seed: 1", "needs `images` or `sightlines`"),
+        ("seed: 1", "needs `images`, `sightlines` or `arrays`"),
         ("sightlines: {test_sets: [D]}", "there is no set D"),
         ("sightlines: {baselines: {../up: {}}}", "baselines"),
         ("DATASET: {}", "is a deeplenstronomy config"),

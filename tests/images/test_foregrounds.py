@@ -6,11 +6,12 @@ import torch
 import yaml
 
 import sbilens
+from sbilens.data.architecture import Architecture
 from sbilens.embeddings.alignment import ALIGNMENT_LOSSES
-from sbilens.experiments.experiment import Experiment, ImagePart
+from sbilens.experiments.experiment import Experiment
 from sbilens.images.foregrounds import BRIGHTEST_LEVEL, FAINTEST, Foregrounds
-from sbilens.images.training_set import image_training_set
-from sbilens.training.settings import Training
+from sbilens.images.kind import ImageKind
+from sbilens.images.part import ImagePart
 
 
 def matched(source, folder, change):
@@ -19,8 +20,7 @@ def matched(source, folder, change):
     change(config["SPECIES"]["GALAXY_1"])
     experiment = Experiment.model_validate({"images": {"source": config}})
     target = sbilens.simulate(experiment, folder / "target.h5", n=600, workers=1)
-    settings = Training().resolved("images")
-    return image_training_set(ImagePart(), settings, source, target, sbilens.ReadOptions(), 0)
+    return ImageKind.training_set(ImagePart(), source, target, sbilens.ReadOptions(), 0)
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +72,9 @@ def test_examples_are_made_on_the_training_device(with_bright_lenses, monkeypatc
     feed = replace(with_bright_lenses.source, device="meta", blemishes=True)
     images, _ = feed.examples(np.arange(16), 0)
     assert images.is_meta
-    network = with_bright_lenses.instrument.build_network(Training(contrast=True)).to("meta")
+    network = with_bright_lenses.kind.build_network(Architecture(options={"contrast": True})).to(
+        "meta"
+    )
     monkeypatch.setattr(torch, "autocast", lambda *_, **__: torch.enable_grad())
     summaries, _ = network(images)
     for loss in ALIGNMENT_LOSSES.values():

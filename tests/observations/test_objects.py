@@ -45,7 +45,7 @@ def test_field_picture_shows_its_own_row_and_a_normalised_histogram():
 
 def test_new_pictures_replace_earlier_ones_and_spare_the_users(tmp_path):
     shutil.copytree(Path(__file__).parents[1] / "format_1/images_model", tmp_path / "model")
-    instrument = sbilens.load_model(tmp_path / "model").card.instrument
+    instrument = sbilens.load_model(tmp_path / "model").card.inputs
     options = sbilens.ReadOptions(pixel_scale=instrument.pixel_scale, zero_point=22.5)
     (tmp_path / "p_pictures").mkdir()
     Figure().savefig(tmp_path / "p_pictures/000_mine.png")

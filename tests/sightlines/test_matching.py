@@ -1,8 +1,13 @@
 import numpy as np
 import pytest
 
-from sbilens.sightlines.matching import match_counts, number_counts
+from sbilens.sightlines.matching import CountMatcher, number_counts
 from sbilens.simulators.sightlines.photometry import Catalogs
+
+
+def match_counts(counts, *reference, statistic, **options):
+    return CountMatcher(*reference, statistic=statistic).sample(counts, **options)
+
 
 STATISTICS = ["count", "inverse_distance", "joint"]
 

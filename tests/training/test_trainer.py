@@ -12,6 +12,7 @@ import sbilens
 from sbilens.data.feeds import Feed, numbered
 from sbilens.embeddings.base import Embedding
 from sbilens.estimators.estimator import Estimator
+from sbilens.sightlines.part import SightlinePart
 from sbilens.training.checkpoint import Checkpoint
 from sbilens.training.hardware import Hardware
 from sbilens.training.optimiser import learning_rate
@@ -87,7 +88,7 @@ def test_training_stops_early_and_keeps_the_best_epoch():
 
 
 def test_the_papers_schedule_halves_the_rate_after_five_stale_epochs():
-    settings = Training(recipe="paper").resolved("sightlines")
+    settings = SightlinePart.resolved(Training(recipe="paper"))
     rates = [learning_rate(settings, 0.5, [2, 1] + [1.5] * stale) for stale in (4, 5, 9, 10)]
     assert rates == [1e-3, 5e-4, 5e-4, 2.5e-4]
 

@@ -1,0 +1,1 @@
+"""Observations from a simulator of your own, as plain arrays."""

@@ -1,0 +1,200 @@
+"""The one contract between a kind of observation and the rest of sbilens."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from sbilens.data.architecture import Architecture
+from sbilens.data.feeds import Feed
+from sbilens.data.posteriors import Posteriors
+from sbilens.data.training_set import TrainingSet
+from sbilens.observations.options import ReadOptions
+from sbilens.runtime import hdf5
+from sbilens.runtime.settings import Settings
+from sbilens.runtime.shards import Workers
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from sbilens.embeddings.base import Embedding
+
+ENTRY_POINTS = "sbilens.kinds"
+_DEFINED: dict[str, type["Kind"]] = {}
+
+ExtraFile = tuple[str, Callable[[Path], object]]
+"""The end of a file's name, `.html`, `_pictures/NAME` or `_models/NAME`, and what writes it."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """What `infer` was asked for. `output` is the file of posteriors, which the caller writes."""
+
+    paths: Sequence[Path]
+    output: Path
+    options: ReadOptions
+    draws: int
+    seed: int
+    workers: Workers
+    pictures: bool | None = None
+
+
+@dataclass(frozen=True)
+class Inference:
+    """Posteriors, and the other files that go beside them.
+
+    A later run removes them, if they are a results page, a PNG whose `Software` is sbilens, or
+    JSON whose `generator` is.
+    """
+
+    posteriors: Posteriors
+    files: Iterable[ExtraFile] = ()
+
+
+class Kind(Settings):
+    """A kind of observation. An instance says what one model takes, and is stored in its card.
+
+    A subclass gives `kind` its name as a default. It is known once it is imported, or through an
+    entry point in the group `sbilens.kinds`.
+
+    Attributes:
+        context_names: The columns of a feed's context.
+        part: The class of its section in an experiment, if that has settings of its own.
+        verdict_rows: How many held-out rows judge a model.
+        marginal_rows: How many training rows its posterior is averaged over.
+    """
+
+    kind: str
+    context_names: tuple[str, ...] = ()
+
+    part: ClassVar[type | None] = None
+    verdict_rows: ClassVar[int] = 4000
+    marginal_rows: ClassVar[int] = 20_000
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        if "kind" in cls.__annotations__:
+            _DEFINED[cls.name()] = cls
+
+    @classmethod
+    def name(cls) -> str:
+        return cls.model_fields["kind"].default
+
+    # Making a model
+
+    @classmethod
+    def holds(cls, path: Path) -> bool:
+        """Whether the path is a data set of this kind, and not a real observation."""
+        return hdf5.kind_of(path) == cls.name()
+
+    @classmethod
+    def simulate(cls, part: Any, output: Path, **request: Any) -> Path:
+        """Write a data set. `request` has `n`, `seed`, `workers`, `domain` and `test`."""
+        raise ValueError(f"{cls.name()}: come from a simulator of your own, so sbilens has none.")
+
+    @classmethod
+    @abstractmethod
+    def training_set(
+        cls, part: Any, source: Path, target: Path | None, options: ReadOptions, seed: int
+    ) -> TrainingSet:
+        """Read what a model learns from. `part.training` has its recipe filled in."""
+
+    @abstractmethod
+    def build_network(self, architecture: Architecture) -> "Embedding":
+        """The network on the data alone. Any context is joined to its summary."""
+
+    def own_model(self, method: str) -> Any:
+        """The `Model` subclass of an architecture whose method is not `network`."""
+        raise ValueError(f"{self.kind}: have no model called {method}. Upgrade sbilens.")
+
+    # Reading
+
+    @abstractmethod
+    def feed(self, observations: Any) -> Feed:
+        """Observations that were passed in Python, checked."""
+
+    @abstractmethod
+    def read_simulated(self, path: Path, parameters: Sequence[str] = ()) -> Feed:
+        """A path that `holds` this kind. It keeps its labels if it has all of `parameters`."""
+
+    def read_observed(self, paths: Sequence[Path], options: ReadOptions) -> Feed:
+        """Files that are no data set."""
+        raise ValueError(f"{paths[0]}: is not a file of {self.kind}.")
+
+    def read(
+        self, paths: Sequence[Path], options: ReadOptions, parameters: Sequence[str] = ()
+    ) -> list[Feed]:
+        """One feed of real observations, or one for each data set."""
+        for path in paths:
+            if not path.exists():
+                raise ValueError(f"{path}: no such file or folder.")
+            if (held := hdf5.kind_of(path)) and not self.holds(path):
+                raise ValueError(f"{path}: holds {held}, and the model takes {self.kind}.")
+        sets = [path for path in paths if self.holds(path)]
+        if not sets:
+            return [self.read_observed(paths, options)]
+        if len(sets) < len(paths):
+            raise ValueError(f"{sets[0]}: data sets and real observations cannot be mixed.")
+        options.refuse_others((), "a data set")
+        feeds = [self.read_simulated(path, parameters) for path in sets]
+        if len(feeds) == 1:
+            return feeds
+        return [
+            replace(feed, names=tuple(f"{path.stem}:{name}" for name in feed.names))
+            for path, feed in zip(sets, feeds, strict=True)
+        ]
+
+    # Inferring
+
+    @property
+    def shape(self) -> tuple[int, ...] | None:
+        """That of one observation, if all have the same."""
+        return None
+
+    def statistics(self, data: Any) -> dict[str, "Tensor"]:
+        """Plain (B,) measures of a batch. A row beyond their ranges in training is flagged."""
+        return {}
+
+    def seed_bytes(self, data: Any) -> list[bytes]:
+        """What seeds the draws of each observation in a batch."""
+        return [row.tobytes() for row in data.numpy()]
+
+    def describe(self) -> dict[str, Any]:
+        """What the posteriors' `config` must say of the parameters' meaning."""
+        return {}
+
+    def infer(self, model: Any, request: Request) -> Inference:
+        """The body of `sbilens infer`. A kind adds its own flags, shared errors and pictures."""
+        feeds = self.read(request.paths, request.options, model.parameters)
+        posteriors = model.posteriors(
+            feeds, draws=request.draws, seed=request.seed, workers=request.workers
+        )
+        if not feeds[0].observed:
+            return Inference(posteriors)
+        return self.reviewed(posteriors, feeds[0], request)
+
+    def reviewed(self, posteriors: Posteriors, feed: Any, request: Request) -> Inference:
+        """The posteriors of real observations, with what only this kind can say of them."""
+        return Inference(posteriors)
+
+
+def known_kind(name: str) -> type[Kind]:
+    if name not in _DEFINED:
+        for entry in entry_points(group=ENTRY_POINTS, name=name):
+            entry.load()
+    if name not in _DEFINED:
+        raise LookupError(f"is for `{name}`, which is no known kind. Import its class first.")
+    return _DEFINED[name]
+
+
+def kind_of(path: Path) -> type[Kind]:
+    """The kind of a labelled data set. A user's own kinds are asked first."""
+    if not path.exists():
+        raise ValueError(f"{path}: no such file or folder.")
+    installed = entry_points(group=ENTRY_POINTS).names
+    for name in [*(_DEFINED.keys() - installed), *sorted(installed)]:
+        if (kind := known_kind(name)).holds(path):
+            return kind
+    raise ValueError(f"{path}: is not a labelled data set. Make one with `sbilens simulate`.")

@@ -1,0 +1,6 @@
+# For a simulator of your own: `sbilens train arrays --source data.npz -o model`. The file has `x`
+# (N, ...), `theta` (N, D) and, optionally, `context` (N, C).
+seed: 0
+arrays:
+  training:
+    estimator: mixture # or spline, maf or gaussian

@@ -1,0 +1,65 @@
+"""The files of one `infer`, which are replaced together so that none is left stale."""
+
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from sbilens.data.kinds import Inference
+from sbilens.populations.export import check_export_path, write_hierarc
+from sbilens.reports import estimates
+from sbilens.reports.page import PAGE_MARK, check_page_path
+from sbilens.runtime import files, hdf5
+from sbilens.runtime.ownership import check_ours, is_ours
+
+FOLDERS = ("_pictures", "_models")
+MARK = rf'Software\x00sbilens|"generator": "sbilens|{PAGE_MARK}'
+
+
+class Outputs:
+    """`posteriors` is OUT.h5, and the others are named for it."""
+
+    def __init__(self, posteriors: Path) -> None:
+        if posteriors.suffix.lower() not in (".h5", ".hdf5"):
+            raise ValueError(f"{posteriors}: posteriors are written as HDF5. End the name in .h5.")
+        self.posteriors = posteriors
+        self.table, self.export, self.page = map(self.beside, (".csv", ".hierarc.json", ".html"))
+
+    def beside(self, ending: str) -> Path:
+        return self.posteriors.parent / f"{self.posteriors.stem}{ending}"
+
+    def check(self, *, page: bool) -> None:
+        """Refuse, before any work, to replace a file that is not an earlier output."""
+        hdf5.check_replaceable(self.posteriors, "posteriors")
+        estimates.check_table_path(self.table)
+        check_export_path(self.export)
+        if page:
+            check_page_path(self.page)
+
+    def write(self, inference: Inference) -> None:
+        """The posteriors, table and export are all drafted before any earlier file goes."""
+        found = inference.posteriors
+        summary = estimates.summarise(found)
+        with files.explaining_full_disk(self.posteriors), ExitStack() as drafts:
+
+            def draft(path: Path) -> Path:
+                return drafts.enter_context(files.atomic_path(path))
+
+            estimates.write_table(draft(self.table), found, summary)
+            if estimates.is_reweighted(found):
+                write_hierarc(draft(self.export), found)
+            found.write(draft(self.posteriors))
+            self._remove_earlier()
+        for ending, write in inference.files:
+            check_ours(self.beside(ending), MARK, "a result")
+            with files.atomic_path(self.beside(ending)) as path:
+                write(path)
+
+    def _remove_earlier(self) -> None:
+        self.table.unlink(missing_ok=True)
+        self.export.unlink(missing_ok=True)
+        folders = [self.beside(ending) for ending in FOLDERS]
+        for path in (self.page, *(path for folder in folders for path in folder.glob("*"))):
+            if is_ours(path, MARK):
+                path.unlink()
+        for folder in folders:
+            with suppress(OSError):  # unless it holds something of the user's
+                folder.rmdir()

@@ -1,0 +1,95 @@
+"""What each correction of the image model gains: small models with and without it.
+
+python scripts/corrections.py REFERENCE_DATA -o out/corrections
+"""
+
+import argparse
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import numpy as np
+from domain_shifts import Config, shifts
+
+import sbilens
+from sbilens.calibration.verdict import judge
+
+SMALL = ["epochs=3", "width=16"]
+# Two of the corrections have no setting, so the limit that calls for each is put out of reach.
+SWITCHED_OFF: dict[str, tuple[str, dict[str, Any]]] = {
+    "foreground matching": ("sbilens.images.foreground_matching", {"LEAST_GAIN": np.inf}),
+    "reverse degradation": (
+        "sbilens.images.condition_matching",
+        {"CLEANER_VARIANCE": 1e-9, "CLEANER_SHARE": 2},
+    ),
+}
+
+
+def scores(model: Any, test: Path) -> dict[str, Any]:
+    (feed,) = model.card.inputs.read([test], sbilens.ReadOptions(), model.parameters)
+    samples = model.posteriors([feed], draws=250, seed=0).samples
+    low, high = np.quantile(samples, [0.16, 0.84], axis=1)
+    context = {} if feed.context is None else {"context": feed.context}
+    return {
+        "loss": -model.log_prob(feed.theta, feed.images, **context).mean(dtype=float),
+        "chi2": np.mean((samples.mean(axis=1) - feed.theta) ** 2 / samples.var(axis=1)),
+        "coverage_68": np.mean((low < feed.theta) & (feed.theta < high)),
+        "verdict": judge(samples, feed.theta, rng=np.random.default_rng(0)).verdict,
+    }
+
+
+def trials(
+    shift: str, configs: tuple[Config, Config], seed: int, folder: Path
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    settings = [f"seed={seed}", f"source={configs[0]}", f"target={configs[1]}", "size=20000"]
+
+    def simulated(name: str, **more: Any) -> Path:
+        return sbilens.simulate("images-des", folder / name, workers=1, overrides=settings, **more)
+
+    source, test = simulated("source.h5"), simulated("test.h5", n=4000, domain="target", test=True)
+    with_context = shift == "With context"
+    target = None if with_context else simulated("target.h5", n=4000, domain="target")
+
+    def trained(*changes: str) -> Any:
+        overrides = [*settings, *SMALL, *changes, *["context=true"] * with_context]
+        return sbilens.train(
+            "images-des", source=source, target=target, output=folder / "model", overrides=overrides
+        )
+
+    if correction := {
+        "Real galaxies": "foreground matching",
+        "Cleaner survey": "reverse degradation",
+    }.get(shift):
+        yield "all", scores(trained(), test)
+        module, limits = SWITCHED_OFF[correction]
+        with mock.patch.multiple(module, **limits):
+            yield f"no {correction}", scores(trained(), test)
+        return
+    for name, changes in {"all": [], "no refinement": ["refine=false"]}.items():
+        model = trained(*changes)
+        yield name, scores(model, test) | {"recalibration": str(model.estimator.recalibration)}
+        model.estimator.recalibration = None
+        yield f"{name}, no recalibration", scores(model, test)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("reference", type=Path, help="the folder that holds lenses/des_galaxies")
+    parser.add_argument("-o", "--output", type=Path, required=True)
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--shifts", nargs="*", help="by default all")
+    arguments = parser.parse_args()
+    known = shifts(arguments.reference, arguments.output)
+    clean, survey = known["DES"]
+    pairs = {name: known[name] for name in ("DES", "Real galaxies")}
+    pairs |= {"Cleaner survey": (survey, clean), "With context": (survey, survey)}
+    for shift in arguments.shifts or pairs:
+        for seed in range(1, 1 + arguments.seeds):
+            for name, found in trials(shift, pairs[shift], seed, arguments.output):
+                print(shift, seed, name, json.dumps(found, default=float), sep=" | ", flush=True)
+
+
+if __name__ == "__main__":
+    main()
