@@ -40,8 +40,8 @@ def test_truncated_foreign_and_newer_files_are_refused(tmp_path):
         sbilens.Posteriors.read(path)
     with h5py.File(path, "r+") as file:
         del file.attrs["format_version"]
-    with pytest.raises(ValueError, match="did not write it"):
-        sbilens.Posteriors.read(path)
+    with pytest.raises(ValueError, match="did not write it"), hdf5.reading(path, "posteriors"):
+        pass
     path.write_bytes(path.read_bytes()[:1000])
     with pytest.raises(ValueError, match="not a whole HDF5 file"):
         sbilens.Posteriors.read(path)
