@@ -6,9 +6,9 @@ from dataclasses import astuple, dataclass, fields
 import numpy as np
 
 from .growth import brightest_peak, misfit
-from .priors import clump
-from .scene import Scene
-from .search import Candidate, counter_images
+from .priors import Expectation, clump
+from .scene import MASS, Scene
+from .search import counter_images
 from .solver import Solution
 from .weights import Picture
 
@@ -60,34 +60,66 @@ class Evidence:
         return np.array(astuple(self))
 
 
-def weigh_evidence(solution: Solution, candidates: Sequence[Candidate]) -> Evidence:
-    """The evidence for a finished fit, which began as the first of the `candidates`."""
-    mass = solution.scene.mass
+@dataclass(frozen=True)
+class Trial:
+    """A finished model, set against the same galaxy with nothing lensed."""
+
+    solution: Solution
+    unlensed: Solution
+    arc_gain: float
+    arc_snr: float
+    counter_snr: float
+    merit: float
+
+    @classmethod
+    def of(cls, solution: Solution, expected: Expectation) -> "Trial":
+        scene = Scene(solution.scene.having("lens", "neighbour"))
+        unlensed = _with_blob(Solution(scene, solution.likelihoods, solution.temperature))
+        counter = counter_images(solution)
+        # A few steps may leave the blob short of its best, which would pass for a gain.
+        gain = min(unlensed.chi2 - solution.chi2, max(counter, 0) ** 2)
+        power = sum(float(np.square(band.whitened("source")).sum()) for band in solution.bands)
+        values, pulls = solution.scene.vector(), solution.scene.vector("pulls")
+        merit = 8 * np.log(10 + max(gain, 0)) + 4 * np.log(10 + power)
+        merit -= 0.5 * np.square(pulls[1 : len(MASS)]).sum() + expected.surprise(values[0])
+        return cls(solution, unlensed, gain, power**0.5, counter, float(merit))
+
+    @property
+    def theta_e(self) -> float:
+        return float(self.solution.scene.vector()[0])
+
+
+def weigh_evidence(
+    best: Trial, rivals: Sequence[tuple[float, float]], residuals: Sequence[np.ndarray]
+) -> Evidence:
+    """The evidence for a model, given its rivals' θ_E and gaps, and each band's final residual."""
+    solution, mass = best.solution, best.solution.scene.mass
     assert mass is not None
-    unlensed = Scene(solution.scene.having("lens", "neighbour"))
-    one_blob = _with_blob(Solution(unlensed, solution.likelihoods, solution.temperature))
-    point_source, image_size = _point_images(one_blob)
+    point_source, image_size = _point_images(best.unlensed)
     arcs = neighbours = left = 1e-9
-    for band in solution.bands:
-        stamp = band.likelihood.stamp
+    pictures = [Picture.of(band) for band in solution.bands]
+    for band, picture, residual in zip(solution.bands, pictures, residuals, strict=True):
+        stamp, weight = picture.stamp, picture.weight()
         distance = np.hypot(stamp.x - mass.values[3], stamp.y - mass.values[4]) / mass.values[0]
         ring = (distance > 0.4) & (distance < 1.9) & (stamp.weight > 0)
-        arcs += np.square(stamp.significance(band.whitened("source"))[ring]).sum()
-        neighbours += np.square(stamp.significance(band.whitened("neighbour"))[ring]).sum()
-        left += np.sum(np.square(stamp.significance(band.residual)[ring]) - 1)
-    rivals = [c for c in candidates[1:] if abs(np.log(c.theta_e / mass.values[0])) > 0.1]
+        images = band.image("source"), band.image("neighbour"), residual
+        powers = [np.square(stamp.significance(image * weight)[ring]).sum() for image in images]
+        arcs, neighbours, left = arcs + powers[0], neighbours + powers[1], left + powers[2]
+        left -= ring.sum()
+    distinct = [(gap, radius) for radius, gap in rivals if abs(np.log(radius / best.theta_e)) > 0.1]
+    rival_gap, rival_radius = min(distinct, default=(NO_RIVAL, best.theta_e))
     return Evidence(
-        arc_gain=one_blob.chi2 - solution.chi2,
-        arc_snr=float(np.sqrt(sum(np.square(b.whitened("source")).sum() for b in solution.bands))),
-        counter_snr=counter_images(solution),
+        arc_gain=best.arc_gain,
+        arc_snr=best.arc_snr,
+        counter_snr=best.counter_snr,
         residual_ratio=float(np.clip(left / arcs, 0, 100)),
         misfit=misfit(solution),
-        noise_scale=float(np.mean([Picture.of(band).noise_scale for band in solution.bands])),
+        noise_scale=float(np.mean([picture.noise_scale for picture in pictures])),
         point_source=point_source,
         image_size=image_size,
-        rival_gap=min(candidates[0].merit - rivals[0].merit, NO_RIVAL) if rivals else NO_RIVAL,
-        rival_theta_E=rivals[0].theta_e if rivals else float(mass.values[0]),
-        prior_penalty=float(np.sum(((mass.values - mass.mean) / mass.width) ** 2)),
+        rival_gap=min(rival_gap, NO_RIVAL),
+        rival_theta_E=rival_radius,
+        prior_penalty=float(np.square(mass.pulls).sum()),
         neighbour_share=float(neighbours / (neighbours + arcs)),
     )
 

@@ -5,16 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from .bands import Band
-from .evidence import weigh_evidence
+from .evidence import Trial
 from .galaxy import fit_galaxy
 from .growth import joint_fit
 from .priors import Expectation
 from .result import LensFit, finish
-from .scene import MASS
+from .scene import MASS, Scene
+from .solver import Solution
 from .search import search
 from .stamps import Stamp, cut_stamp
 
 SEARCH_SIDE, FINAL_SIDE = 64, 84  # pixels across a stamp, at most
+CLOSE_RIVAL = 16.0  # in merit: a candidate this near the best is fitted in full too
 LEAST_SEARCH_RADIUS = 3.1  # arcsec: leaves room to find that the draws are wrong
 
 
@@ -53,13 +55,22 @@ def _fit(bands: Sequence[Band], expected: Expectation) -> LensFit:
     galaxy = fit_galaxy(stamps, expected, radius)
     candidates = search(galaxy, expected, radius)
 
-    found = candidates[0].solution.scene
-    mass, source = found.vector()[:8], found.vector()[8:]
+    close = [c for c in candidates if candidates[0].merit - c.merit < CLOSE_RIVAL]
+    trials = [_trial(bands, galaxy, c.solution.scene, expected) for c in close]
+    best = max(trials, key=lambda trial: trial.merit)
+    rivals = [(trial.theta_e, best.merit - trial.merit) for trial in trials]
+    rivals += [(c.theta_e, candidates[0].merit - c.merit) for c in candidates[len(close) :]]
+    return finish(best, rivals, expected)
+
+
+def _trial(bands: Sequence[Band], galaxy: Solution, found: Scene, expected: Expectation) -> Trial:
+    """The whole model, on a stamp that just holds the images that were `found`."""
+    mass, source = np.split(found.vector(), [len(MASS)])
     outermost = mass[0] + np.hypot(*(source[:2] - mass[3:5])) + 2 * np.exp(source[4])
-    radius = max(1.25 * outermost, 1.6 * mass[0]) + 0.4 + 3 * max(s.psf_width for s in stamps)
+    blur = max(each.stamp.psf_width for each in galaxy.likelihoods)
+    radius = max(1.25 * outermost, 1.6 * mass[0], 1.2) + 0.4 + 3 * blur
     stamps = _stamps(bands, mass[3:5], radius, FINAL_SIDE, 0.015)
-    solution = joint_fit(stamps, galaxy, found, expected, radius)
-    return finish(solution, weigh_evidence(solution, candidates), (expected.mean, expected.width))
+    return Trial.of(joint_fit(stamps, galaxy, found, expected, radius), expected)
 
 
 def _stamps(

@@ -14,7 +14,7 @@ from .weights import Picture, first_weight
 
 MISFIT_FLOOR = 0.25  # of what is still unexplained: dust, cosmic rays, spiral arms
 ROUNDS, PEAKS_PER_ROUND = 3, 3
-MAX_PARTS = {"source": 5, "neighbour": 5}
+MAX_PARTS = {"source": 6, "neighbour": 5}
 LEAST_GAIN = 25.0  # in χ², for a new clump
 SOURCE_PREFERENCE = 1.4  # light that the lens can explain nearly as well is taken to be lensed
 CLUMP_REACH = 0.8  # arcsec from the first clump, within which a clump needs no counter-image
@@ -26,22 +26,45 @@ def joint_fit(
     """The galaxy and the lens that was `found`, on these stamps, with clumps and neighbours."""
     assert found.mass is not None
     pixel = min(stamp.pixel for stamp in stamps)
-    lights = components([part.values for part in galaxy.scene.lights], pixel, radius)
+    thin_disc = mean_shape(galaxy, 1.0) * [1, 1, 1.6, 1.6]
+    shapes = [*(part.values for part in galaxy.scene.lights), thin_disc]
     sources = tuple(on_pixels(part, pixel) for part in found.lights)
     mass = mass_part(found.mass.values, mean_shape(galaxy, found.mass.values[0]), expected)
-    solution = _start(Scene(lights + sources, mass), stamps)
-    solution = reweighted(solution).refined(3, 2)
-    for _ in range(ROUNDS):
-        scene = with_new_clumps(solution)
-        if len(scene.lights) == len(solution.scene.lights):
+    solution = _start(Scene(components(shapes, pixel, radius) + sources, mass), stamps)
+    solution = reweighted(solution, adapt=False).refined(4, 2)
+    for done in range(ROUNDS):
+        grown = _grown(solution)
+        if grown is None:
+            solution = solution if done else reweighted(solution)
             break
-        solution = Solution(scene, solution.likelihoods, solution.temperature).refined(2, 2)
-        solution = reweighted(solution).refined(2, 2)
+        solution = reweighted(grown).refined(2, 2)
     assert solution.scene.mass is not None
     values = solution.scene.mass.values
     mass = mass_part(values, mean_shape(solution, values[0]), expected)
     scene = Scene(_lit(solution), mass)
     return Solution(scene, solution.likelihoods, misfit(solution)).refined(6)
+
+
+def _grown(solution: Solution) -> Solution | None:
+    """The solution with more clumps, or None if it needs none.
+
+    While the mass is a little wrong, a lensed knot passes for a neighbour, and a neighbour there
+    would keep the mass wrong. So such light is also tried as part of the source.
+    """
+    chosen, lensed = new_clumps(solution)
+    if not chosen:
+        return None
+
+    def refined(parts: Sequence[Part]) -> Solution:
+        scene = solution.scene.plus(*parts)
+        return Solution(scene, solution.likelihoods, solution.temperature).refined(3, 2)
+
+    grown = refined(chosen)
+    if any(a is not b for a, b in zip(chosen, lensed, strict=True)):
+        other = refined(lensed)
+        if SOURCE_PREFERENCE * (solution.cost - other.cost) > solution.cost - grown.cost:
+            return other
+    return grown
 
 
 def _start(scene: Scene, stamps: Sequence[Stamp]) -> Solution:
@@ -50,13 +73,14 @@ def _start(scene: Scene, stamps: Sequence[Stamp]) -> Solution:
     return Solution(scene, [Likelihood(p.stamp, p.stamp.data, p.weight(1.0)) for p in pictures])
 
 
-def reweighted(solution: Solution) -> Solution:
+def reweighted(solution: Solution, *, adapt: bool = True) -> Solution:
     """The same scene, under the likelihood that its own model and residual call for."""
     shape, likelihoods = mean_shape(solution, 1.0), []
     for picture in map(Picture.of, solution.bands):
         stamp = picture.stamp
         patterns = light_patterns(stamp, picture.light, shape)
-        likelihoods.append(Likelihood(stamp, stamp.data, picture.weight(MISFIT_FLOOR), patterns))
+        weight, residual = picture.weight(MISFIT_FLOOR), picture.residual if adapt else None
+        likelihoods.append(Likelihood(stamp, stamp.data, weight, patterns, residual))
     return Solution(solution.scene, likelihoods, misfit(solution))
 
 
@@ -71,28 +95,34 @@ def misfit(solution: Solution) -> float:
     return max(total / norm, 1.0)
 
 
-def with_new_clumps(solution: Solution) -> Scene:
-    """The scene with a source clump or a neighbour at each peak of the residual that needs one."""
+def new_clumps(solution: Solution) -> tuple[list[Part], list[Part]]:
+    """A source clump or a neighbour for each peak of the residual that needs one.
+
+    The second list has a source clump in place of each neighbour that might be one.
+    """
     scene, residuals = solution.scene, [band.residual for band in solution.bands]
     assert scene.mass is not None
     first, mass = scene.having("source")[0].values[:2], scene.mass.values
     pixel = min(each.stamp.pixel for each in solution.likelihoods)
+    chosen: list[Part] = []
+    lensed: list[Part] = []
     for _ in range(PEAKS_PER_ROUND):
         place, size, on_arcs = brightest_peak(solution, residuals)
         beta = trace(place[:, None], mass)[:, 0].astype(float)
+        near = np.hypot(*(beta - first)) < CLUMP_REACH
+        source = clump("source", beta, 0.5 * size, 0.3, pixel)
         options = [
-            (clump("source", beta, 0.5 * size, 0.3, pixel), SOURCE_PREFERENCE * (1 + 2 * on_arcs)),
+            (source, SOURCE_PREFERENCE * (1 + 2 * on_arcs) if near else 0.7),
             (clump("neighbour", place, size, 0.3, pixel), 1.0),
         ]
-        if np.hypot(*(beta - first)) > CLUMP_REACH:
-            options[0] = options[0][0], 0.7
         tried = [(part, favour, *_try(part, solution, residuals)) for part, favour in options]
         part, _, gain, residuals = max(tried, key=lambda option: option[1] * option[2])
         if gain < LEAST_GAIN:
             break
-        if len(scene.having(part.role)) < MAX_PARTS[part.role]:
-            scene = scene.plus(part)
-    return scene
+        if len(scene.plus(*chosen).having(part.role)) < MAX_PARTS[part.role]:
+            chosen.append(part)
+            lensed.append(source if near else part)
+    return chosen, lensed
 
 
 def brightest_peak(

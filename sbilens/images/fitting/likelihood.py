@@ -13,12 +13,17 @@ from .stamps import Stamp
 
 # Harmonic of the isophotes → its prior σ, as a share of the lens light.
 HARMONICS = {1: 0.015, 2: 0.04, 3: 0.007, 4: 0.025, 6: 0.01}
+ROUGHNESSES = np.geomspace(0.5, 8, 17)  # from a smooth elliptical to a spiral
+HIGH_PASS_LEAVES = np.array([0.92, 0.98])  # of white noise's σ, smoothed and by pixel
 RADIAL_STEP = 0.55  # in ln r, between independent values of a harmonic
 WEAKEST_PATTERN = 0.5  # signal-to-noise squared under which a pattern is not worth its time
 
 
 class Likelihood:
-    """A Gaussian likelihood for `target`, (N,), with covariance diag(weight⁻²) + Σ pattern²."""
+    """A Gaussian likelihood for `target`, (N,), with covariance diag(weight⁻²) + Σ pattern².
+
+    Given a model's `residual`, the patterns are scaled to the galaxy's own roughness.
+    """
 
     def __init__(
         self,
@@ -26,6 +31,7 @@ class Likelihood:
         target: np.ndarray,
         weight: np.ndarray,
         patterns: np.ndarray | None = None,
+        residual: np.ndarray | None = None,
     ) -> None:
         self.stamp, self.weight = stamp, weight.astype(np.float32)
         sky = self.weight / np.linalg.norm(self.weight)
@@ -37,6 +43,8 @@ class Likelihood:
             kept = power > max(WEAKEST_PATTERN, 1e-6 * power[-1])
             power, mixing = power[kept], mixing[:, kept] / np.sqrt(power[kept])
             self._modes = np.vstack([sky, mixing.T.astype(np.float32) @ patterns])
+            if residual is not None:
+                power *= _roughness(power, self._modes[1:] @ (residual * self.weight)) ** 2
             self._shrinking = np.append(1, 1 - (1 + power) ** -0.5).astype(np.float32)
         self.target = self.whiten(target[None].astype(np.float32))[0]
 
@@ -55,6 +63,13 @@ class Likelihood:
     def unexplained(self, residual: np.ndarray) -> np.ndarray:
         """From a whitened residual, (N,): what the patterns leave of it, in each pixel's σ."""
         return residual - (self._modes @ residual * self._shrinking) @ self._modes
+
+
+def _roughness(power: np.ndarray, found: np.ndarray) -> float:
+    """The likeliest factor on patterns of this `power`, given how much of each was `found`."""
+    variance = 1 + ROUGHNESSES[:, None] ** 2 * power
+    cost = np.sum(found**2 / variance + np.log(variance), axis=1) + 4 * np.log(ROUGHNESSES) ** 2
+    return float(ROUGHNESSES[cost.argmin()])
 
 
 def light_patterns(stamp: Stamp, light: np.ndarray, shape: np.ndarray) -> np.ndarray:
@@ -81,10 +96,10 @@ def noise_scale(stamp: Stamp, normalised: np.ndarray) -> float:
     """How much larger the noise is than stated, on the scale of the PSF, from a residual in σ.
 
     Correlated and mis-scaled noise both show in it. Arcs and neighbours lift the upper quantiles
-    only, so the lower ones are used.
+    only, so the lower ones are used. A small stamp holds few PSFs, so the pixels' own scatter is
+    taken where that is larger.
     """
-    significance = stamp.significance(normalised) - stamp.significance(
-        stamp.smooth(normalised, 4.0) * (stamp.weight > 0)
-    )
-    low, middle = np.percentile(significance[stamp.weight > 0], [15.87, 50])
-    return max(float(middle - low) / 0.92, 0.05)  # the high-pass leaves 0.92 of white noise
+    used = stamp.weight > 0
+    detail = (normalised - stamp.smooth(normalised, 4.0)) * used
+    low, middle = np.percentile([stamp.significance(detail)[used], detail[used]], [15.87, 50], 1)
+    return max(float(np.max((middle - low) / HIGH_PASS_LEAVES)), 1e-3)

@@ -11,8 +11,9 @@ THETA_E_RANGE = (0.3, 3.5)  # arcsec: searched when there are no draws
 MAX_MASS_ELLIPTICITY = 0.55  # an axis ratio of 0.29
 MAX_LIGHT_ELLIPTICITY = 0.8
 # The mass about the light: ellipticity, centre (arcsec), shear and slope.
-MASS_SCATTER = {"ellipticity": 0.1, "center": 0.04, "shear": 0.05, "slope": 0.15}
-ROUNDER_THAN_LIGHT = 0.8
+MASS_SCATTER = {"ellipticity": 0.08, "center": 0.04, "shear": 0.05, "slope": 0.15}
+ROUNDER_THAN_LIGHT = 0.85
+FLATTEST_HALO = 0.45  # the ellipticity at which mass stops following a disc
 WIDENING = 3.0  # of the draws' spread, which is not to be trusted on real data
 SOURCE_SIZE = (0.1, 0.7)  # median σ in arcsec, and the scatter of its logarithm
 CLUMP_LADDER = np.array([0.5, 1.0, 2.2])
@@ -35,6 +36,10 @@ class Expectation:
         least = np.array([0.1 * np.median(draws[:, 0]), 0.1, 0.1, 0.1, 0.1, 0.1, 0.1, 0.3])
         return cls(draws.mean(axis=0), np.maximum(WIDENING * draws.std(axis=0), least), draws)
 
+    def surprise(self, theta_e: np.ndarray | float) -> np.ndarray:
+        """−ln of a heavy-tailed density for θ_E, so that clear arcs can overrule the draws."""
+        return 4 * np.log1p(2 * ((theta_e - self.mean[0]) / self.width[0]) ** 2)
+
     @property
     def largest_radius(self) -> float:
         """The largest θ_E worth a search, arcsec."""
@@ -53,8 +58,11 @@ def mass_part(values: np.ndarray, light: np.ndarray, expected: Expectation) -> P
 
 
 def _following(light: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    mean = np.array([1, *ROUNDER_THAN_LIGHT * light[2:4], *light[:2], 0, 0, 2])
+    flatness = float(np.hypot(*light[2:4]))
+    ellipticity = ROUNDER_THAN_LIGHT * light[2:4] / np.hypot(1, flatness / FLATTEST_HALO)
     e, center, shear, slope = MASS_SCATTER.values()
+    e = float(np.hypot(e, 0.2 * flatness))
+    mean = np.array([1, *ellipticity, *light[:2], 0, 0, 2])
     return mean, np.array([np.inf, e, e, center, center, shear, shear, slope])
 
 

@@ -1,11 +1,12 @@
 """A finished fit: its values, its errors and its images."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from .evidence import Evidence
+from .evidence import Evidence, Trial, weigh_evidence
+from .priors import Expectation
 from .galaxy import mean_shape
 from .likelihood import Likelihood
 from .scene import MASS, Drawing, Role, Scene
@@ -111,8 +112,9 @@ class LensFit:
         return np.sqrt(np.diag(self.mass_covariance))
 
 
-def finish(solution: Solution, evidence: Evidence, draws: tuple[np.ndarray, np.ndarray]) -> LensFit:
-    """Everything that is reported of a solution. `draws` is the mean and width taken from them."""
+def finish(best: Trial, rivals: Sequence[tuple[float, float]], expected: Expectation) -> LensFit:
+    """Everything that is reported of the best model. `rivals` are others' θ_E and gaps in merit."""
+    solution = best.solution
     scene, mass = solution.scene, solution.scene.mass
     assert mass is not None
     covariance = np.linalg.inv(solution.normal_equations()[0])
@@ -128,13 +130,17 @@ def finish(solution: Solution, evidence: Evidence, draws: tuple[np.ndarray, np.n
     source_image, source_field, source_radius = _source(scene, amplitudes, position)
     light = mean_shape(solution, mass.values[0])
     squares = np.concatenate([np.square(each.residual)[np.isfinite(each.noise)] for each in bands])
+    residuals = [
+        ((fitted.data - fitted.model).ravel() / each.stamp.unit).astype(np.float32)
+        for fitted, each in zip(bands, solution.likelihoods, strict=True)
+    ]
     return LensFit(
         mass=mass.values,
         mass_covariance=covariance[: len(MASS), : len(MASS)],
         prior_mean=mass.mean,
         prior_width=mass.width,
-        draws_mean=draws[0],
-        draws_width=draws[1],
+        draws_mean=expected.mean,
+        draws_width=expected.width,
         source_position=position,
         source_position_error=np.sqrt(np.diag(centroid @ covariance @ centroid.T)),
         source_radius=source_radius,
@@ -142,7 +148,7 @@ def finish(solution: Solution, evidence: Evidence, draws: tuple[np.ndarray, np.n
         light_center=light[:2],
         light_ellipticity=light[2:],
         chi2=float(squares.mean()),
-        evidence=evidence,
+        evidence=weigh_evidence(best, rivals, residuals),
         bands=bands,
         leading=leading,
         source_image=source_image * band.likelihood.stamp.unit,

@@ -41,6 +41,11 @@ class Part:
         return Part(self.role, values, self.mean, self.width, self.low, self.high, self.ladder)
 
     @property
+    def pulls(self) -> np.ndarray:
+        """How many widths each value lies from its prior's mean."""
+        return (self.values - self.mean) / self.width
+
+    @property
     def sigmas(self) -> np.ndarray:
         """Of a light's Gaussians, on the intermediate axis, arcsec."""
         return np.exp(self.values[4]) * self.ladder

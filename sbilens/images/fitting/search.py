@@ -106,14 +106,15 @@ def _merit(
     """
     seen = np.maximum(counter, 0) ** 2
     support = (1 + seen) / (CONVINCING_COUNTER**2 + seen)
-    surprise = 4 * np.log1p(((theta_e - expected.mean[0]) / expected.width[0]) ** 2 * 2)
+    surprise = expected.surprise(theta_e)
     return 12 * np.log(10 + np.maximum(gain, 0)) + 12 * np.log(support) - 0.5 * penalty - surprise
 
 
 def _judged(solution: Solution, expected: Expectation) -> Candidate:
     total = sum(float(each.target @ each.target) for each in solution.likelihoods)
     gain, counter = total - solution.chi2, counter_images(solution)
-    merit = _merit(gain, counter, solution.penalty, solution.scene.vector()[0], expected)
+    penalty = float(np.square(solution.scene.vector("pulls")[1:]).sum())
+    merit = _merit(gain, counter, penalty, solution.scene.vector()[0], expected)
     return Candidate(solution, gain, counter, float(merit))
 
 

@@ -53,7 +53,7 @@ class Solution:
         self.bands = [_solve_band(scene, likelihood) for likelihood in likelihoods]
         self.chi2 = sum(float(np.square(band.residual).sum(dtype=float)) for band in self.bands)
         self._width = scene.vector("width")
-        self._pull = (scene.vector() - scene.vector("mean")) / self._width
+        self._pull = scene.vector("pulls")
         self.penalty = float(self._pull @ self._pull)
         self.cost = self.chi2 / temperature + self.penalty
 

@@ -7,7 +7,7 @@ import numpy as np
 from .bands import Band
 from .blur import Blur, binned_psf, core_width, smooth
 
-MAX_PIXELS_PER_PSF_WIDTH = 3.0  # finer pixels add time and no information
+MAX_PIXELS_PER_PSF_WIDTH = 2.2  # finer pixels add time and no information
 
 
 @dataclass(frozen=True)
