@@ -3,14 +3,13 @@
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-RANK_TOLERANCE = 0.01  # the share of a PSF's norm that its separable terms may leave out
-
 
 class Blur:
     """Convolves images that have a margin, and trims it.
 
     The PSF is split by SVD into a few products of a column and a row, each a pair of Toeplitz
-    matrices, so that wide wings cost nothing. Past the margin an image repeats its edge.
+    matrices, so that wide wings cost nothing. They may leave out a share `tolerance` of its norm.
+    Past the margin an image repeats its edge.
     """
 
     def __init__(
@@ -18,7 +17,7 @@ class Blur:
         psf: np.ndarray,
         shape: tuple[int, int],
         margin: int,
-        tolerance: float = RANK_TOLERANCE,
+        tolerance: float,
     ) -> None:
         columns, values, rows = np.linalg.svd(psf, full_matrices=False)
         left_out = np.sqrt(np.cumsum(values[::-1] ** 2)[::-1])

@@ -6,6 +6,7 @@ from dataclasses import astuple, dataclass, fields
 import numpy as np
 
 from .growth import brightest_peak, misfit
+from .points import point_images
 from .priors import Expectation, clump
 from .scene import MASS, Scene
 from .search import counter_images
@@ -13,7 +14,6 @@ from .solver import Solution
 from .weights import Picture
 
 NO_RIVAL = 30.0
-UNRESOLVED = 0.8  # major-axis σ, in resolutions
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,6 @@ class Trial:
     """A finished model, set against the same galaxy with nothing lensed."""
 
     solution: Solution
-    unlensed: Solution
     arc_gain: float
     arc_snr: float
     counter_snr: float
@@ -78,11 +77,11 @@ class Trial:
         counter = counter_images(solution)
         # A few steps may leave the blob short of its best, which would pass for a gain.
         gain = min(unlensed.chi2 - solution.chi2, max(counter, 0) ** 2)
-        power = sum(float(np.square(band.whitened("source")).sum()) for band in solution.bands)
+        power = float(solution.arc_powers().sum())
         values, pulls = solution.scene.vector(), solution.scene.vector("pulls")
         merit = 8 * np.log(10 + max(gain, 0)) + 4 * np.log(10 + power)
         merit -= 0.5 * np.square(pulls[1 : len(MASS)]).sum() + expected.surprise(values[0])
-        return cls(solution, unlensed, gain, power**0.5, counter, float(merit))
+        return cls(solution, gain, power**0.5, counter, float(merit))
 
     @property
     def theta_e(self) -> float:
@@ -95,7 +94,6 @@ def weigh_evidence(
     """The evidence for a model, given its rivals' θ_E and gaps, and each band's final residual."""
     solution, mass = best.solution, best.solution.scene.mass
     assert mass is not None
-    point_source, image_size = _point_images(best.unlensed)
     arcs = neighbours = left = 1e-9
     pictures = [Picture.of(band) for band in solution.bands]
     for band, picture, residual in zip(solution.bands, pictures, residuals, strict=True):
@@ -106,6 +104,10 @@ def weigh_evidence(
         powers = [np.square(stamp.significance(image * weight)[ring]).sum() for image in images]
         arcs, neighbours, left = arcs + powers[0], neighbours + powers[1], left + powers[2]
         left -= ring.sum()
+    clearest = int(solution.arc_powers().argmax())
+    point_source, image_size = point_images(
+        pictures[clearest], solution.bands[clearest].image("source"), residuals[clearest]
+    )
     distinct = [(gap, radius) for radius, gap in rivals if abs(np.log(radius / best.theta_e)) > 0.1]
     rival_gap, rival_radius = min(distinct, default=(NO_RIVAL, best.theta_e))
     return Evidence(
@@ -130,19 +132,3 @@ def _with_blob(solution: Solution) -> Solution:
     pixel = min(each.stamp.pixel for each in solution.likelihoods)
     scene = solution.scene.plus(clump("neighbour", place, size, 0.3, pixel))
     return Solution(scene, solution.likelihoods, solution.temperature).refined(3, 2)
-
-
-def _point_images(one_blob: Solution) -> tuple[float, float]:
-    """How clearly two unresolved images are there, and the larger one's size in resolutions."""
-    blobs = _with_blob(one_blob)
-    blobs = Solution(blobs.scene, blobs.likelihoods, blobs.temperature).refined(2, 2)
-    band = min(blobs.bands, key=lambda each: each.likelihood.stamp.resolution)
-    resolution, signals, sizes = band.likelihood.stamp.resolution, [], []
-    for part, rows in list(blobs.scene.rows())[-2:]:
-        amplitudes = band.amplitudes[rows] + 1e-12
-        signals.append(float(np.linalg.norm(amplitudes @ band.columns[rows])))
-        peaks = amplitudes * part.sigmas**2 / (part.sigmas**2 + resolution**2)
-        e = np.hypot(*part.values[2:4])
-        major = np.exp(np.average(np.log(part.sigmas), weights=peaks)) * np.sqrt((1 + e) / (1 - e))
-        sizes.append(float(major / resolution))
-    return min(signals) * (max(sizes) < UNRESOLVED), max(sizes)

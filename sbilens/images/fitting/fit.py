@@ -11,8 +11,8 @@ from .growth import joint_fit
 from .priors import Expectation
 from .result import LensFit, finish
 from .scene import MASS, Scene
-from .solver import Solution
 from .search import search
+from .solver import Solution
 from .stamps import Stamp, cut_stamp
 
 SEARCH_SIDE, FINAL_SIDE = 64, 84  # pixels across a stamp, at most
@@ -77,8 +77,7 @@ def _stamps(
     bands: Sequence[Band], center: np.ndarray, radius: float, side: int, tolerance: float
 ) -> list[Stamp]:
     cuts = (
-        cut_stamp(band, center, radius, max_side=side, samples=2, psf_tolerance=tolerance)
-        for band in bands
+        cut_stamp(band, center, radius, max_side=side, psf_tolerance=tolerance) for band in bands
     )
     if not (stamps := [stamp for stamp in cuts if stamp is not None]):
         raise _TooFewPixels("no band has a usable PSF and enough good pixels around the lens")

@@ -9,14 +9,14 @@ import math
 import numpy as np
 from numba import float32
 
-from sbilens.simulators.images.kernels import compiled, ellipse_axes, exp2
+from sbilens.simulators.images.kernels import ellipse_axes, exp2, repeatable
 
 SHAPE_SIZE = 5
 HALF_LOG2_E = 0.5 / math.log(2)
 FAINTEST = -40.0  # log₂ of the least brightness: products of two stay clear of subnormal numbers
 
 
-@compiled
+@repeatable
 def draw_gaussians(
     x: np.ndarray, y: np.ndarray, shape: np.ndarray, ladder: np.ndarray, out: np.ndarray
 ) -> None:
@@ -32,7 +32,7 @@ def draw_gaussians(
                 out[k, i] += share * exp2(max(steepness * (u * u + v * v), float32(FAINTEST)))
 
 
-@compiled
+@repeatable
 def draw_derivatives(
     x: np.ndarray,
     y: np.ndarray,

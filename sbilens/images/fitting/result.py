@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from .evidence import Evidence, Trial, weigh_evidence
-from .priors import Expectation
 from .galaxy import mean_shape
 from .likelihood import Likelihood
+from .priors import Expectation
 from .scene import MASS, Drawing, Role, Scene
 from .solver import BandSolution, Solution
 
@@ -21,21 +21,21 @@ def _missing(*shape: int) -> Callable[[], np.ndarray]:
 
 @dataclass(frozen=True)
 class Gaussians:
-    """Concentric elliptical Gaussians: Σ peak × exp(−r²/2σ²), r being on the intermediate axis.
+    """Concentric elliptical Gaussians, with σ in arcsec on the intermediate axis.
 
-    `peaks` are in the band's unit for each of its own pixels, and the rest in arcsec.
+    `fluxes` are totals, before any lensing, in the unit of the band's pixels.
     """
 
     role: Role
     center: np.ndarray
     ellipticity: np.ndarray
     sigmas: np.ndarray
-    peaks: np.ndarray
+    fluxes: np.ndarray
 
 
 @dataclass(frozen=True)
 class BandFit:
-    """One band as it was fitted: cropped, and perhaps binned by averaging. Images are (H, W).
+    """One band as it was fitted: cropped, and perhaps binned by summing. Images are (H, W).
 
     (x, y) = matrix @ (column − (W − 1)/2, row − (H − 1)/2) + middle. `noise` is infinite in the
     pixels that were not fitted. `model` is `sky` + `lens_light` + `neighbours` + `arcs`, each
@@ -118,7 +118,7 @@ def finish(best: Trial, rivals: Sequence[tuple[float, float]], expected: Expecta
     scene, mass = solution.scene, solution.scene.mass
     assert mass is not None
     covariance = np.linalg.inv(solution.normal_equations()[0])
-    leading = int(np.argmax([np.square(band.whitened("source")).sum() for band in solution.bands]))
+    leading = int(solution.arc_powers().argmax())
     band = solution.bands[leading]
     amplitudes = (band.amplitudes + 1e-12) * scene.selects("source")
     fluxes = np.array([2 * np.pi * amplitudes[rows] @ p.sigmas**2 for p, rows in scene.rows()])
@@ -175,13 +175,15 @@ def _band_fit(lensed: BandSolution, unlensed: BandSolution) -> BandFit:
     noise = np.divide(
         1, stamp.weight, out=np.full_like(stamp.weight, np.inf), where=stamp.weight > 0
     )
-    lights = tuple(
-        Gaussians(part.role, part.values[:2], part.values[2:4], part.sigmas[lit], peaks[lit])
-        for band in (unlensed, lensed)
-        for part, rows in band.drawing.scene.rows()
-        if (part.role == "source") == (band is lensed)
-        and (lit := (peaks := band.amplitudes[rows] * stamp.unit) > 0).any()
-    )
+    lights = []
+    for band, roles in ((unlensed, ("lens", "neighbour")), (lensed, ("source",))):
+        for part, rows in band.drawing.scene.rows():
+            areas = 2 * np.pi * (part.sigmas / stamp.pixel) ** 2
+            fluxes, shape = band.amplitudes[rows] * areas * stamp.unit, part.values
+            if part.role in roles and (lit := fluxes > 0).any():
+                lights.append(
+                    Gaussians(part.role, shape[:2], shape[2:4], part.sigmas[lit], fluxes[lit])
+                )
     data, noise, lens_light, neighbours, arcs = (
         image.reshape(stamp.shape).astype(float) * stamp.unit
         for image in (stamp.data, noise, *images)
@@ -197,7 +199,7 @@ def _band_fit(lensed: BandSolution, unlensed: BandSolution) -> BandFit:
         psf=stamp.blur.psf,
         matrix=stamp.matrix,
         middle=stamp.middle,
-        lights=lights,
+        lights=tuple(lights),
     )
 
 

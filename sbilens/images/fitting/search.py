@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numba import float32
 
-from sbilens.simulators.images.kernels import compiled, trace_power_law
+from sbilens.simulators.images.kernels import repeatable, trace_power_law
 
 from .galaxy import mean_shape
 from .likelihood import Likelihood, light_patterns
@@ -68,7 +68,7 @@ def counter_images(solution: Solution) -> float:
     assert solution.scene.mass is not None
     center, gain = solution.scene.mass.values[3:5].astype(np.float32), 0.0
     lensed = solution.scene.selects("source")
-    leading = max(solution.bands, key=lambda band: np.square(band.whitened("source")).sum())
+    leading = solution.bands[solution.arc_powers().argmax()]
     stamp = leading.likelihood.stamp
     peak = stamp.smooth(leading.image("source") * leading.likelihood.weight).argmax()
     toward = np.array([stamp.x[peak], stamp.y[peak]]) - center
@@ -157,7 +157,7 @@ def _scan(
     return found[:, :2], np.maximum(0.1, 0.08 * masses[:, 0]), found[:, 2], counter
 
 
-@compiled
+@repeatable
 def _back_project(
     x: np.ndarray,
     y: np.ndarray,

@@ -57,11 +57,15 @@ class Solution:
         self.penalty = float(self._pull @ self._pull)
         self.cost = self.chi2 / temperature + self.penalty
 
+    def arc_powers(self) -> np.ndarray:
+        """The squared signal-to-noise of the lensed source in each band."""
+        return np.array([np.square(band.whitened("source")).sum() for band in self.bands], float)
+
     def normal_equations(self) -> tuple[np.ndarray, np.ndarray]:
         """Half the cost's Gauss–Newton curvature, (P, P), and half its downhill gradient, (P,)."""
         curvature, downhill = np.diag(self._width**-2), -self._pull / self._width
         for band in self.bands:
-            blurred = band.likelihood.stamp.blur(band.drawing.derivatives(band.amplitudes))
+            blurred = band.likelihood.stamp.rough_blur(band.drawing.derivatives(band.amplitudes))
             jacobian = band.likelihood.whiten(blurred)
             if len(active := np.flatnonzero(band.amplitudes)):
                 cross = (band.columns @ jacobian.T)[active].astype(float)

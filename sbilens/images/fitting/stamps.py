@@ -7,12 +7,14 @@ import numpy as np
 from .bands import Band
 from .blur import Blur, binned_psf, core_width, smooth
 
+SAMPLES = 2  # rays along each side of a pixel
+ROUGH_TOLERANCE = 0.12
 MAX_PIXELS_PER_PSF_WIDTH = 2.2  # finer pixels add time and no information
 
 
 @dataclass(frozen=True)
 class Stamp:
-    """Pixels to fit, flattened to (N,). The band's own values are `data` × `unit` + `level`.
+    """Pixels to fit, flattened to (N,). Each holds `data` × `unit` + `level` of the band's flux.
 
     Attributes:
         weight: 1/σ, and 0 in bad pixels and outside the fitted circle.
@@ -20,6 +22,7 @@ class Stamp:
         rays: (2, S, M): x and y of S samples in each of the M pixels of the stamp and its margin.
         matrix, middle: Arcsec for a step in column and row, and the place of the stamp's middle.
         psf_width: σ of the PSF's core, arcsec.
+        blur, rough_blur: The PSF, and a quicker likeness of it that will do for derivatives.
     """
 
     name: str
@@ -36,6 +39,7 @@ class Stamp:
     pixel: float
     psf_width: float
     blur: Blur
+    rough_blur: Blur
 
     @property
     def resolution(self) -> float:
@@ -58,12 +62,11 @@ def cut_stamp(
     radius: float,
     *,
     max_side: int,
-    samples: int,
     psf_tolerance: float,
 ) -> Stamp | None:
     """The pixels within `radius` arcsec of `center`, or None if too few of them are good.
 
-    They are binned until at most `max_side` span the stamp, and each has `samples`² rays.
+    They are binned until at most `max_side` span the stamp.
     """
     middle = (np.array(band.image.shape[::-1]) - 1) / 2
     place = np.linalg.solve(band.matrix, center - np.asarray(band.offset)) + middle
@@ -100,22 +103,24 @@ def cut_stamp(
     psf_width = core_width(psf) * band.pixel_scale
     pixel = band.pixel_scale * factor
     margin = int(np.ceil(1.5 * psf_width / pixel))
-    blur = Blur(binned_psf(psf, factor), (height, width), margin, psf_tolerance)
+    kernel = binned_psf(psf, factor)
+    blur = Blur(kernel, (height, width), margin, psf_tolerance)
     return Stamp(
         name=band.name,
         shape=(int(height), int(width)),
         data=np.where(filled > 0.7, (data - level) / unit, 0).astype(np.float32),
         weight=np.divide(unit, noise, out=np.zeros(len(x)), where=used).astype(np.float32),
-        unit=unit,
-        level=level,
+        unit=unit * factor**2,
+        level=level * factor**2,
         x=x,
         y=y,
-        rays=_positions(matrix, origin, blur.padded, samples),
+        rays=_positions(matrix, origin, blur.padded, SAMPLES),
         matrix=matrix,
         middle=origin,
         pixel=pixel,
         psf_width=psf_width,
         blur=blur,
+        rough_blur=Blur(kernel, (height, width), margin, ROUGH_TOLERANCE),
     )
 
 

@@ -1,0 +1,64 @@
+"""Whether the lensed images are points, as a quasar's are."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.ndimage import maximum_filter
+
+from .bands import Band
+from .likelihood import Likelihood
+from .priors import clump
+from .scene import Scene
+from .solver import Solution
+from .stamps import Stamp, cut_stamp
+from .weights import Picture
+
+UNRESOLVED = 0.85  # major-axis σ, in resolutions
+LARGEST_POINT = 0.15  # arcsec: in poor seeing, most compact galaxies are unresolved too
+WINDOW = 4.5  # radius in resolutions
+
+
+def point_images(picture: Picture, arcs: np.ndarray, residual: np.ndarray) -> tuple[float, float]:
+    """Measure the two brightest peaks of the lensed light, from the `arcs` and `residual`, (N,).
+
+    Returns the fainter one's signal-to-noise if both are unresolved, else zero, and the larger
+    one's major-axis σ in resolutions.
+    """
+    stamp = picture.stamp
+    lensed = (arcs + residual) * (stamp.weight > 0)
+    weight = replace(picture, others=stamp.smooth(lensed)).weight()
+    noise = np.divide(1, weight, out=np.full(len(weight), np.inf), where=weight > 0)
+    images = (image.reshape(stamp.shape) for image in (lensed, noise))
+    band = Band(*images, stamp.blur.psf, stamp.matrix, tuple(stamp.middle))
+    # Sharp, and on the model's arcs: neither a neighbour nor the middle of a long arc.
+    sharp = stamp.significance((lensed - stamp.smooth(lensed, 2.0)) * picture.weight())
+    sharp = np.where(stamp.smooth(arcs) > 0.3 * stamp.smooth(lensed), sharp, 0)
+    side = 2 * int(2 * stamp.resolution / stamp.pixel + 1) + 1
+    peaks = sharp * (sharp == maximum_filter(sharp.reshape(stamp.shape), side).ravel())
+    places = [np.array([stamp.x[i], stamp.y[i]], float) for i in np.argsort(-peaks)[:2]]
+    signals, sizes = zip(*(_measure(band, place, stamp) for place in places), strict=True)
+    unresolved = max(sizes) < min(UNRESOLVED, LARGEST_POINT / stamp.resolution)
+    return min(signals) * unresolved, max(sizes)
+
+
+def _measure(band: Band, place: np.ndarray, whole: Stamp) -> tuple[float, float]:
+    """A peak's signal-to-noise and size, from a core and a host on a sloping background."""
+    resolution, pixel = whole.resolution, whole.pixel
+    radius = max(WINDOW * resolution, 5 * pixel)
+    stamp = cut_stamp(band, place, radius, max_side=64, psf_tolerance=0.015)
+    if stamp is None:
+        return 0.0, WINDOW
+    core, host = (
+        replace(clump("neighbour", place, size, resolution, pixel / 2), ladder=np.ones(1))
+        for size in (0.5 * resolution, 2.5 * resolution)
+    )
+    slopes = np.array([stamp.x - place[0], stamp.y - place[1]], np.float32) / np.float32(radius)
+    likelihood = Likelihood(stamp, stamp.data, stamp.weight, slopes * np.abs(stamp.data).mean())
+    solution = Solution(Scene((core, host)), [likelihood]).refined(8, 0.3)
+    fitted, shapes = solution.bands[0], solution.scene.vector().reshape(2, -1)
+    heights = (fitted.amplitudes + 1e-12) * (fitted.images.max(axis=1) + 1e-12)
+    brighter = heights.argmax()
+    e = np.hypot(*shapes[brighter, 2:4])
+    major = np.exp(shapes[brighter, 4]) * np.sqrt((1 + e) / (1 - e))
+    signal = fitted.amplitudes[brighter] * np.linalg.norm(fitted.columns[brighter])
+    return float(signal), float(major / resolution)
