@@ -22,7 +22,6 @@ from .runs import (
 )
 
 MOST_POINTS = 300
-CORNER_PARAMETERS = 6
 
 
 def truth_against_prediction(runs: Runs) -> Figure:
@@ -67,7 +66,6 @@ def corner(
     draws: Mapping[int, np.ndarray], labels: Sequence[str], truth: np.ndarray, names: Sequence[str]
 ) -> Figure:
     """One observation's (S, D) draws by run number, with 68% and 95% contours and the truth."""
-    names = names[:CORNER_PARAMETERS]
     count = len(names)
     size = (1.2, 1.2) if count > 2 else (2.2, 2.0)
     panels = Panels(count**2, labels=labels, columns=count, size=size, gap=(0.08, 0.08))

@@ -18,6 +18,7 @@ MEANINGS = {
     "kappa_ds": "the convergence from the lens to the source",
 }
 
+_MOST_GROUPS = 6
 _FORMAT_1_NAMES = {"z_lens": "lens_redshift", "z_source": "source_redshift"}
 
 
@@ -55,6 +56,20 @@ def redshift_ranges(posteriors: Posteriors, rows: np.ndarray) -> dict[str, dict[
 
 def are_mixed(ranges: Mapping[str, Mapping[str, float]]) -> bool:
     return any(z["max"] - z["min"] > REDSHIFT_TOLERANCE for z in ranges.values())
+
+
+def redshift_groups(posteriors: Posteriors, rows: np.ndarray, smallest: int) -> np.ndarray:
+    """Which range of redshift each row of a mask is in: a few, of about `smallest` rows or more."""
+    count = min(_MOST_GROUPS, rows.sum() // smallest)
+    for name in ("z_source", "z_lens"):
+        z = redshifts(posteriors).get(name, np.zeros(len(rows)))[rows]
+        if count > 1 and np.ptp(z) > REDSHIFT_TOLERANCE:
+            # Rows that share a redshift share their mid-rank, and so stay together.
+            ranks = sum(np.searchsorted(np.sort(z), z, side) for side in ("left", "right"))
+            groups = np.unique(ranks * count // (2 * len(z)), return_inverse=True)[1]
+            if np.bincount(groups).min() >= smallest / 2:
+                return groups
+    return np.zeros(rows.sum(), int)
 
 
 def check_redshifts(

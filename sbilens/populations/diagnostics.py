@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from sbilens.populations.convergence import are_mixed
 from sbilens.populations.distributions import centres
 from sbilens.populations.families import unbounded_masses
 from sbilens.populations.hyperposterior import Hyperposterior, Range
@@ -44,17 +45,22 @@ def numerical_errors(likelihood: Likelihood, pairs: Sequence[np.ndarray]) -> dic
 
 def pull(likelihood: Likelihood, pairs: Sequence[np.ndarray], rows: np.ndarray) -> float:
     """By how many standard deviations the rows of a mask move μ or σ, to first order."""
-    shifts = [np.diff(np.log(likelihood.terms(pair, rows))).sum() / 2 for pair in pairs]
+    powers = likelihood.powers[rows]
+    shifts = [powers @ np.diff(np.log(likelihood.terms(pair, rows))) / 2 for pair in pairs]
     return float(np.abs(shifts).max())
 
 
-def support(likelihood: Likelihood, point: Sequence[float]) -> dict[str, Any]:
-    """The range that a typical row's prior covers well, and the population's share beyond it."""
-    ends = np.unique(likelihood.trusted)
-    below = np.insert(np.cumsum(unbounded_masses(ends, np.array([point]))), 0, 0)
-    low, high = np.interp(likelihood.trusted, ends, below)
+def support(likelihood: Likelihood, point: np.ndarray, *, mixed: bool) -> dict[str, Any]:
+    """The range that a typical row's prior covers well, and the population's share beyond it.
+
+    A population over `mixed` redshifts is no one row's, so it is held to their average prior.
+    """
+    trusted = likelihood.cells.prior.overall.trusted_range[:, None] if mixed else likelihood.trusted
+    ends = np.unique(trusted)
+    below = np.insert(np.cumsum(unbounded_masses(ends, point[None])), 0, 0)
+    low, high = np.interp(trusted, ends, below)
     return {
-        "range": np.median(likelihood.trusted, axis=1).tolist(),
+        "range": np.median(trusted, axis=1).tolist(),
         "fraction_outside": float(1 - np.mean(high - low)),
     }
 
@@ -71,7 +77,8 @@ def is_upper_limit(grid: Hyperposterior, limits: Mapping[str, Range], sigma_prio
 def warnings(metrics: Mapping[str, Any], grid: Hyperposterior) -> list[str]:
     """What a reader must know before quoting μ and σ."""
     rows, errors, support = metrics["observations"], metrics["errors"], metrics["support"]
-    verdict = metrics["calibration_verdict"]
+    verdict, reason = metrics["calibration_verdict"], metrics["calibration_summary"]
+    mixed = are_mixed(metrics.get("redshifts", {}))
     checks = [
         (
             verdict == "fail",
@@ -82,6 +89,15 @@ def warnings(metrics: Mapping[str, Any], grid: Hyperposterior) -> list[str]:
             verdict == "uninformative",
             "The model's posteriors are no better than the prior, so they say little about the "
             "population.",
+        ),
+        (
+            verdict == "inconclusive",
+            f"The model's calibration was inconclusive. {reason or 'Run sbilens calibrate on it.'}",
+        ),
+        (
+            mixed and metrics["family"] == "gev",
+            "One GEV describes lenses of mixed redshifts poorly, and may overstate μ and σ. "
+            "Fit ranges of redshift apart, or leave `family` out.",
         ),
         (
             metrics["sigma"]["upper_limit"],

@@ -37,6 +37,10 @@ class Hyperposterior:
         """The cell centres (H, axes), in the order of `probability.ravel()`."""
         return _points(self.edges)
 
+    @property
+    def medians(self) -> np.ndarray:
+        return np.array([self.summary(name)["median"] for name in self.edges])
+
     def marginal(self, *names: str) -> np.ndarray:
         others = tuple(axis for axis, name in enumerate(self.edges) if name not in names)
         return self.probability.sum(axis=others)
@@ -56,8 +60,14 @@ class Hyperposterior:
             given = Hyperposterior(
                 {**self.edges, name: np.array([value, value])}, part / part.sum()
             )
-            pair.append([given.summary(axis)["median"] for axis in self.edges])
+            pair.append(given.medians)
         return np.array(pair)
+
+    def moved_to(self, mu: float, sigma: float) -> "Hyperposterior":
+        """With these medians, by shifting μ and stretching σ."""
+        edges, (old_mu, old_sigma, *_) = dict(self.edges), self.medians
+        edges["mu"], edges["sigma"] = edges["mu"] + mu - old_mu, edges["sigma"] * sigma / old_sigma
+        return Hyperposterior(edges, self.probability)
 
     def widened(self, name: str, error: float) -> "Hyperposterior":
         """Convolved along `mu` or `sigma` with a Gaussian of σ `error`; σ reflects at 0."""

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from sbilens.data.chains import FEWEST_EFFECTIVE_DRAWS
 from sbilens.data.posteriors import Posteriors
-from sbilens.populations import budget, convergence, diagnostics
+from sbilens.populations import budget, convergence, diagnostics, skewness
 from sbilens.populations.cells import in_cells
 from sbilens.populations.distributions import Distribution, moments
 from sbilens.populations.draws import blocks
@@ -20,6 +21,7 @@ from sbilens.populations.screening import parameter_column, screen
 SIGMA_PRIORS = ("uniform", "log_uniform")
 XI_RANGE = (-0.4, 0.4)
 _POINTS = 256
+_GROUP = 20  # rows, whose mean information is known to about a fifth
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ def infer_population(
     posteriors: Posteriors,
     *,
     parameter: str | None = None,
-    family: str = "gaussian",
+    family: str | None = None,
     mu_range: Range | None = None,
     sigma_range: Range | None = None,
     sigma_prior: str = "uniform",
@@ -68,7 +70,8 @@ def infer_population(
     Args:
         posteriors: With a prior to divide by: each row's own, a marginal or `prior_samples`.
         parameter: Its name, which may be left out where there is only one.
-        family: `gaussian` or `gev`. In both, μ and σ are the mean and standard deviation.
+        family: `gaussian` or `gev`. In both, μ and σ are the mean and standard deviation. By
+            default it is a Gaussian, moved to allow for any skew that κ shows.
         mu_range: Limits of the flat hyperprior on μ; by default the interim prior's support.
         sigma_range: Limits on σ; by default 0 and a third of that support.
         sigma_prior: `uniform` or `log_uniform`.
@@ -77,7 +80,7 @@ def infer_population(
             it suits only objects known not to belong to the population.
     """
     ranges = {"mu": mu_range, "sigma": sigma_range, "xi": xi_range}
-    _check_options(family, sigma_prior, ranges)
+    _check_options(family or "gaussian", sigma_prior, ranges)
     column = parameter_column(posteriors, parameter)
     estimated, flagged = screen(posteriors, column)
     used = estimated & ~flagged if drop_flagged else estimated
@@ -86,23 +89,39 @@ def infer_population(
     likelihood = Likelihood(in_cells(posteriors, column, used, zoom=True))
     _check_resolution(likelihood)
     limits = _limits(likelihood, family, sigma_prior, ranges)
+    name = parameter or posteriors.parameters[column]
+    is_kappa = convergence.is_kappa(name)
+    redshifts = convergence.redshift_ranges(posteriors, used) if is_kappa else {}
+    fit = partial(_fit, likelihood, limits, sigma_prior)
 
-    grid = _fit(likelihood, limits, sigma_prior, widening=1.0)
+    grid = fit()
+    if is_kappa and (groups := convergence.redshift_groups(posteriors, used, _GROUP)).any():
+        likelihood.balance(groups, grid.medians, grid.summary("mu")["std"])
+        grid = fit()
     pairs = [likelihood.populations(grid.one_sigma_pair(name)) for name in ("mu", "sigma")]
     errors = diagnostics.numerical_errors(likelihood, pairs)
     shared = {name: values[used, column] for name, values in posteriors.shared_errors.items()}
     shifts = budget.shared_shifts(likelihood, shared, grid)
+    skewed = None
+    if is_kappa and family is None:
+        groups = convergence.redshift_groups(posteriors, used, skewness.SMALLEST_GROUP)
+        skewed = skewness.skewed_moments(likelihood, grid, groups, fit)
     if errors["widening"] > 1.01:
-        grid = _fit(likelihood, limits, sigma_prior, errors["widening"])
+        grid = fit(widening=errors["widening"])
+    fitted, best, allowance = grid, grid.medians, None
+    if skewed is not None:
+        allowance = dict(zip(("mu", "sigma"), (skewed - best).tolist(), strict=True))
+        shifts[skewness.ERROR_NAME] = skewness.ERROR_SHARE * (skewed - best)
+        grid, best = grid.moved_to(*skewed), np.append(skewed, skewness.SKY_XI)
     whole, summaries = _with_shared_errors(grid, shifts)
-    summaries["sigma"]["upper_limit"] = diagnostics.is_upper_limit(grid, limits, sigma_prior)
+    summaries["sigma"]["upper_limit"] = diagnostics.is_upper_limit(fitted, limits, sigma_prior)
     unshifted = _average(likelihood, grid)
 
-    name = parameter or posteriors.parameters[column]
     metrics: dict[str, Any] = {
         "parameter": name,
         "label": convergence.kappa_label(posteriors, name),
-        "family": family,
+        "family": family or "gaussian",
+        "skew_allowance": allowance,
         **summaries,
         "shared_errors": {
             error: {"mu": abs(float(shift[0])), "sigma": abs(float(shift[1]))}
@@ -112,6 +131,7 @@ def infer_population(
         "method": "samples" if likelihood.cells.draws else "quadrature",
         "divided_by": likelihood.cells.prior.name,
         "calibration_verdict": posteriors.config.get("calibration_verdict"),
+        "calibration_summary": posteriors.config.get("calibration_summary"),
         "observations": {
             "used": int(used.sum()),
             "without_estimate": int((~estimated).sum()),
@@ -121,14 +141,14 @@ def infer_population(
             "flagged_pull": diagnostics.pull(likelihood, pairs, flagged[used]),
         },
         "errors": errors,
-        "support": diagnostics.support(likelihood, [s["median"] for s in summaries.values()]),
+        "support": diagnostics.support(likelihood, best, mixed=convergence.are_mixed(redshifts)),
     }
-    if convergence.is_kappa(name):
-        metrics["redshifts"] = convergence.redshift_ranges(posteriors, used)
+    if is_kappa:
+        metrics["redshifts"] = redshifts
         metrics["h0"] = h0_terms(metrics)
     if controls := budget.control_forecast(posteriors, metrics):
         metrics["controls"] = controls
-    metrics["warnings"] = diagnostics.warnings(metrics, grid)
+    metrics["warnings"] = diagnostics.warnings(metrics, fitted)
     return Population(
         metrics,
         whole,
@@ -211,7 +231,7 @@ def _average(likelihood: Likelihood, grid: Hyperposterior) -> Distribution:
 
 
 def _limits(
-    likelihood: Likelihood, family: str, sigma_prior: str, ranges: dict[str, Range | None]
+    likelihood: Likelihood, family: str | None, sigma_prior: str, ranges: dict[str, Range | None]
 ) -> dict[str, Range]:
     low, high = likelihood.edges[[0, -1]].tolist()
     widest = {"mu": (low, high), "sigma": (0.0, (high - low) / 3)}
@@ -230,12 +250,21 @@ def _limits(
 
 
 def _fit(
-    likelihood: Likelihood, limits: dict[str, Range], sigma_prior: str, widening: float
+    likelihood: Likelihood,
+    limits: dict[str, Range],
+    sigma_prior: str,
+    *,
+    widening: float = 1.0,
+    xi: float | None = None,
+    rows: np.ndarray | None = None,
 ) -> Hyperposterior:
+    """The posterior from all rows or those of a mask; with `xi`, for a GEV of that one shape."""
+
     def log_density(points: np.ndarray) -> np.ndarray:
+        points = points if xi is None else np.insert(points, 2, xi, axis=1)
         values = [
-            likelihood.log_likelihood(likelihood.populations(points[rows]))
-            for rows in blocks(len(points), len(likelihood.edges))
+            likelihood.log_likelihood(likelihood.populations(points[block]), rows)
+            for block in blocks(len(points), len(likelihood.edges))
         ]
         log_prior = -np.log(points[:, 1]) if sigma_prior == "log_uniform" else 0
         return np.concatenate(values) / widening**2 + log_prior

@@ -17,6 +17,7 @@ from sbilens.populations.tilting import covariance
 _LEAST_MASS = 1e-100
 _LEAST_PRIOR = 1e-3  # of a uniform density, so that gaps inside the prior cannot blow up
 _COARSE_CELLS = 64
+_MOST_POWER = 4.0
 
 
 class Likelihood:
@@ -26,6 +27,7 @@ class Likelihood:
         cells: The posteriors.
         edges: (K + 1,) their cells, and coarser ones beyond that span the rest of the support.
         trusted: (2, N) the range that each row's prior covers well.
+        powers: (N,) of each factor in Eq. 23, which are 1 until `balance` sets them.
     """
 
     def __init__(self, cells: Cells) -> None:
@@ -37,6 +39,7 @@ class Likelihood:
         self._padding = len(below), len(above)
         self._window = slice(len(below), len(below) + len(cells.edges) - 1)
 
+        self.powers = np.ones(len(cells.masses))
         self.trusted = np.empty((2, len(cells.masses)))
         for rows in self._blocks():
             self.trusted[:, rows] = cells.prior.of(rows).trusted_range
@@ -54,20 +57,33 @@ class Likelihood:
         points[:, 1] = np.maximum(points[:, 1], self.cells.step / 2)
         return bounded_masses(self.edges, points)
 
-    def log_likelihood(self, populations: np.ndarray) -> np.ndarray:
-        """The log of Eq. 23 (H,), for populations (H, K)."""
-        masses = self._summed(populations)
-        return sum(
-            (
-                np.log(self._ratios[rows] @ masses.T).sum(axis=0)
-                for rows in blocks(len(self._ratios), len(masses))
-            ),
-            np.zeros(len(masses)),
-        )
+    def log_likelihood(self, populations: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+        """The log of Eq. 23 (H,) for populations (H, K), over all rows or those of a mask."""
+        masses, total = self._summed(populations), np.zeros(len(populations))
+        ratios, powers = self._ratios, self.powers
+        if rows is not None and not rows.all():
+            ratios, powers = ratios[rows], np.ones(rows.sum())
+        for block in blocks(len(ratios), len(masses)):
+            total += powers[block] @ np.log(ratios[block] @ masses.T)
+        return total
 
     def terms(self, populations: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         """Each observation's factor (N, H) in Eq. 23."""
         return self._ratios[rows] @ self._summed(populations).T
+
+    def balance(self, groups: np.ndarray, point: np.ndarray, step: float) -> None:
+        """Give each of `groups` (N,) a say in μ by its size, not by how well it is measured.
+
+        μ is then the plain mean over the rows, even if the groups' own means differ. Their
+        information is the curvature of ln L at `point`, over a `step` in μ. Powers that average 1
+        keep the width of the posterior equal to the scatter of its peak.
+        """
+        points = point + np.outer([-step, 0, step], np.eye(len(point))[0])
+        curvature = np.log(self.terms(self.populations(points))) @ [-1, 2, -1]
+        if curvature.mean() > 0:
+            information = (np.bincount(groups, curvature) / np.bincount(groups))[groups]
+            powers = 1 / np.clip(information / curvature.mean(), 1 / _MOST_POWER, _MOST_POWER)
+            self.powers = powers / powers.mean()
 
     def count_beyond_reach(self, population: np.ndarray) -> int:
         """The rows so far from a population (K,) that they have lost all say in it."""
@@ -88,7 +104,7 @@ class Likelihood:
             terms, changes = (
                 self._ratios_of(each, rows) @ summed.T for each in self.cells.nudged(rows)
             )
-            total += shifts[:, rows] @ (changes / terms)
+            total += (shifts[:, rows] * self.powers[rows]) @ (changes / terms)
         return total
 
     def errors(self, populations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -107,6 +123,7 @@ class Likelihood:
             # How ln L answers to a change in the log of a posterior's mass in each cell.
             weights = self._over_prior(populations[None] + _LEAST_MASS, rows)[..., self._window]
             influence = weights / self.terms(populations, rows)[:, :, None] - 1
+            influence *= self.powers[rows, None, None]
             if draws is not None:
                 influence = draws.smoothed(influence, rows)
                 _, spread = covariance(masses[rows], influence, influence)

@@ -14,7 +14,8 @@ from sbilens.reports.page import Block, Plot, Section, Table, Verdict
 Runs = Mapping[str, Assessment]
 Column = Callable[[Mapping[str, Any]], str]
 
-MOST_CORNERS = 2
+MOST_EXAMPLES = 2
+CORNER_PARAMETERS = 8
 
 
 def calibration_sections(runs: Runs, *, prefix: str = "") -> list[Section]:
@@ -48,19 +49,7 @@ def calibration_sections(runs: Runs, *, prefix: str = "") -> list[Section]:
         ),
         Plot("recovery", accuracy_plots.binned_recovery(judgements, recovery), RECOVERY_CAPTION),
     ]
-    for number, group in enumerate(_same_example(runs)[:MOST_CORNERS]):
-        first = runs[group[0]]
-        figure = accuracy_plots.corner(
-            {list(runs).index(name): runs[name].example for name in group},
-            group if len(runs) > 1 else (),
-            first.judgement.truth[0],
-            first.judgement.names,
-        )
-        caption = (
-            f"The posterior of the first observation ({first.example_name}), with the truth in "
-            "black. Any contours hold 68% and 95% of the draws."
-        )
-        accuracy.append(Plot(f"corner_{number + 1}" if number else "corner", figure, caption))
+    accuracy += _corners(runs)
     parts = {
         "Verdict": _verdicts(runs),
         "Calibration": calibration,
@@ -68,6 +57,29 @@ def calibration_sections(runs: Runs, *, prefix: str = "") -> list[Section]:
         "Accuracy": accuracy,
     }
     return [_section(title, blocks, prefix) for title, blocks in parts.items()]
+
+
+def _corners(runs: Runs) -> list[Plot]:
+    """The first observation's posterior. Many parameters are shared among several plots."""
+    from sbilens.calibration.accuracy_plots import corner
+
+    plots: list[Plot] = []
+    for group in _same_example(runs)[:MOST_EXAMPLES]:
+        first = runs[group[0]]
+        names = np.array(first.judgement.names)
+        caption = (
+            f"The posterior of the first observation ({first.example_name}), with the truth in "
+            "black. Any contours hold 68% and 95% of the draws."
+        )
+        for part in np.array_split(np.arange(len(names)), -(-len(names) // CORNER_PARAMETERS)):
+            figure = corner(
+                {list(runs).index(name): runs[name].example[:, part] for name in group},
+                group if len(runs) > 1 else (),
+                first.judgement.truth[0, part],
+                names[part].tolist(),
+            )
+            plots.append(Plot(f"corner_{len(plots) + 1}" if plots else "corner", figure, caption))
+    return plots
 
 
 def _section(title: str, blocks: Sequence[Block], prefix: str) -> Section:
@@ -85,7 +97,7 @@ def _verdicts(runs: Runs) -> list[Block]:
     verdicts = [
         Verdict(
             run.verdict,
-            f"{name}: {run.judgement.summary}" if len(runs) > 1 else run.judgement.summary,
+            f"{name}: " * (len(runs) > 1) + f"{run.judgement.summary} {ADVICE[run.verdict]}",
             [f"{sentence}." for sentence in (*run.faults, *run.metrics["notes"])],
         )
         for name, run in runs.items()
@@ -166,6 +178,12 @@ ACCURACY_COLUMNS = {
     "Mean log posterior": _number("log_posterior", "z.2f"),
 }
 
+ADVICE = {
+    "pass": "The error bars can be used on data like these.",
+    "uninformative": "They can be used, but add nothing to it.",
+    "inconclusive": "Do not rely on the error bars yet.",
+    "fail": "Do not quote their error bars.",
+}
 VERDICT_NOTE = (
     "An exact posterior fails less than 5% of the time, over all tests together. A bias of 0.05σ "
     "or a width error of 3% is tolerated. The verdict holds for data like those tested."

@@ -11,8 +11,12 @@ from sbilens.reports.page import Block, Plot, Section, Table, Verdict
 from sbilens.reports.population_figure import Truth, population_figure
 
 MIXED_REDSHIFTS = (
-    "These lenses differ in redshift. μ is the mean and σ the scatter of κ over this mix, each "
+    "These lenses differ in redshift. μ is the plain mean and σ the scatter of κ over this mix, each "
     "lens to its own source. They hold for a sample with the same mix, not for any one redshift."
+)
+SKEWED = (
+    "κ is skewed, so a Gaussian fit would miss its tail. To allow for that, μ was moved by "
+    "{mu:+.2g} and σ by {sigma:+.2g}, and half of each is counted as an error."
 )
 
 
@@ -30,6 +34,8 @@ def population_sections(
         ranges = first.metrics["redshifts"]
         blocks.append(describe_kappa(first.metrics["label"], ranges))
         blocks += [MIXED_REDSHIFTS] * are_mixed(ranges)
+    if len(populations) == 1 and (allowance := first.metrics["skew_allowance"]):
+        blocks.append(SKEWED.format(**allowance))
     blocks += [
         _results(populations, truth, with_h0=first.is_kappa),
         Plot(

@@ -46,7 +46,7 @@ def test_small_faults_are_caught_and_named(gaussian, rng, fault, start, end):
         any(sentence.startswith(start) and sentence.endswith(end) for sentence in judgement.faults)
         for judgement in trials(gaussian, 100, rng, draws=200, **fault)
     ]
-    assert np.mean(named) >= 0.8
+    assert sum(named) >= stats.binom.ppf(0.001, 100, 0.88)  # the documented power
 
 
 @pytest.mark.parametrize(

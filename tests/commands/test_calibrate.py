@@ -169,3 +169,17 @@ def test_a_prefix_goes_on_titles_and_figure_names():
     plots = [block for section in sections for block in section.blocks if isinstance(block, Plot)]
     assert all(section.title.startswith("Images: ") for section in sections)
     assert {plot.name.split("_")[0] for plot in plots} == {"images"}
+
+
+def test_the_corner_plots_drop_no_parameter():
+    result = assess(Posteriors(**arrays(count=20, draws=20, dimensions=9)))
+    plots = [b for b in calibration_sections({"": result})[-1].blocks if isinstance(b, Plot)]
+    corners = [plot.figure for plot in plots if plot.name.startswith("corner")]
+    labels = {axes.get_xlabel() for figure in corners for axes in figure.axes}
+    assert labels == set(result.judgement.names)
+
+
+def test_an_inconclusive_verdict_of_several_runs_has_its_reason(tmp_path):
+    metrics = calibrate({"many": arrays(), "few": arrays(count=30)}, tmp_path)
+    assert metrics["verdict"] == "inconclusive"
+    assert metrics["summary"].startswith("few: There are too few observations")
