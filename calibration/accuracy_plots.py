@@ -27,7 +27,9 @@ MOST_POINTS = 300
 def truth_against_prediction(runs: Runs) -> Figure:
     """Posterior means ± σ of up to `MOST_POINTS` observations, a row of panels per run."""
     names = parameter_names(runs)
-    panels = Panels(len(names) * len(runs), columns=min(len(names), 6) if len(names) > 1 else 4)
+    panels = Panels(
+        len(names) * len(runs), columns=len(names) if 1 < len(names) < 6 and len(runs) > 1 else 4
+    )
     for number, (label, run) in enumerate(runs.items()):
         rows = np.linspace(0, len(run.truth) - 1, min(len(run.truth), MOST_POINTS)).astype(int)
         for index, name in enumerate(run.names):
@@ -67,8 +69,8 @@ def corner(
 ) -> Figure:
     """One observation's (S, D) draws by run number, with 68% and 95% contours and the truth."""
     count = len(names)
-    size = (1.2, 1.2) if count > 2 else (2.2, 2.0)
-    panels = Panels(count**2, labels=labels, columns=count, size=size, gap=(0.08, 0.08))
+    size = (1.25, 1.25) if count > 2 else (2.8, 2.4)
+    panels = Panels(count**2, labels=labels, columns=count, size=size, gap=(0.12, 0.12))
     reach = np.vstack(
         [truth, *(np.quantile(run, [0.002, 0.998], axis=0) for run in draws.values())]
     )

@@ -12,9 +12,10 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#0
 BAND = "#dfe3e8"
 GUIDE = "#6b7280"
 FONT_SIZE = 9
-MOST_COLUMNS = 5
+MOST_COLUMNS = 4
+PAGE_WIDTH = 10.0  # inches
 
-LEFT, RIGHT, BOTTOM, TOP, LEGEND_ROW = 0.75, 0.2, 0.5, 0.28, 0.2
+LEFT, RIGHT, BOTTOM, TOP, LEGEND_ROW = 0.9, 0.3, 0.6, 0.28, 0.2
 """Margins in inches."""
 
 
@@ -32,17 +33,20 @@ class Panels:
         labels: Sequence[str] = (),
         columns: int = MOST_COLUMNS,
         size: tuple[float, float] | None = None,
-        gap: tuple[float, float] = (0.55, 0.7),
+        gap: tuple[float, float] = (0.7, 0.8),
     ) -> None:
         self.columns = min(count, columns)
         self.rows = -(-count // self.columns)
-        self.size = size or ((1.45, 1.45) if self.columns > 3 else (2.6, 2.1))
+        self.size = size or ((1.7, 1.6) if self.columns > 3 else (2.5, 2.1))
         self.gap = gap
         self.labels = [_shortened(label, 36) for label in labels]
         width = LEFT + self.columns * (self.size[0] + gap[0]) - gap[0] + RIGHT
         entry = 0.6 + 0.075 * max(map(len, self.labels), default=0)
-        self.legend_columns = max(1, int(width / entry))
+        self.legend_beside = bool(labels) and width + entry < 0.75 * PAGE_WIDTH and len(labels) < 13
+        self.legend_columns = 1 if self.legend_beside else max(1, int(width / entry))
         legend = LEGEND_ROW * -(-len(labels) // self.legend_columns)
+        if self.legend_beside:
+            width, legend = width + entry, 0
         height = BOTTOM + self.rows * (self.size[1] + gap[1]) - gap[1] + TOP + legend
         self.figure = Figure(figsize=(width, height))
 
@@ -56,14 +60,15 @@ class Panels:
             (left / full_width, bottom / full_height, width / full_width, height / full_height)
         )
         axes.tick_params(labelsize=FONT_SIZE - 1, direction="in", length=3)
-        letters = int(14 * width)
+        letters = int(13 * width)
         # Text at a given place spares matplotlib from measuring all that lies around it.
         axes.set_title(_shortened(title, letters + 4), y=1, size=FONT_SIZE, parse_math=False)
         axes.set_xlabel(_shortened(x, letters + 4), size=FONT_SIZE, parse_math=False)
         axes.set_ylabel(_shortened("" if column else y, 28), size=FONT_SIZE, parse_math=False)
         axes.xaxis.set_label_coords(0.5, -0.24 / height)
-        axes.yaxis.set_label_coords(-0.52 / width, 0.5)
+        axes.yaxis.set_label_coords(-0.68 / width, 0.5)
         for axis in (axes.xaxis, axes.yaxis):
+            axis.get_offset_text().set_size(FONT_SIZE - 2)
             axis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10], min_n_ticks=2))
         return axes
 
@@ -73,7 +78,7 @@ class Panels:
             legend = self.figure.legend(
                 handles,
                 [f" {label}" for label in self.labels],  # a leading underscore would hide one
-                loc="upper center",
+                loc="center right" if self.legend_beside else "upper center",
                 ncols=self.legend_columns,
                 frameon=False,
                 fontsize=FONT_SIZE,

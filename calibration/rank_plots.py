@@ -1,6 +1,8 @@
 """Figures of whether the posteriors are calibrated."""
 
 from collections.abc import Callable
+from itertools import product
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -24,6 +26,7 @@ from .runs import (
 from .verdict import Judgement
 
 JOINT_STYLES = {"TARP": "--", "ellipsoids": ":"}
+KEYS_PER_PANEL = 4
 _FILL: dict[str, Any] = {"color": BAND, "linewidth": 0}
 
 
@@ -68,37 +71,34 @@ def coverage_curves(runs: Runs) -> Figure:
 
 
 def binned_calibration(runs: Runs) -> Figure:
-    """Bias and width from the lowest bin of each quantity to the highest, a row per run."""
+    """Bias and width from the lowest bin of each quantity to the highest, for each run."""
     names = parameter_names(runs)
-    panels = Panels(2 * len(runs), labels=names, columns=2, size=(4.3, 1.3), gap=(0.8, 0.6))
-    for number, (label, run) in enumerate(runs.items()):
-        keys = list(dict.fromkeys(part.key for part in run.bins))
-        for column, kind in enumerate(("bias", "width")):
-            title = "bias / σ" if kind == "bias" else "stated width / right width"
-            axes = panels.add(
-                2 * number + column, title=f"{label}: {title}" if len(runs) > 1 else title
-            )
-            axes.axhline(column, color=GUIDE, linewidth=0.7)
-            for name in run.names:
-                points = []
-                for start, key in enumerate(keys):
-                    parts = [p for p in run.bins if (p.key, p.bias.subject) == (key, name)]
-                    offset = start * (BINS + 1) + 0.6 * (
-                        (names.index(name) + 0.5) / len(names) - 0.5
-                    )
-                    checks = [getattr(part, kind) for part in parts]
-                    points += [(offset + at, c.size, c.error) for at, c in enumerate(checks)]
-                    points.append((np.nan, np.nan, np.nan))
-                x, size, error = np.reshape(points, (-1, 3)).T
-                size[error > 1] = np.nan  # such a bin's truths are all beyond their draws
-                if kind == "width":
-                    size, error = np.exp(-size), np.exp(-size) * error
-                style = line(names.index(name), 0.8)
-                error_bars(axes, x, size, error, **style)
-                axes.plot(x, size, "o-", markersize=2.5, **style)
-            centres = np.arange(len(keys)) * (BINS + 1) + (BINS - 1) / 2
-            ticks = [key.removeprefix("the ")[: 64 // len(keys)] for key in keys]
-            axes.set_xticks(centres, ticks, parse_math=False)
+    keys = list(dict.fromkeys(part.key for run in runs.values() for part in run.bins))
+    groups = np.array_split(np.array(keys), -(-len(keys) // KEYS_PER_PANEL))
+    panels = Panels(
+        2 * len(runs) * len(groups), labels=names, columns=2, size=(4.1, 1.7), gap=(0.7, 0.75)
+    )
+    for cell, (label, group, kind) in enumerate(product(runs, groups, ("bias", "width"))):
+        title = "bias / σ" if kind == "bias" else "stated width / right width"
+        axes = panels.add(cell, title=f"{label}: {title}" if len(runs) > 1 else title)
+        axes.axhline(int(kind == "width"), color=GUIDE, linewidth=0.7)
+        for name in runs[label].names:
+            points, place = [], (names.index(name) + 0.5) / len(names) - 0.5
+            for start, key in enumerate(group):
+                parts = [p for p in runs[label].bins if (p.key, p.bias.subject) == (key, name)]
+                checks = enumerate((getattr(part, kind) for part in parts), start * (BINS + 1))
+                points += [(at + 0.6 * place, check.size, check.error) for at, check in checks]
+                points.append((np.nan, np.nan, np.nan))
+            x, size, error = np.reshape(points, (-1, 3)).T
+            size[error > 1] = np.nan  # such a bin's truths are all beyond their draws
+            if kind == "width":
+                size, error = np.exp(-size), np.exp(-size) * error
+            style = line(names.index(name), 0.8)
+            error_bars(axes, x, size, error, alpha=0.5, **style)
+            axes.plot(x, size, "o-", markersize=2.5, **style)
+        centres = np.arange(len(group)) * (BINS + 1) + (BINS - 1) / 2
+        ticks = [fill(key.removeprefix("the ")[:26], 52 // len(group)) for key in group]
+        axes.set_xticks(centres, ticks, parse_math=False)
     return panels.finish(handles(len(names)))
 
 
@@ -118,7 +118,7 @@ def _diagonal_curves(
     names = parameter_names(runs)
     methods = list(JOINT_STYLES) if joint and any(r.joint_quantiles for r in runs.values()) else []
     labels = names + [f"joint ({method})" for method in methods]
-    size = (3.2, 2.8) if len(runs) < 3 else (1.9, 1.9)
+    size = (3.8, 3.3) if len(runs) < 3 else (1.8, 1.8)
     panels = Panels(len(runs), labels=labels, columns=4, size=size)
     styles: dict[str, dict] = {
         method: {"color": "black", "linewidth": 1.2, "linestyle": JOINT_STYLES[method]}

@@ -1,6 +1,6 @@
 """The posterior on a population's mean μ and scatter σ (Park et al. 2022, Eq. 23)."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -21,6 +21,7 @@ from sbilens.populations.screening import parameter_column, screen
 SIGMA_PRIORS = ("uniform", "log_uniform")
 XI_RANGE = (-0.4, 0.4)
 _POINTS = 256
+_MOST_BALANCINGS = 6
 _GROUP = 20  # rows, whose mean information is known to about a fifth
 
 
@@ -96,8 +97,7 @@ def infer_population(
 
     grid = fit()
     if is_kappa and (groups := convergence.redshift_groups(posteriors, used, _GROUP)).any():
-        likelihood.balance(groups, grid.medians, grid.summary("mu")["std"])
-        grid = fit()
+        grid = _balanced(likelihood, grid, groups, fit)
     pairs = [likelihood.populations(grid.one_sigma_pair(name)) for name in ("mu", "sigma")]
     errors = diagnostics.numerical_errors(likelihood, pairs)
     shared = {name: values[used, column] for name, values in posteriors.shared_errors.items()}
@@ -206,6 +206,22 @@ def _check_resolution(likelihood: Likelihood) -> None:
             f"of {cells.step:.2g} cannot resolve. Remove any far outliers, or leave out "
             "`grid` and the densities to use the draws."
         )
+
+
+def _balanced(
+    likelihood: Likelihood,
+    grid: Hyperposterior,
+    groups: np.ndarray,
+    fit: Callable[[], Hyperposterior],
+) -> Hyperposterior:
+    """The groups' information depends on σ, and σ on their powers, so repeat until μ settles."""
+    for _ in range(_MOST_BALANCINGS):
+        before = grid.summary("mu")
+        likelihood.balance(groups, grid.medians, before["std"])
+        grid = fit()
+        if abs(grid.medians[0] - before["median"]) < 0.2 * before["std"]:
+            break
+    return grid
 
 
 def _with_shared_errors(

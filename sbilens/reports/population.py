@@ -11,8 +11,8 @@ from sbilens.reports.page import Block, Plot, Section, Table, Verdict
 from sbilens.reports.population_figure import Truth, population_figure
 
 MIXED_REDSHIFTS = (
-    "These lenses differ in redshift. μ is the plain mean and σ the scatter of κ over this mix, each "
-    "lens to its own source. They hold for a sample with the same mix, not for any one redshift."
+    "These lenses differ in redshift. μ is the plain mean and σ the scatter of κ over this mix, "
+    "each lens to its own source. They hold for a sample with this mix, not for any one redshift."
 )
 SKEWED = (
     "κ is skewed, so a Gaussian fit would miss its tail. To allow for that, μ was moved by "

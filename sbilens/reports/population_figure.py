@@ -32,7 +32,8 @@ def population_figure(populations: Mapping[str, Population], truth: Truth, name:
     low, high = low - 0.15 * (high - low), high + 0.15 * (high - low)
     left.set(xlim=(low[0], high[0]), ylim=(max(low[1], 0), high[1]))
     left.set(xlabel=f"Mean μ of {_literal(name)}", ylabel="Standard deviation σ")
-    left.locator_params(nbins=5)
+    left.locator_params(nbins=6)
+    right.locator_params(axis="x", nbins=6)
     shown = [prior, *(population.distribution for population in populations.values())]
     ends = [quantiles(each.edges, each.masses, [0.001, 0.999]) for each in shown]
     right.set(xlabel=_literal(name), ylabel="Density", xlim=(np.min(ends), np.max(ends)))

@@ -56,4 +56,5 @@ def test_well_measured_redshifts_do_not_outvote_the_others():
     )
     mu = infer_population(posteriors, family="gaussian").metrics["mu"]
     assert mu["median"] == pytest.approx(data.mean(), abs=0.001)  # by precision it would be 0.02
-    assert mu["std"] == pytest.approx(data.std() / 2000**0.5, rel=0.2)
+    # One σ serves both groups, which makes the error somewhat cautious.
+    assert 1 < mu["std"] / (data.std() / 2000**0.5) < 1.3
