@@ -78,13 +78,14 @@ def _read_options(
     ] = None,
     pixel_scale: Annotated[float | None, Option(help="Images: arcsec per pixel.")] = None,
     zero_point: Annotated[
-        float | None, Option(help="Images: the AB magnitude of a pixel value of 1.")
+        float | None, Option(help="The AB magnitude of a pixel value, or a catalog's flux, of 1.")
     ] = None,
     orientation: Annotated[
         float | None, Option(help="Images: degrees east of north of the +y axis.")
     ] = None,
     bands: Annotated[
-        str | None, Option(help="Images: the bands of a file's planes, as g,r,i.")
+        str | None,
+        Option(help="As g,r,i: the bands of an image's planes, or those to use of a catalog."),
     ] = None,
     mask: Annotated[
         str | None, Option(help="Images: nonzero mask pixels are bad or good; or ignore.")
@@ -114,17 +115,22 @@ def _reads_real_data(command: Callable[..., None]) -> Callable[..., None]:
 
 
 @app.command()
+@_reads_real_data
 def run(
     experiment: Experiment,
     output: OutputFolder,
     overrides: Overrides = None,
     workers: Workers = None,
+    options: ReadOptions | None = None,
 ) -> None:
     """Simulate, train, calibrate and report, skipping the stages already done."""
-    sbilens.run(experiment, output, overrides=overrides or (), workers=_workers(workers))
+    sbilens.run(
+        experiment, output, overrides=overrides or (), workers=_workers(workers), options=options
+    )
 
 
 @app.command()
+@_reads_real_data
 def simulate(
     config: Annotated[str, Argument(help="An experiment, or a deeplenstronomy YAML.")],
     output: OutputFile,
@@ -136,6 +142,7 @@ def simulate(
     test: Annotated[
         bool, Option("--test", help="Draw a test set, on other lenses or sky.")
     ] = False,
+    options: ReadOptions | None = None,
 ) -> None:
     """Write a labelled set of lens images or sightlines."""
     sbilens.simulate(
@@ -146,6 +153,7 @@ def simulate(
         workers=_workers(workers),
         domain=domain,
         test=test,
+        options=options,
         overrides=overrides or (),
     )
 
@@ -204,7 +212,9 @@ def infer(
 
 @app.command()
 def calibrate(
-    posteriors: Annotated[list[Path], Argument(help="HDF5 or .npz files; several are compared.")],
+    posteriors: Annotated[
+        list[Path], Argument(help="HDF5, .npz or ArviZ netCDF; several are compared.")
+    ],
     output: OutputFolder,
     seed: Seed = 0,
 ) -> None:
@@ -214,10 +224,13 @@ def calibrate(
 
 @app.command()
 def population(
-    posteriors: Annotated[Path, Argument(help="An HDF5 or .npz file.")],
+    posteriors: Annotated[Path, Argument(help="An HDF5, .npz or ArviZ netCDF file.")],
     output: OutputFolder,
     parameter: Annotated[str | None, Option(help="Needed where there are several.")] = None,
-    family: Literal["gaussian", "gev"] = "gaussian",
+    family: Annotated[
+        Literal["gaussian", "gev"] | None,
+        Option(help="By default a Gaussian, with an allowance for skew in κ."),
+    ] = None,
     mu_range: Range = None,
     sigma_range: Range = None,
     xi_range: Range = None,

@@ -56,7 +56,7 @@ class CatalogColumns:
                 "lower κ, unless there are controls. Add total ones, such as cModel.",
                 table.path,
             )
-        unused = [name for name in table.names if re.search("(?i)star(?!r|t)|stellarity", name)]
+        unused = [name for name in table.names if re.search(known.STAR_HINTS, columns.bare(name))]
         if unused and not (stars or dropped or "star" in mapping):
             logger.warning(
                 "%s: stars count as galaxies. If `%s` marks them, leave them out with --drop.",
@@ -108,7 +108,8 @@ def _stars(
         name = columns.named_column(table, given, "--column star")
         return [Selector(f"stars (`{name}`)", (name,), lambda c, path: numbers(c, path) > 0.5)]
     for name in names.find(known.STAR_COLUMN, prefix) or names.find(known.STAR_COLUMN):
-        if re.search("[a-z]{2}", " ".join(texts(table.read(0, [name])[name][:1000])).lower()):
+        column = table.read(0, [name])[name][:1000]
+        if column.dtype.kind in "OSU" and re.search("(?i)[a-z]{2}", " ".join(texts(column))):
             return [Selector(f"stars (`{name}`)", (name,), _named_star)]
     if flagged := _known(known.STARS, "stars", names, prefix):
         return flagged[:1]

@@ -9,8 +9,9 @@ NANOJANSKY, MICROJANSKY, NANOMAGGY = 31.4, 23.9, 22.5  # AB zero points
 UNSTATED = np.nan
 
 # A / E(B − V) of Schlegel et al.'s map. DES's are those of its DR2, with the recalibration of
-# Schlafly & Finkbeiner (2011), whose Table 6 gives the u band.
+# Schlafly & Finkbeiner (2011), whose Table 6 gives u and V.
 EXTINCTION_PER_EBV = {"u": 4.239, "g": 3.186, "r": 2.140, "i": 1.569, "z": 1.196, "y": 1.048}
+EXTINCTION_PER_EBV["v"] = 2.742
 EBV = ("ebv", "ebvsfd98", "ebvsfd", "ebvmw", "mwebv")
 # Euclid gives Planck's map, which needs no recalibration.
 PLANCK_EBV, SFD_RECALIBRATION = "galebv", 0.86
@@ -106,6 +107,7 @@ STARS = (
     Exclusion("isgalaxy", _among(0)),
     Exclusion("classstar[ri]?", lambda value: value > 0.95),  # SExtractor
 )
+STAR_HINTS = "classstar|star(gal|flag|class|prob)|stellarity|pstar|spreadmodel|extendedness"
 # A column of words, as in the Legacy Survey and SDSS.
 STAR_COLUMN, STAR_WORDS = "type|morphtype|objtype|class", ("psf", "dup", "star")
 # Pan-STARRS has no flag. Its archive's rule holds down to i = 21.

@@ -11,7 +11,7 @@ import numpy as np
 from sbilens.observations import completeness
 from sbilens.observations.controls import Lattice
 from sbilens.observations.fields import Fields
-from sbilens.observations.galaxies import Catalog, catalog_files
+from sbilens.observations.galaxies import Catalog, catalog_files, file_stem
 from sbilens.observations.observing import Sample
 from sbilens.observations.options import CATALOG_OPTIONS, ReadOptions
 from sbilens.observations.pointings import places
@@ -49,7 +49,9 @@ def read_fields(paths: Sequence[Path], survey: Survey, options: ReadOptions) -> 
     empty = replace(good, catalogs=none, covered=0 * good.covered)
     return _concatenated(
         [
-            one if isinstance(one, Fields) else replace(empty, names=[path.stem], flags=[str(one)])
+            one
+            if isinstance(one, Fields)
+            else replace(empty, names=[file_stem(path)], flags=[str(one)])
             for path, one in zip(files, found, strict=True)
         ]
     )
@@ -79,10 +81,10 @@ def survey_from_catalog(path: Path, options: ReadOptions) -> dict[str, Any]:
     lattice = Lattice(catalog.positions(), 120, 0)
     some = lattice.draw(places([np.nan], [np.nan]), 1000)
     galaxies = catalog.read(Discs(some.ra, some.dec, 120) if lattice.rows > READ_WHOLE else None)
-    sample = Sample(galaxies)
+    sample = Sample(galaxies, options.catalog_bands)
     found = float(np.clip(completeness.complete_depth(sample.magnitudes), *DEPTH_RANGE))
     depth = options.depth or found
-    bands = list(sample.measured_bands(depth))
+    bands = list(sample.measured_bands(depth, options.catalog_bands))
     limits = {band: galaxies.limits[band] for band in bands if band in galaxies.limits}
     if assumed := [band for band in bands if band not in limits]:
         logger.warning(

@@ -40,6 +40,8 @@ def is_too_shallow(magnitudes: np.ndarray, depth: float) -> bool:
 
 def complete_depth(magnitudes: np.ndarray, faintest: float = np.inf) -> float:
     """The faintest magnitude, in steps of 0.1, down to which the counts do not turn over."""
+    if not len(magnitudes):
+        return 0.0
     median, end = np.quantile(magnitudes, [0.5, 0.999]).astype(float)
     depths = np.arange(
         min(np.ceil(10 * end - 1e-3), 10 * faintest), 10 * min(median, faintest - 2), -1

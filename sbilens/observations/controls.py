@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from sbilens.observations import sky
 from sbilens.observations.pointings import Pointings, places
@@ -40,9 +39,7 @@ class Lattice:
         band, column = np.divmod(self._squares, self._stride)
         ra = ((column + 0.5) / self._across[band] - self._shift[0]) % 1 * 360
         dec = self._middles[band]
-        placed = np.isfinite(lenses.ra)
-        tree = KDTree(sky.unit_vectors(lenses.ra[placed], lenses.dec[placed]))
-        nearest, _ = tree.query(sky.unit_vectors(ra, dec))
+        nearest, _ = lenses.tree().query(sky.unit_vectors(ra, dec))
         free = (nearest > np.radians(self._side)) & (np.abs(dec) < 90 - self._side)
         order = np.random.default_rng(self._seed).permutation(len(free))
         chosen = order[free[order]][:most]

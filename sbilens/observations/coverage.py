@@ -19,7 +19,7 @@ EDGE, RING, FRAME, WEDGE, STRIP, HOLE = 1.0, 2.0, 3.0, 4.0, 5.0, 6.0
 # Limits on -ln of the chance that all objects miss a gap, set on the simulated sky's clustering.
 # They are higher for shapes that can be placed in more ways. The second of each pair is for a share
 # over `LARGE`: such a gap biases κ most, and only a sparse field has one by chance.
-EDGE_LIMITS, RING_LIMITS, FRAME_LIMITS = (13.0, 8.0), (10.0, 8.0), (15.0, 13.0)
+EDGE_LIMITS, RING_LIMITS, FRAME_LIMITS = (13.0, 9.5), (10.0, 9.5), (15.0, 13.0)
 WEDGE_LIMITS, LONG_WEDGE_LIMITS, HOLE_LIMITS = (16.0, 10.5), (8.0, 8.0), (20.0, 12.5)
 STRIP_LIMIT = 11.5  # plus ln of the number of objects
 LARGE = 0.18
@@ -50,10 +50,12 @@ def find_gaps(view: Members, rings: Rings, density: float) -> tuple[np.ndarray, 
     lanes = np.empty(len(x), np.int32), np.zeros(LANES + 2, bool)
     work = np.empty((2 * GRID**2, 6)), np.empty(GRID**2, bool), lanes
     _find(view.offsets, x, y, np.arctan2(y, x), inner, cap, mask, probes, work, gaps, seen)
-    # A gap is drawn to the nearest objects, which lie a little beyond its true rim.
+    # A gap is drawn to the nearest objects, which lie a little beyond its true rim. Those
+    # around the aperture locate it better.
     hidden = 1 - rings.means(seen)
     share = rings.overall(hidden)
-    overstated = RIM_OBJECTS * (1 - share) / np.maximum(np.diff(inner[0]) * share, 1e-9)
+    objects = np.sqrt(np.diff(inner[0]) * np.diff(view.offsets))
+    overstated = RIM_OBJECTS * (1 - share) / np.maximum(objects * share, 1e-9)
     return gaps, 1 - hidden * (1 - np.minimum(overstated, 0.5))[:, None]
 
 

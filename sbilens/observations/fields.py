@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sbilens.observations import completeness, coverage, zones
+from sbilens.observations import completeness, coverage, sky, zones
 from sbilens.observations.galaxies import Galaxies
 from sbilens.observations.observing import Observing, Sample
 from sbilens.observations.pointings import Pointings
@@ -12,6 +12,7 @@ from sbilens.observations.rings import Rings
 from sbilens.simulators.sightlines.photometry import MAX_GALAXIES, Catalogs
 
 UNSTATED_GAP = 0.05  # of an aperture; a smaller one is taken for the blurred rim of a stated one
+SAME_LENS = 2.0  # arcsec between two pointings
 LENS_RADIUS, BRIGHT_LENS_RADIUS, BRIGHT_LENS = 1.0, 3.0, 21.5  # arcsec, arcsec, magnitude
 
 
@@ -47,19 +48,25 @@ class Cutter:
     view: float
     least_covered: float
 
-    def cut(self, pointings: Pointings, stated: np.ndarray | None) -> Fields:
+    def cut(self, pointings: Pointings, stated: np.ndarray | None, *, lenses: bool) -> Fields:
         """`stated` (N, R) has the footprint's covered shares of the rings, if there is one."""
         galaxies, observing, rings = self.galaxies, self.observing, self.rings
         selection = np.ascontiguousarray(galaxies[observing.band])
         density, bright = self.sample.sky_density, self.sample.bright(observing.depth)
         inner, outer = observing.inner_mask**2, observing.aperture**2
         flags, shares, counted, modelled = [], [], [], []
+        tree = pointings.tree()
         discs = zones.Discs(pointings.ra, pointings.dec, self.view)
         for view in discs.members(galaxies.keys, galaxies.ra, galaxies.dec):
             magnitude, squared = selection[view.rows], view.x**2 + view.y**2
             inside = (squared <= outer) & (magnitude < np.float32(observing.depth))
             inside &= (squared >= inner) & self.held[view.rows]
-            in_model = galaxies.modelled[view.rows] & (squared <= outer)
+            in_model = galaxies.modelled[view.rows] & (squared <= outer) & lenses
+            if in_model.any():  # a galaxy is in the model of the lens that is nearest to it
+                rows = view.rows[in_model]
+                nearest, _ = tree.query(sky.unit_vectors(galaxies.ra[rows], galaxies.dec[rows]))
+                reach = nearest * sky.ARCSEC_PER_RADIAN + SAME_LENS
+                in_model[in_model] = squared[in_model] < reach**2
             field = view.where(inside & ~in_model)
             crowded = np.diff(field.offsets) > MAX_GALAXIES
             field = field.where(~crowded[field.owner]) if crowded.any() else field

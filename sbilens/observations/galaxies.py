@@ -4,13 +4,16 @@ import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
+import pyarrow
 
-from sbilens.observations import columns, limits, sky, tables, zones
+from sbilens.observations import columns, sky, tables, zones
 from sbilens.observations.catalog_columns import CatalogColumns
 from sbilens.observations.options import ReadOptions
+from sbilens.observations.tiles import Rows
 from sbilens.simulators.sightlines.settings import BANDS
 
 logger = logging.getLogger(__name__)
@@ -21,8 +24,6 @@ TABLE_SUFFIXES = {
 }
 MOST_UNPLACED = 0.05
 ERROR_SAMPLE = 100_000  # rows
-# Two rows are one object if they are this close in arcsec, and in magnitude.
-SAME_IN_ONE_FILE, SAME_IN_TWO_FILES = (0.15, 0.2), (0.5, 0.75)
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,10 @@ def catalog_files(paths: Sequence[Path | str], options: ReadOptions) -> list[Pat
     return files
 
 
+def file_stem(path: Path) -> str:
+    return Path(path.absolute().name.removesuffix(".gz")).stem
+
+
 class Catalog:
     """Tiles that are read one part at a time, so that they need not fit in memory."""
 
@@ -100,45 +105,18 @@ class Catalog:
 
     def read(self, within: zones.Discs | None = None, faintest: float = np.inf) -> Galaxies:
         """The galaxies that are brighter than `faintest` in r or i."""
-        pieces: dict[str, list[np.ndarray]] = {}
-        counts: Counter[str] = Counter()
-        errors = _ErrorSample()
+        rows, errors, left_out = Rows(), _ErrorSample(), Counter[str]()
         for tile, table, chosen, part in self._parts():
-            ra, dec = sky.positions(table, table.read(part, chosen.position), chosen.position)
-            rows = _placed(ra, table.path, chosen.position)
-            keys = zones.keys(ra[rows], dec[rows])
-            order = np.argsort(keys)
-            rows, keys = rows[order], keys[order]
-            if within is not None:
-                near = within.near(keys)
-                rows, keys = rows[near], keys[near]
-            if not len(rows):
-                continue
-            read, path = table.read(part, chosen.names), table.path
-            magnitudes = _magnitudes(chosen, read, path, len(ra)).take(rows, axis=0)
-            kept = np.minimum(*(magnitudes[:, BANDS.index(band)] for band in "ri")) < faintest
-            modelled = np.zeros(len(rows), bool)
-            if chosen.modelled:  # these stay, however faint, and though they look like stars
-                modelled = chosen.modelled.rows(read, path)[rows]
-                kept |= modelled
-            for selector in chosen.left_out:
-                out = kept & selector.rows(read, path)[rows]
-                out &= ~modelled if selector.reason.startswith("stars") else True
-                counts[selector.reason] += int(out.sum())
-                kept &= ~out
-            if not kept.all():
-                rows, keys, modelled = rows[kept], keys[kept], modelled[kept]
-                magnitudes = magnitudes.compress(kept, axis=0)
-            errors.add(chosen, read, path, rows, keys, magnitudes)
-            piece = {"keys": keys, "ra": ra[rows], "dec": dec[rows], "magnitudes": magnitudes}
-            piece |= {"modelled": modelled, "tile": np.full(len(rows), tile, np.int32)}
-            for name, values in piece.items():
-                pieces.setdefault(name, []).append(values)
-            fix = "Give fewer pointings at a time."
-            limits.check(sum(map(len, pieces["keys"])), limits.MOST_GALAXIES, "galaxies", fix)
+            if own := _read_part(table, chosen, part, within, faintest, errors, left_out):
+                rows.add(**own, tile=np.full(len(own["keys"]), tile, np.int32))
+            del own
+            pyarrow.default_memory_pool().release_unused()
         self._last = None
-        self._report(sum(map(len, pieces.get("keys", ()))), counts, cut=within is not None)
-        return _joined(pieces, errors.limits())
+        self._report(rows.count, left_out, cut=within is not None)
+        joined = rows.joined()
+        if repeats := rows.count - len(joined["keys"]):
+            logger.info("%s rows repeat another at its position, and count once.", f"{repeats:,}")
+        return Galaxies(BANDS, **joined, limits=errors.limits(), repeats=repeats)
 
     def _report(self, kept: int, left_out: Counter[str], *, cut: bool) -> None:
         reasons = "".join(f"; left out {n:,} {reason}" for reason, n in left_out.items() if n)
@@ -164,14 +142,48 @@ def _placed(ra: np.ndarray, path: Path, names: Sequence[str]) -> np.ndarray:
     return rows
 
 
-def _magnitudes(chosen: CatalogColumns, read: dict, path: Path, count: int) -> np.ndarray:
-    magnitudes = np.full((len(BANDS), count), np.inf, np.float32)
-    for band, (first, *others) in chosen.bands.items():
-        own = first.magnitudes(read, path)
-        for measure in others:
-            own = np.where(np.isinf(own), measure.magnitudes(read, path), own)
-        magnitudes[BANDS.index(band)] = own
-    return np.ascontiguousarray(magnitudes.T)
+def _read_part(
+    table: tables.TableFile,
+    chosen: CatalogColumns,
+    part: int,
+    within: zones.Discs | None,
+    faintest: float,
+    errors: "_ErrorSample",
+    left_out: Counter[str],
+) -> dict[str, np.ndarray]:
+    """Its galaxies in the order of their keys. Only positions are read if none is `within`."""
+    ra, dec = sky.positions(table, table.read(part, chosen.position), chosen.position)
+    rows = _placed(ra, table.path, chosen.position)
+    keys = zones.keys(ra, dec) if len(rows) == len(ra) else zones.keys(ra[rows], dec[rows])
+    order = np.argsort(keys)
+    if within is not None:
+        order = order[within.near(keys[order])]
+    if not len(order):
+        return {}
+    rows, keys = rows[order], keys[order]
+    read, path = table.read(part, chosen.names), table.path
+    magnitudes = np.empty((len(rows), len(BANDS)), np.float32)
+    for band, column in zip(BANDS, magnitudes.T, strict=True):
+        column[:] = reduce(
+            lambda first, then: np.where(np.isinf(first), then, first),
+            [own.magnitudes(read, path)[rows] for own in chosen.bands.get(band, ())] or [np.inf],
+        )
+    kept = np.minimum(*(magnitudes[:, BANDS.index(band)] for band in "ri")) < faintest
+    modelled = np.zeros(len(rows), bool)
+    if chosen.modelled:  # these stay, however faint, and though they look like stars
+        modelled = chosen.modelled.rows(read, path)[rows]
+        kept |= modelled
+    for selector in chosen.left_out:
+        out = kept & selector.rows(read, path)[rows]
+        out &= ~modelled if selector.reason.startswith("stars") else True
+        left_out[selector.reason] += int(out.sum())
+        kept &= ~out
+    if not kept.all():
+        rows, keys, modelled = rows[kept], keys[kept], modelled[kept]
+        magnitudes = magnitudes.compress(kept, axis=0)
+    errors.add(chosen, read, path, rows, keys, magnitudes)
+    ra, dec = ra[rows], dec[rows]
+    return {"keys": keys, "ra": ra, "dec": dec, "magnitudes": magnitudes, "modelled": modelled}
 
 
 class _ErrorSample:
@@ -216,34 +228,3 @@ class _ErrorSample:
                 limit = np.median(magnitude[faint] - 2.5 * np.log10(error[faint] / 0.2))
                 found[band] = round(float(limit), 2)
         return found
-
-
-def _joined(pieces: dict[str, list[np.ndarray]], depths: dict[str, float]) -> Galaxies:
-    """Sorted parts as one, in which an object that was measured twice counts once."""
-    order = np.argsort(np.concatenate(pieces["keys"]), kind="stable")
-    rows = {name: np.concatenate(pieces.pop(name)).take(order, axis=0) for name in list(pieces)}
-    magnitudes, tile = rows["magnitudes"], rows.pop("tile")
-    same = np.flatnonzero(rows["keys"][1:] == rows["keys"][:-1])
-    tied = np.union1d(same, same + 1)
-    settled = tied[np.lexsort((*magnitudes[tied].T, rows["keys"][tied]))]
-    for values in (*rows.values(), tile):
-        values[tied] = values[settled]
-
-    first, second = zones.close_pairs(rows["keys"], rows["ra"], rows["dec"], SAME_IN_TWO_FILES[0])
-    center = rows["ra"][first], rows["dec"][first]
-    apart = np.hypot(*sky.tangent_plane(rows["ra"][second], rows["dec"][second], center))
-    with np.errstate(invalid="ignore"):
-        r, i = (magnitudes[first] - magnitudes[second])[:, [BANDS.index(b) for b in "ri"]].T
-    differs = np.abs(np.where(np.isfinite(i), i, r))
-    most = np.where(
-        tile[first] == tile[second], *np.c_[[SAME_IN_ONE_FILE, SAME_IN_TWO_FILES]][..., None]
-    )
-    repeat = (apart <= most[0]) & ~(differs > most[1])
-    rows["modelled"][first[repeat & rows["modelled"][second]]] = True
-    repeats = np.unique(second[repeat])
-    if len(repeats):
-        logger.info("%s rows repeat another at its position, and count once.", f"{len(repeats):,}")
-        del magnitudes
-        for name in rows:
-            rows[name] = np.delete(rows[name], repeats, axis=0)
-    return Galaxies(BANDS, **rows, limits=depths, repeats=len(repeats))

@@ -292,8 +292,16 @@ class _Reader:
             if given.lower() == "none":
                 return ()
             return (Term(named_column(self.table, given, "--column extinction"), None, ratio),)
-        if name := self.names.first("|".join(known.EXTINCTION).replace("{}", band), self.prefix):
-            return (Term(name, None, -1),)
+        pattern = "|".join(known.EXTINCTION)
+        stated = {
+            other: name
+            for other in known.EXTINCTION_PER_EBV
+            if (name := self.names.first(pattern.replace("{}", other), self.prefix))
+        }
+        if {name.lower() for name in stated.values()} <= {"ar", "az"}:  # an axis ratio, an azimuth
+            stated = {}
+        if band in stated:
+            return (Term(stated[band], None, -1),)
         if name := self.names.first(known.TRANSMISSION.format(band), self.prefix):
             return (Term(name, 0.0, -1),)
         for scheme, _, found in self.offers:  # another kind of magnitude, given both ways
@@ -304,6 +312,8 @@ class _Reader:
             return (Term(name, None, ratio),)
         if name := self.names.first(known.PLANCK_EBV, self.prefix):
             return (Term(name, None, ratio / known.SFD_RECALIBRATION),)
+        for other, name in stated.items():
+            return (Term(name, None, ratio / known.EXTINCTION_PER_EBV[other]),)
         return ()
 
     def _error(self, band: str, column: str) -> str:

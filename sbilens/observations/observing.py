@@ -1,5 +1,6 @@
 """The bands, depth and aperture with which a catalog is read."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,12 +37,13 @@ class Observing:
 class Sample:
     """Enough of a catalog's magnitudes to tell its bands and depth."""
 
-    def __init__(self, galaxies: Galaxies, band: str | None = None) -> None:
+    def __init__(self, galaxies: Galaxies, wanted: Sequence[str] = ()) -> None:
         rows = galaxies.magnitudes[:: 1 + len(galaxies.ra) // _SAMPLE]
         self._bands = dict(zip(galaxies.bands, rows.T, strict=True))
         r, i = self._bands["r"], self._bands["i"]
         bright = r <= (np.median(r[np.isfinite(r)]) if np.isfinite(r).any() else -np.inf)
-        self.band = band or ("r" if np.isinf(i[bright]).sum() > 0.2 * bright.sum() else "i")
+        has_i = "i" in wanted if wanted else np.isinf(i[bright]).sum() <= 0.2 * bright.sum()
+        self.band = "i" if has_i else "r"
         self.magnitudes = self._bands[self.band][np.isfinite(self._bands[self.band])]
 
     def bright(self, depth: float) -> float:
@@ -49,15 +51,19 @@ class Sample:
         counted = self.magnitudes[self.magnitudes < depth]
         return float(np.median(counted)) if len(counted) else depth
 
-    def measured_bands(self, depth: float) -> tuple[str, ...]:
+    def measured_bands(self, depth: float, wanted: Sequence[str] = ()) -> tuple[str, ...]:
+        """Those that the catalog has, or the `wanted` ones, which it must have."""
         bright = self._bands[self.band] <= self.bright(depth)
-        return tuple(
+        bands = tuple(
             band
             for band, own in self._bands.items()
             if np.isfinite(own).any()
             and (band, self.band) != ("i", "r")  # the depth is cut on i wherever it is a band
             and completeness.is_measured(np.isfinite(own[bright]).sum(), bright.sum())
         )
+        if wanted and not {self.band} <= set(wanted) <= set(bands):
+            raise ValueError(f"--bands must hold r or i, and be among {','.join(bands)}.")
+        return tuple(band for band in bands if band in (wanted or bands))
 
     @property
     def sky_density(self) -> float:

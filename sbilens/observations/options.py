@@ -10,6 +10,7 @@ CATALOG_OPTIONS = (
     *("center", "pointings", "z_lens", "z_source", "columns", "drop"),
     *("controls", "footprint", "modelled", "depth", "aperture", "zero_point", "bands"),
 )
+SURVEY_FROM_OPTIONS = ("columns", "drop", "zero_point", "depth", "bands")
 IMAGE_OPTIONS = (
     *("manifest", "center", "pixel_scale", "zero_point"),
     *("orientation", "bands", "mask", "fit"),
@@ -98,6 +99,11 @@ class ReadOptions:
     @property
     def band_names(self) -> list[str]:
         return (self.bands or "").replace(",", " ").split()
+
+    @property
+    def catalog_bands(self) -> list[str]:
+        """`bands` as letters, whether written `g,r,i` or `gri`."""
+        return list("".join(self.band_names).lower())
 
     def refuse_others(self, honoured: Collection[str], reader: str) -> None:
         """Raise if an option outside `honoured` is set. `reader` reads as in "for catalogs"."""

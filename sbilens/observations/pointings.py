@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from sbilens.observations import columns, limits, sky, tables
 from sbilens.observations.options import ReadOptions
@@ -36,6 +37,11 @@ class Pointings:
 
     def __len__(self) -> int:
         return len(self.names)
+
+    def tree(self) -> KDTree:
+        """Of the unit vectors of those that have a position."""
+        placed = np.isfinite(self.ra)
+        return KDTree(sky.unit_vectors(self.ra[placed], self.dec[placed]))
 
     def take(self, rows: Any) -> Self:
         """These rows, in the order given."""
@@ -102,7 +108,8 @@ def read_pointings(path: Path, options: ReadOptions | None = None) -> Pointings:
             f"{path}: the name {garbled[0]!r} is not in UTF-8. Save the file as UTF-8."
         )
     names = [name or f"pointing {row + 1}" for row, name in enumerate(names)]
-    commented = np.char.startswith(tables.texts(read[position[0]]), "#")
+    first = tables.texts(read[table.names[0]]).tolist() if table.names[0] in read else [""] * count
+    commented = np.array([bool(re.match(r"#[\d.+-]", cell)) for cell in first], bool)
     return places(ra, dec, names, **_lens_columns(table, options)).take(~commented)
 
 

@@ -11,7 +11,7 @@ from sbilens.observations import completeness, zones
 from sbilens.observations.controls import Lattice
 from sbilens.observations.fields import Cutter, Fields, too_shallow
 from sbilens.observations.footprints import read_footprint
-from sbilens.observations.galaxies import Catalog, Galaxies, catalog_files
+from sbilens.observations.galaxies import Catalog, Galaxies, catalog_files, file_stem
 from sbilens.observations.observing import APERTURE_STEP, Observing, Sample, cut_radius
 from sbilens.observations.options import CATALOG_OPTIONS, ReadOptions
 from sbilens.observations.pointings import Pointings, lens_pointings, read_pointings
@@ -65,7 +65,7 @@ def read_survey(
     accepted = accepted or Accepted()
     _check_options(options, accepted, survey)
     files = catalog_files(paths, options)
-    lenses = lens_pointings(options, Path(paths[0]).absolute().stem)
+    lenses = lens_pointings(options, file_stem(Path(paths[0])))
     named = read_pointings(Path(options.controls)) if options.controls else None
     footprint = read_footprint(options)
     widest = survey.aperture if survey else options.aperture or accepted.apertures[1]
@@ -85,8 +85,10 @@ def read_survey(
     galaxies = catalog.read(near, faintest)
     _check_galaxies(galaxies, files, options)
 
-    reach, all_around = cut_radius(galaxies, named or lenses, view)
-    sample = Sample(galaxies, survey.selection_band if survey else None)
+    reach, all_around = np.min(
+        [cut_radius(galaxies, own, view) for own in (lenses, named) if own], axis=0
+    )
+    sample = Sample(galaxies, survey.bands if survey else options.catalog_bands)
     try:
         if survey:
             observing = _as_trained(survey, sample, galaxies)
@@ -105,11 +107,13 @@ def read_survey(
     view = max(min(view, reach, VIEW_APERTURES[1] * observing.aperture), observing.aperture + 1e-3)
     least = 1.0 if survey else accepted.least_covered
     cutter = Cutter(galaxies, held, sample, observing, rings, view, least)
-    stated = footprint and footprint.shares(*_positions(lenses, controls), rings, galaxies)
+    stated = footprint.shares(*_positions(lenses, controls), rings, galaxies) if footprint else None
     own, others = (None, None) if stated is None else np.split(stated, [len(lenses)])
-    fields = _checked_lenses(cutter.cut(lenses, own), files[0], options)
-    usable = controls and _usable(cutter.cut(controls, others), accepted, options)
-    return SurveyFields(observing, fields, usable or None, bool(usable) and named is None)
+    fields = _checked_lenses(cutter.cut(lenses, own, lenses=True), files[0], options)
+    usable = (
+        _usable(cutter.cut(controls, others, lenses=False), accepted, options) if controls else None
+    )
+    return SurveyFields(observing, fields, usable, bool(usable) and named is None)
 
 
 def _positions(*groups: Pointings | None) -> tuple[np.ndarray, np.ndarray]:
@@ -128,12 +132,8 @@ def _check_options(options: ReadOptions, accepted: Accepted, survey: Survey | No
             )
         if given is not None and not survey and not low <= given <= high:
             raise ValueError(f"--{name}: must be from {low:g} to {high:g}, not {given:g}.")
-    if options.bands and survey and set(_bands(options)) != set(survey.bands):
+    if options.bands and survey and set(options.catalog_bands) != set(survey.bands):
         raise ValueError(f"--bands: this model was trained for {','.join(survey.bands)}.")
-
-
-def _bands(options: ReadOptions) -> list[str]:
-    return list("".join(options.band_names).lower())
 
 
 def _check_galaxies(galaxies: Galaxies, files: Sequence[Path], options: ReadOptions) -> None:
@@ -169,11 +169,7 @@ def _as_found(
 ) -> Observing:
     (brightest, faintest), magnitudes = accepted.depths, sample.magnitudes
     depth = options.depth or max(completeness.complete_depth(magnitudes, faintest), brightest)
-    bands = sample.measured_bands(depth)
-    if wanted := _bands(options):
-        if not {sample.band} <= set(wanted) <= set(bands):
-            raise ValueError(f"--bands must be among {','.join(bands)}, and hold {sample.band}.")
-        bands = tuple(band for band in bands if band in wanted)
+    bands = sample.measured_bands(depth, options.catalog_bands)
     limits = {band: limit for band, limit in galaxies.limits.items() if band in bands}
     observing = Observing(bands, sample.band, depth, aperture, accepted.inner_mask, limits)
     if completeness.is_too_shallow(magnitudes, depth):

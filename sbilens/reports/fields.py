@@ -36,17 +36,22 @@ def write_fields_page(
     """
     label = posteriors.config.get("label", "kappa").replace("kappa", "κ")
     flagged = sum(map(bool, posteriors.flags))
-    opening: list[Block] = [*statements]
+    opening: list[Block] = [*(statements or [str(observing)])]
     if flagged:
-        words = f"{flagged:,} of {len(posteriors):,} fields cannot be used. The table says why."
+        words = (
+            f"{flagged:,} of {len(posteriors):,} fields cannot be used. The last table says why."
+        )
         opening.append(Verdict("flagged", words))
     table = _field_table(posteriors, summary, fields, observing, relative_count, label)
-    sections = [Section("What was measured", opening or [str(observing)])]
+    sections = [Section("What was measured", opening)]
     if posteriors.shared_errors and flagged < len(posteriors):
         sections.append(Section("Error budget", _budget(posteriors, summary, control_area)))
     if comparisons:
         sections.append(Section("Controls", [_controls_plot(comparisons)]))
     sections.insert(1 if len(fields) <= 10 else len(sections), Section("Fields", [table]))
+    if flagged:
+        reasons = [row for row in zip(posteriors.names, posteriors.flags, strict=True) if row[1]]
+        sections.append(Section("Flags", [Table(["Name", "Reason"], reasons[:MOST_ROWS])]))
     write_page(path, f"{label} of {len(fields):,} field{'s' * (len(fields) > 1)}", sections)
 
 
@@ -81,7 +86,7 @@ def _field_table(
         "z lens": shown(fields.z_lens, ".3f"),
         "z source": shown(fields.z_source, ".3f"),
         "Shear": shown(fields.gamma_ext, ".3f"),
-        "Flag": posteriors.flags[:MOST_ROWS],
+        "Flag": [flag and "flagged" for flag in posteriors.flags[:MOST_ROWS]],
     }
     columns = {name: cells for name, cells in columns.items() if any(cells)}
     caption = (
@@ -101,7 +106,7 @@ def field_thumbnail(fields: Fields, row: int, observing: Observing) -> Thumbnail
     middle, scale = (PICTURE_SIDE - 1) / 2, (PICTURE_SIDE / 2 - 1) / observing.aperture
     radius = np.hypot(*(np.indices((PICTURE_SIDE,) * 2) - middle)) / scale
     counted = (radius <= observing.aperture) & (radius >= observing.inner_mask)
-    pixels = np.where(counted[..., None], np.uint8([230, 235, 243]), np.uint8(255))
+    pixels = np.where(counted[..., None], (230, 235, 243), 255).astype(np.uint8)
     stamp = np.indices((11, 11)).reshape(2, 1, -1) - 5
     for catalogs, colour in ((fields.catalogs, (28, 35, 48)), (fields.modelled, (200, 40, 40))):
         own = slice(*catalogs.offsets[row : row + 2])
@@ -149,7 +154,8 @@ def _controls_plot(comparisons: Comparisons) -> Plot:
     figure.subplots_adjust(left=0.03, right=0.97, bottom=0.16, top=0.97, wspace=0.08)
     panels = figure.subplots(1, len(comparisons), squeeze=False)[0]
     for axes, (label, (controls, simulated)) in zip(panels, comparisons.items(), strict=True):
-        bins = np.linspace(*np.nanquantile(np.append(controls, simulated), [0.002, 0.995]), 36)
+        low, high = np.nanquantile(np.append(controls, simulated), [0.002, 0.995])
+        bins = np.linspace(low, high, 36)
         for values, name, fill in ((controls, "controls", True), (simulated, "simulation", False)):
             share = np.histogram(values, bins)[0] / len(values)
             style = {"alpha": 0.45} if fill else {"color": "0.15", "linewidth": 1.3}

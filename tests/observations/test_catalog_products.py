@@ -92,7 +92,7 @@ PRODUCTS = {
         "dered_{b}": lambda b: psf(b) - DUST[b],
         "cModelMag_{b}": red,
         "cModelMagErr_{b}": error,
-        "type": np.where(STAR, 6, 3),
+        "type": np.where(STAR, 6, np.where(NORTH, np.nan, 3)),
     },
     "KiDS": {
         "MAG_GAAP_{b}": lambda b: TRUE[b] + LOST,
@@ -110,6 +110,8 @@ PRODUCTS = {
         "point_like_prob": np.where(STAR, 0.99, 0.1),
     },
     "one total": {"{b}": lambda b: TRUE[b] + LOST, "MAG_AUTO_I": TRUE["i"], "is_star": STAR},
+    "one extinction": {"{b}": red, "A_r": DUST["r"], "star": 1 * STAR},
+    "an axis ratio": {"{b}": TRUE.get, "ar": LOST, "is_galaxy": ~STAR},
     "a join": {"obj.{b}_cModelMag": TRUE.get, "obj.refExtendedness": 1 * ~STAR, "ts_{b}": psf},
     "units": {"flux_{b} [microJy]": lambda b: flux(TRUE[b], 23.9), "CLASS_STAR": 0.99 * STAR},
     "both systems": {"{b}_vega": psf, "{b}_AB": TRUE.get, "class": np.where(STAR, "Star", "Gal")},

@@ -109,13 +109,15 @@ def test_a_trained_model_refuses_what_it_cannot_honour(option):
 
 @pytest.mark.parametrize("concatenated", [False, True])
 def test_tiles_are_joined_by_position(read, deep, concatenated):
+    deep = vstack([deep, deep[np.hypot(deep["east"], deep["north"] - 50) < 9]])
+    deep["dec"][-3:] += 0.3 / 3600  # close neighbours, which are not repeats
     whole = read(deep).lenses
     west, east = deep[deep["east"] < 10], deep[deep["east"] > -10]
     east["ra"] += 0.02 / 3600
     east["dec"] -= 0.05 / 3600
     east["i"] -= 0.03 * (east["east"] < 10)
     joined = read(*[vstack([east, west])] if concatenated else (east, west)).lenses
-    assert len(joined.catalogs.x) == pytest.approx(len(whole.catalogs.x), abs=2)
+    assert len(joined.catalogs.x) == len(whole.catalogs.x)
 
 
 def test_modelled_galaxies_are_set_apart(read, deep):
@@ -125,6 +127,11 @@ def test_modelled_galaxies_are_set_apart(read, deep):
     found = read(table, modelled="in_model==true").lenses
     assert sorted(found.modelled.magnitudes[:, 2]) == pytest.approx([deep["i"][nearest], 27.9])
     assert len(found.catalogs.x) == len(read(deep).lenses.catalogs.x) - 1
+    found = read(
+        table, modelled="in_model==1", pointings=at([0, 70], [0, 0]), controls=at([9], [0])
+    )
+    assert np.diff(found.lenses.modelled.offsets).tolist() == [2, 0]
+    assert not len(found.controls.modelled.x)
 
 
 def test_a_lens_beside_the_pointing_is_noticed(deep, tmp_path):

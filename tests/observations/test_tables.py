@@ -118,6 +118,7 @@ def test_a_name_may_begin_with_a_hash(pointings):
     found = pointings("name,ra,dec\n#1,150,2\n007,150,2\n# old,150,2\n#remark\n#C,150,2\n")
     assert found.names == ["#1", "007", "#C"]
     assert pointings("ra,dec\n#150,2\n151,2\n").ra.tolist() == [151]
+    assert np.isnan(pointings("ra,dec\n#N/A,2\n151,2\n").ra).tolist() == [True, False]
 
 
 @pytest.mark.parametrize(

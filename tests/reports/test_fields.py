@@ -14,7 +14,7 @@ def found(make_catalog, tmp_path):
     neighbour = Table({"ra": [150 + 60 / 3600], "dec": [30 / 3600], "i": [19.0], "in_model": [1]})
     vstack([make_catalog(center=(150, 0)), neighbour]).write(tmp_path / "field.csv")
     (lenses := tmp_path / "lenses.csv").write_text(
-        "name,ra,dec,z_lens,z_source\n<b>A,150,0,0.5,2\nB,150,0.003,0.3,1\nfar,10,10,0.5,2\n"
+        "name,ra,dec,z_lens,z_source\n<b>A,150,0,0.5,2\nB,150,-0.003,0.3,1\nfar,10,10,0.5,2\n"
     )
     options = ReadOptions(pointings=lenses, modelled="in_model==1")
     return read_survey([tmp_path / "field.csv"], options)
