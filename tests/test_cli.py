@@ -43,7 +43,7 @@ def test_a_researchers_configs_go_through_every_command(command, reference_data,
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("run dem -o out", "The built-in experiments are demo"),
+        ("run dem -o out", "The built-in experiments are arrays, demo"),
         ("run demo -o out epoch=3", "Did you mean epochs?"),
         ("run demo -o out epochs=0", "images.training.epochs"),
         ("simulate kappa-lsst -o out.h5 -n 0", "n: must be"),

@@ -13,7 +13,8 @@ from astropy.table import Column
 
 from sbilens.observations import catalog_products as known
 from sbilens.observations import columns
-from sbilens.observations.magnitudes import Measure, Names, choose_photometry
+from sbilens.observations.magnitudes import Names, choose_photometry
+from sbilens.observations.measures import Measure
 from sbilens.observations.options import ReadOptions
 from sbilens.observations.tables import TableFile, numbers, texts
 
