@@ -11,7 +11,7 @@ from sbilens.images.lenses import polar
 from sbilens.images.lenses.centres import candidate_centres
 from sbilens.images.lenses.frames import binned, with_measured_noise
 from sbilens.images.lenses.labels import move_matrix, to_labels
-from sbilens.images.lenses.network import Views
+from sbilens.images.lenses.network import REFERENCE_FWHM, Views
 from sbilens.images.lenses.simulation import SimulatedLens
 
 DECOYS = 0.05  # of the views are centred on the wrong peak, so that the network learns to choose
@@ -44,7 +44,13 @@ def training_examples(
                 "context": context,
                 "arcs": polar.as_bytes(np.arcsinh(2 * arcs)),
                 "facts": np.array(
-                    [right[choice], lens.is_lens, lens.is_quasar, np.log(lens.fwhm / 0.35)], "f4"
+                    [
+                        right[choice],
+                        lens.is_lens,
+                        lens.is_quasar,
+                        np.log(lens.fwhm / REFERENCE_FWHM),
+                    ],
+                    "f4",
                 ),
                 # A decoy is never chosen, so the way to the lens is not worth learning.
                 "labels": to_labels(lens.theta, centre if right[choice] else lens.light_centre),

@@ -1,12 +1,18 @@
 """Lens parameters as the densities see them: unbounded, about a centre, and in scale-free units.
 
-The columns are those of `simulation.PARAMETERS`. The Einstein radius and the magnification become
+The columns are those of PARAMETERS. The Einstein radius and the magnification become
 logarithms, the centre is taken from the view's, and the source is taken from the lens's centre, in
 Einstein radii.
 """
 
 import numpy as np
 
+PARAMETERS = (
+    *("theta_E", "e1", "e2", "center_x", "center_y", "gamma1", "gamma2", "slope"),
+    *("source_x", "source_y", "magnification"),
+)
+DIMENSIONS = len(PARAMETERS)
+GROUPS = [0, 1, 1, 2, 2, 3, 3, 4, 5, 5, 6]  # the two components of a vector share one
 VECTORS = {1: 2, 3: 1, 5: 2, 8: 1}  # the first column of each pair, and its spin
 
 
@@ -30,7 +36,7 @@ def to_parameters(labels: np.ndarray, centre: np.ndarray) -> np.ndarray:
 
 def move_matrix(angle: float, *, mirrored: bool) -> np.ndarray:
     """(11, 11): the map of labels when y is negated, if `mirrored`, and the sky then turned."""
-    matrix = np.eye(11)
+    matrix = np.eye(DIMENSIONS)
     for column, spin in VECTORS.items():
         cos, sin, sign = np.cos(spin * angle), np.sin(spin * angle), -1 if mirrored else 1
         matrix[column : column + 2, column : column + 2] = [[cos, -sin * sign], [sin, cos * sign]]

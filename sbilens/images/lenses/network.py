@@ -11,6 +11,7 @@ from sbilens.embeddings.base import Embedding
 from sbilens.images.lenses import polar
 
 FACTS = ("centred", "lens", "point source", "ln FWHM")  # three logits and an estimate
+REFERENCE_FWHM = 0.35  # arcsec
 SECTORS = polar.SPOKES // 4
 
 

@@ -6,16 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft
 
+from sbilens.images.fitting.scene import MASS
 from sbilens.images.lenses import flaws
 from sbilens.images.lenses.frames import Frame, moffat
 from sbilens.images.lenses.population import Columns, Population, draw_population
 from sbilens.simulators.images.render import render
 from sbilens.simulators.images.scene import Camera, Profile, Scene
 
-PARAMETERS = (
-    *("theta_E", "e1", "e2", "center_x", "center_y", "gamma1", "gamma2", "gamma"),
-    *("source_x", "source_y", "magnification"),
-)
 BAND_PLACES = np.array([0.0, 1.0, 0.5])  # from blue to red
 SIDE_STEP = 8  # pixels: images of about one size are drawn together
 _LENGTHS = ("theta_E", "R_sersic", "center_x", "center_y", "ra_0", "dec_0")
@@ -128,7 +125,7 @@ def true_parameters(population: Population, row: int, lensed_flux: float) -> np.
         ]
     )
     source = np.array([flux @ x, flux @ y, max(lensed_flux, flux.sum())]) / flux.sum()
-    return np.array([*(population.mass[name][row] for name in PARAMETERS[:8]), *source])
+    return np.array([*(population.mass[name][row] for name in MASS), *source])
 
 
 def _observe(

@@ -1,0 +1,86 @@
+"""The network's reading and the pixel fit of one object, as the arrays that are fused."""
+
+import numpy as np
+
+from sbilens.images.fitting.bands import Band
+from sbilens.images.fitting.fit import fit_lens
+from sbilens.images.fitting.result import LensFit
+from sbilens.images.lenses.frames import Frame
+from sbilens.images.lenses.labels import DIMENSIONS, to_labels, to_parameters
+from sbilens.images.lenses.reading import Reading
+
+Findings = dict[str, np.ndarray]
+
+STARTS = 128
+TAIL_FREEDOM = 8  # of the Student's t whose core stands for the network's draws
+EVIDENCE = (
+    *("arc_gain", "arc_snr", "counter_snr", "residual_ratio", "misfit", "noise_scale"),
+    *("point_source", "image_size", "rival_gap", "prior_penalty", "neighbour_share"),
+)
+
+
+def as_band(frame: Frame) -> Band:
+    """A frame, with its noise and PSF, in the form that the fit takes."""
+    assert frame.noise is not None and frame.psf is not None
+    middle = (np.array(frame.image.shape[::-1]) - 1) / 2
+    x, y = frame.transform @ (middle - frame.origin)
+    noise = np.where(frame.bad, np.inf, frame.noise)
+    return Band(frame.image, noise, frame.psf, frame.transform, (x, y), frame.band)
+
+
+def fit_reading(reading: Reading) -> LensFit:
+    """The pixel fit, started from the network's draws."""
+    starts = to_parameters(reading.draws()[:STARTS], reading.centre)[:, :8]
+    starts[:, 1:3] /= np.maximum(np.hypot(starts[:, 1], starts[:, 2]) / 0.6, 1)[:, None]
+    starts[:, 7] = starts[:, 7].clip(1.4, 2.6)
+    return fit_lens([as_band(frame) for frame in reading.frames], starts)
+
+
+def gather_findings(reading: Reading, fit: LensFit) -> Findings:
+    """Both results in labels. A fit that failed, or was not made, has `fitted` = 0."""
+    core_mean, core_covariance = _core(reading.draws())
+    fit_mean, fit_covariance = _fit_labels(fit, reading.centre)
+    evidence = np.array([getattr(fit.evidence, name) for name in EVIDENCE] + [fit.chi2])
+    fitted = all(np.isfinite(part).all() for part in (fit_mean, fit_covariance, evidence))
+    if not fitted:
+        fit_mean, fit_covariance, evidence = core_mean, core_covariance, np.zeros_like(evidence)
+    return {
+        "log_weights": reading.log_weights,
+        "means": reading.means,
+        "factors": np.linalg.cholesky(np.linalg.inv(reading.covariances)).mT,
+        "core_mean": core_mean,
+        "core_covariance": core_covariance,
+        "facts": reading.facts,
+        "context": np.append(reading.context, len(reading.frames) > 2),
+        "fitted": np.array(float(fitted)),
+        "fit_mean": fit_mean,
+        "fit_covariance": fit_covariance,
+        "evidence": evidence,
+    }
+
+
+def _core(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and covariance of draws, little moved by a faint second solution."""
+    weights = np.ones(len(draws))
+    for _ in range(6):
+        mean = weights @ draws / weights.sum()
+        offsets = draws - mean
+        covariance = (offsets.T * weights) @ offsets / weights.sum()
+        distances = (offsets @ np.linalg.inv(covariance) * offsets).sum(axis=1)
+        weights = 1 / (TAIL_FREEDOM + distances)
+    return mean, covariance
+
+
+def _fit_labels(fit: LensFit, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    theta_e, _, _, x, y, gamma1, gamma2, _ = fit.mass
+    # The fit's shear is about the origin, and ours about the lens, which shifts the source.
+    source = fit.source_position + np.array([gamma1 * x + gamma2 * y, gamma2 * x - gamma1 * y])
+    theta = np.array([*fit.mass, *source, np.maximum(fit.magnification, 1)])
+    covariance = np.zeros((DIMENSIONS, DIMENSIONS))
+    covariance[:8, :8] = fit.mass_covariance
+    covariance[0] /= theta_e
+    covariance[:, 0] /= theta_e
+    # Magnification goes roughly as the inverse square of the slope less one.
+    errors = [*fit.source_position_error / theta_e, 2 * fit.mass_error[7]]
+    covariance[8:, 8:] = np.diag(np.square(errors))
+    return to_labels(theta, centre), covariance

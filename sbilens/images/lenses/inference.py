@@ -1,0 +1,98 @@
+"""The body of `sbilens infer lens`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from sbilens.data.feeds import numbered
+from sbilens.data.kinds import Inference, Request
+from sbilens.data.posteriors import Posteriors
+from sbilens.images.dataset import ImageData
+from sbilens.images.lenses.bands import observed_frames
+from sbilens.images.lenses.batch import Record, entries_identity, map_objects
+from sbilens.images.lenses.data_sets import row_frames
+from sbilens.images.lenses.model import COLUMNS, LensModel, Modelled
+from sbilens.observations.native import Entry, find_objects, read_object
+from sbilens.runtime import files
+from sbilens.runtime.seeds import derive_seed
+
+HALF_WIDTH = 6.0  # arcsec that are read on each side of an object
+
+
+def infer_objects(model: LensModel, request: Request) -> Inference:
+    """Real cutouts, with their page and their exported models."""
+    entries = find_objects(request.paths, request.options)
+    model.check_draws(len(entries), request.draws)
+    work = partial(_observed_record, model, replace(request, paths=()))
+    records = map_objects(work, entries, request, [_identity(model), entries_identity(entries)])
+    posteriors = _posteriors(model, records, [entry.name for entry in entries], request, True)
+    return Inference(posteriors)
+
+
+def infer_data_set(model: LensModel, request: Request) -> Inference:
+    """A simulated set. If it has labels, only those parameters are kept, with their truths."""
+    request.options.refuse_others(("fit",), "a data set")
+    (path,) = request.paths
+    data = ImageData.read(path)
+    model.check_draws(len(data), request.draws)
+    work = partial(_simulated_record, model, request, path)
+    records = map_objects(work, range(len(data)), request, [_identity(model), files.stamp(path)])
+    found = _posteriors(model, records, numbered(len(data)), request, False)
+    labels = ["slope" if name == "gamma" else name for name in data.parameters]
+    shared = [name for name in labels if name in found.parameters]
+    if data.theta is None or not shared:
+        return Inference(found)
+    columns = [found.parameters.index(name) for name in shared]
+    return Inference(
+        replace(
+            found,
+            parameters=tuple(shared),
+            samples=found.samples[..., columns],
+            prior_samples=np.asarray(found.prior_samples)[:, columns],
+            truth=data.theta[:, [labels.index(name) for name in shared]],
+            conditions={name: found.conditions[name] for name in COLUMNS},
+            config={**found.config, "bounds": [found.config["bounds"][c] for c in columns]},
+        )
+    )
+
+
+def _identity(model: LensModel) -> list[object]:
+    weights = derive_seed(*(value.numpy().tobytes() for value in model.state().values()))
+    return [model.description(), f"{weights:x}"]
+
+
+def _observed_record(model: LensModel, request: Request, entry: Entry) -> Record:
+    found = read_object(entry, half_width=HALF_WIDTH)
+    if found.flag:
+        return _record(model.refusal(found.flag, request.draws))
+    frames, fit = observed_frames(found.bands), request.options.fit
+    return _record(model.model_lens(frames, draws=request.draws, seed=request.seed, fit=fit))
+
+
+def _simulated_record(model: LensModel, request: Request, path: Path, row: int) -> Record:
+    frames, fit = row_frames(ImageData.read(path), row), request.options.fit
+    return _record(model.model_lens(frames, draws=request.draws, seed=request.seed, fit=fit))
+
+
+def _record(result: Modelled) -> Record:
+    conditions = np.array(list(result.conditions.values()))
+    return {"samples": result.samples, "flag": np.array(result.flag), "conditions": conditions}
+
+
+def _posteriors(
+    model: LensModel, records: list[Record], names: Sequence[str], request: Request, observed: bool
+) -> Posteriors:
+    conditions = np.stack([record["conditions"] for record in records], axis=1)
+    return Posteriors(
+        samples=np.stack([record.pop("samples") for record in records]),
+        parameters=model.parameters,
+        names=tuple(names),
+        flags=tuple(str(record["flag"]) for record in records),
+        prior_samples=model.arrays["prior_samples"].numpy(),
+        conditions=dict(zip(model.condition_names(), conditions, strict=True)),
+        config=model.description() | {"observed": observed, "table_columns": list(COLUMNS)},
+        seed=request.seed,
+    )

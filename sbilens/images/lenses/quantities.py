@@ -1,0 +1,29 @@
+"""The quantities that papers quote, from a lens's parameters."""
+
+import numpy as np
+
+DERIVED = ("axis_ratio", "position_angle", "shear", "shear_angle")
+PRIOR_ONLY_WIDTH = 0.75  # of the prior's standard deviation
+
+
+def with_derived(theta: np.ndarray) -> np.ndarray:
+    """(S, 15): the (S, 11) draws of one lens, followed by DERIVED."""
+    ellipticity, shear = theta[:, 1] + 1j * theta[:, 2], theta[:, 5] + 1j * theta[:, 6]
+    modulus = np.abs(ellipticity).clip(0, 0.99)
+    derived = [(1 - modulus) / (1 + modulus), _angles(ellipticity), np.abs(shear), _angles(shear)]
+    return np.column_stack([theta, *derived])
+
+
+def _angles(vectors: np.ndarray) -> np.ndarray:
+    """Degrees east of north, for spin-2 vectors in axes with +x west and +y north.
+
+    They lie within 90° of their circular mean, itself from 0° to 180°, so that percentiles hold.
+    """
+    doubled = -vectors / (np.abs(vectors) + 1e-12)
+    mean = doubled.mean()
+    return np.degrees(np.angle(mean) % (2 * np.pi) + np.angle(doubled * mean.conj())) / 2
+
+
+def is_prior_only(draws: np.ndarray, prior_draws: np.ndarray) -> np.ndarray:
+    """(D,) True where the image has barely narrowed the prior."""
+    return draws.std(axis=0) > PRIOR_ONLY_WIDTH * prior_draws.std(axis=0)

@@ -1,0 +1,107 @@
+"""What the network makes of one object, before any fit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+import torch
+from scipy.special import log_expit
+from torch import nn
+
+from sbilens.estimators.estimator import Estimator
+from sbilens.estimators.mixture import GaussianMixture
+from sbilens.images.lenses import polar
+from sbilens.images.lenses.centres import candidate_centres
+from sbilens.images.lenses.frames import Frame, binned, moffat, with_measured_noise
+from sbilens.images.lenses.labels import DIMENSIONS, move_matrix
+from sbilens.images.lenses.network import REFERENCE_FWHM, PolarNetwork, Views
+
+COMPONENTS = 4
+MOVES = ((0, False), (17, True), (34, False), (51, True))  # spokes turned, and whether mirrored
+CENTRED_SHARE, CENTRED_WIDTH = 0.9, 0.15  # most cutouts are centred to within so many arcsec
+ASSUMED_MOFFAT_BETA = 3.0
+DRAWS = 512
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The network's posterior, averaged over turns of the image, in labels about `centre`.
+
+    Attributes:
+        frames: The object's bands, with measured noise and with a PSF, estimated if need be.
+        log_weights, means, covariances: A mixture of Gaussians, (C,), (C, 11) and (C, 11, 11).
+        facts: As in `network.FACTS`.
+        context: As in `polar.CONTEXT`.
+    """
+
+    frames: list[Frame]
+    centre: np.ndarray
+    log_weights: np.ndarray
+    means: np.ndarray
+    covariances: np.ndarray
+    facts: np.ndarray
+    context: np.ndarray
+
+    def draws(self) -> np.ndarray:
+        """(DRAWS, 11) labels, from noise that never changes."""
+        edges = np.exp(self.log_weights).cumsum()[:-1]
+        picks = np.searchsorted(edges, (np.arange(DRAWS) * 0.6180339887) % 1)
+        roots = np.linalg.cholesky(self.covariances)[picks]
+        return self.means[picks] + (roots @ _fixed_noise())[..., 0]
+
+
+@cache
+def _fixed_noise() -> np.ndarray:
+    points = torch.quasirandom.SobolEngine(DIMENSIONS).draw(DRAWS).double()
+    return torch.special.ndtri(points + 0.5 / DRAWS).numpy()[..., None]
+
+
+class Reader(nn.Module):
+    """The network and its density."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.network = PolarNetwork()
+        self.estimator = Estimator("mixture", DIMENSIONS, self.network.features, COMPONENTS)
+
+    @torch.no_grad()
+    def read(self, frames: Sequence[Frame]) -> Reading:
+        """`frames` are the bluest band, the reddest, and any others."""
+        frames = [with_measured_noise(frame) for frame in frames]
+        coarse = [binned(frame) for frame in frames[:2]]
+        centres = candidate_centres(coarse[-1])
+        each = [polar.view_of(coarse, centre) for centre in centres]
+        views = Views(*(torch.from_numpy(np.stack(part)) for part in zip(*each, strict=True)))
+        best = 0
+        if len(centres) > 1:
+            centred = self.network.facts(self.network(views)[0])[:, 0].numpy()
+            near = np.exp(-0.5 * np.square(centres).sum(axis=1) / CENTRED_WIDTH**2)
+            best = int(np.argmax(log_expit(centred) + np.log(1 - CENTRED_SHARE * (1 - near)) / 2))
+        view = Views(views.cells[best, None], views.context[best, None])
+        cells = torch.cat([view.moved(turn, mirrored=flip).cells for turn, flip in MOVES])
+        summaries, _ = self.network(Views(cells, view.context.expand(len(MOVES), -1)))
+        facts = self.network.facts(summaries).mean(dim=0).double().numpy()
+        fwhm = REFERENCE_FWHM * float(np.exp(facts[3]))
+        frames = [_with_psf(frame, fwhm) for frame in frames]
+        return Reading(frames, centres[best], *self._mixture(summaries), facts, each[best][1])
+
+    def _mixture(self, summaries: torch.Tensor) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The components for each of MOVES, turned back."""
+        density, support = self.estimator.density, self.estimator.support
+        assert isinstance(density, GaussianMixture)
+        weights, means, factors, _ = (v.double().numpy() for v in density.components(summaries))
+        back = np.stack([move_matrix(polar.ANGLES[n], mirrored=flip).T for n, flip in MOVES])
+        std = support.std.double().numpy()
+        means = (means * std + support.mean.numpy()) @ back.mT
+        roots = (back[:, None] @ (std[:, None] * np.linalg.inv(factors))).reshape(
+            -1, *back.shape[1:]
+        )
+        return weights.ravel() - np.log(len(MOVES)), means.reshape(len(roots), -1), roots @ roots.mT
+
+
+def _with_psf(frame: Frame, fwhm: float) -> Frame:
+    if frame.psf is not None:
+        return frame
+    width = max(fwhm / frame.pixel, 1.0)
+    return replace(frame, psf=moffat(width, ASSUMED_MOFFAT_BETA, int(3 * width + 4)))
