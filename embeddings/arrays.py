@@ -62,5 +62,5 @@ class ImageNetwork(ResidualCNN):
         self.level[:, 0, 0] = images.transpose(0, 1).flatten(1).median(dim=1).values
         super().fit_scales(images)
 
-    def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        return super().forward(self._channels_first(inputs) - self.level)
+    def forward(self, inputs: Tensor, context: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        return super().forward(self._channels_first(inputs) - self.level, context)

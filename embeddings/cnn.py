@@ -69,7 +69,8 @@ class ResidualCNN(Embedding):
 
     It halves the image until 6 pixels or fewer are left a side and then flattens it, because
     pooling would lose the positions that a lens's centre and radius are read from. `contrast` adds
-    views that bring out arcs under a bright galaxy.
+    views that bring out arcs under a bright galaxy. `context` is the number of known values that
+    come with each image.
     """
 
     softening: Tensor
@@ -82,6 +83,7 @@ class ResidualCNN(Embedding):
         width: int = 32,
         dropout: float = 0.0,
         contrast: bool = False,
+        context: int = 0,
     ) -> None:
         super().__init__(features=4 * width)
         sides = (num_pix, num_pix) if isinstance(num_pix, int) else num_pix
@@ -97,6 +99,11 @@ class ResidualCNN(Embedding):
         self.flat = DropoutLinear(channels * height * length, 8 * width, dropout)
         self.summary = perceptron(8 * width, 8 * width, self.features, dropout=dropout, smooth=True)
         self.register_buffer("softening", torch.ones(bands, 1, 1))
+        self.takes_context = context > 0
+        if context:
+            # It starts at nothing, so that it adds no noise while the image is being learnt.
+            self.given = nn.Linear(context, 8 * width, bias=False)
+            nn.init.zeros_(self.given.weight)
 
     def fit_scales(self, inputs: Tensor) -> None:
         # The typical step between adjacent pixels is the noise, or faint light if there is none.
@@ -104,7 +111,7 @@ class ResidualCNN(Embedding):
         floor = 1e-2 * steps.mean(dim=1) + 1e-12
         self.softening[:, 0, 0] = 2 * steps.median(dim=1).values.maximum(floor)
 
-    def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, inputs: Tensor, context: Tensor | None = None) -> tuple[Tensor, Tensor]:
         pixels = _asinh(inputs / self.softening)
         if self.contrast:
             pixels = torch.cat([pixels / 3, _unsharp(pixels, 3), _unsharp(pixels, 7)], dim=1)
@@ -112,4 +119,5 @@ class ResidualCNN(Embedding):
         flat = self.flat(maps.permute(0, 2, 3, 1).flatten(1))
         # Half precision is coarser than the posteriors of bright lenses.
         with torch.autocast(flat.device.type, enabled=False):
-            return self.summary(flat.float()), inputs.new_zeros(())
+            hidden = flat.float() if context is None else flat + self.given(context)
+            return self.summary(hidden), inputs.new_zeros(())

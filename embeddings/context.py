@@ -30,18 +30,21 @@ def data_and_context(inputs: Any) -> tuple[Any, Tensor | None]:
 
 
 class WithContext(Embedding):
-    """Corrects a network's summary by a perceptron on that summary and the context.
+    """Gives the standardised context to a network that `takes_context`.
 
-    A network whose `takes_context` is true is also given the standardised context itself.
+    Any other has its summary corrected by a perceptron on that summary and the context.
     """
 
     def __init__(self, network: Embedding, columns: int) -> None:
         super().__init__(network.features)
         self.network, self.rows_per_pass = network, network.rows_per_pass
         self.scale = Standardise(columns)
-        self.linear = nn.Linear(columns, self.features)
-        self.first = nn.Linear(self.features + columns, HIDDEN_WIDTH)
-        self.rest = perceptron(HIDDEN_WIDTH, HIDDEN_WIDTH, self.features, dropout=0, smooth=True)
+        if not network.takes_context:
+            self.linear = nn.Linear(columns, self.features)
+            self.first = nn.Linear(self.features + columns, HIDDEN_WIDTH)
+            self.rest = perceptron(
+                HIDDEN_WIDTH, HIDDEN_WIDTH, self.features, dropout=0, smooth=True
+            )
 
     def fit_scales(self, inputs: Conditioned) -> None:
         self.scale.fit(inputs.context)
@@ -53,7 +56,9 @@ class WithContext(Embedding):
 
     def forward(self, inputs: Conditioned) -> tuple[Tensor, Tensor]:
         context = self.scale(inputs.context)
-        summary, loss = self.network(inputs.data, *[context] * self.network.takes_context)
+        if self.network.takes_context:
+            return self.network(inputs.data, context)
+        summary, loss = self.network(inputs.data)
         with torch.autocast(summary.device.type, enabled=False):
             summary = summary.float() + self.linear(context)
             return summary + self.rest(self.first(torch.cat([summary, context], dim=1))), loss

@@ -39,12 +39,15 @@ def train(
     """
     source, output, options = Path(source), Path(output), options or ReadOptions()
     target = Path(target) if target else None
-    experiment, kind = load_experiment(experiment, overrides, options), kind_of(source)
+    # The options are for the target if there is one, and else for `survey_from`.
+    experiment = load_experiment(experiment, overrides, options, other_readers=target is not None)
+    kind = kind_of(source)
     part = experiment.part(kind.name())
     check_model_folder(output)
     if part.training.alignment != "none" and part.training.alignment_weight and target is None:
         raise ValueError(f"alignment: {part.training.alignment} needs a target. Give --target.")
     part = part.model_copy(update={"training": part.resolved(part.training)})
     data = kind.training_set(part, source, target, options, experiment.seed)
+    part = part.sized_for(len(data.source))
     identity = [repr(options), [files.stamp(path) for path in (source, target) if path]]
     return fit_model(data, part, output, seed=experiment.seed, identity=identity, network=network)

@@ -2,7 +2,6 @@
 
 import copy
 import difflib
-import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, get_args, get_origin
@@ -10,12 +9,10 @@ from typing import Any, get_args, get_origin
 from pydantic import BaseModel, ValidationError
 
 from sbilens.experiments.experiment import Experiment, part_class
-from sbilens.observations.options import ReadOptions
+from sbilens.observations.options import SURVEY_FROM_OPTIONS, ReadOptions
 from sbilens.sightlines.part import changed_survey
 from sbilens.simulators.documents import parse_yaml, read_yaml
 from sbilens.simulators.sightlines.settings import Survey
-
-log = logging.getLogger(__name__)
 
 BUILT_IN_FOLDER = Path(__file__).parent
 CONFIG_FOLDER = BUILT_IN_FOLDER / "configs"
@@ -41,13 +38,17 @@ def load_experiment(
     experiment: Experiment | Path | str,
     overrides: Sequence[str] = (),
     options: ReadOptions | None = None,
+    *,
+    other_readers: bool = False,
 ) -> Experiment:
     """Paths in a file are relative to it, and paths in overrides to the working folder.
 
-    `options` say how to read the catalog that `survey_from` names.
+    `options` say how to read the catalog that `survey_from` names. One that has no effect there is
+    refused, unless the command has `other_readers`.
     """
+    options = options or ReadOptions()
     if isinstance(experiment, Experiment):
-        if not overrides and not getattr(experiment.sightlines, "survey_from", None):
+        if not (overrides or options != ReadOptions() or _survey_from(experiment)):
             return experiment
         name, document = "experiment", experiment.model_dump(exclude_unset=True)
     else:
@@ -63,7 +64,13 @@ def load_experiment(
         _apply(document, override)
     _anchor_paths(document, Path())
     try:
-        return Experiment.model_validate(_with_catalog_survey(document, options))
+        catalog = _survey_from(Experiment.model_validate(document))
+        if not other_readers:
+            reader = "simulations, whose settings are written as KEY=VALUE"
+            options.refuse_others(SURVEY_FROM_OPTIONS if catalog else (), reader)
+        if catalog:
+            _take_survey(document, catalog, options)
+        return Experiment.model_validate(document)
     except ValidationError as error:
         raise ValueError(f"{name}: {_explained(error.errors()[0])}") from None
 
@@ -151,18 +158,15 @@ def _anchor_paths(document: dict[str, Any], folder: Path) -> None:
     anchor(document, "sightlines", "simulation", "light_cone", "files")
 
 
-def _with_catalog_survey(document: dict[str, Any], options: ReadOptions | None) -> dict[str, Any]:
+def _survey_from(experiment: Experiment) -> str | None:
+    return None if experiment.sightlines is None else experiment.sightlines.survey_from
+
+
+def _take_survey(document: dict[str, Any], catalog: str, options: ReadOptions) -> None:
     """Replace `survey_from` by what that catalog shows, keeping survey settings that are given."""
-    part = Experiment.model_validate(document).sightlines
-    if part is None or part.survey_from is None:
-        return document
     from sbilens.observations.catalogs import survey_from_catalog
 
-    measured = survey_from_catalog(
-        Path(document["sightlines"].pop("survey_from")), options or ReadOptions()
-    )
+    del document["sightlines"]["survey_from"]
     simulation = document["sightlines"].setdefault("simulation", {})
-    changes = measured | simulation.get("survey", {})
+    changes = survey_from_catalog(Path(catalog), options) | simulation.get("survey", {})
     simulation["survey"] = changed_survey(Survey(), changes).model_dump(include=set(changes))
-    log.info("The survey of %s: %s.", part.survey_from, simulation["survey"])
-    return document

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import BaseModel, Field, Json, NonNegativeInt
 
+from sbilens.data.posterior_files import SLASH
 from sbilens.runtime import hdf5, stored
 from sbilens.simulators.images.scene import Camera, Scene, check_shape
 from sbilens.simulators.images.targets import choose_targets
@@ -132,10 +133,10 @@ def _read_file(file: h5py.File) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         "config": given.config or None,
         "configuration": stored.read(stored.dataset(file, "configuration", count, integers=True)),
         "conditions": _read_group(file, "conditions", count, bands),
-        "drawn": drawn,
         "images": stored.mapped(images),
     }
-    return fields, supports
+    fields["drawn"] = {name.replace(SLASH, "/"): values for name, values in drawn.items()}
+    return fields, {name.replace(SLASH, "/"): support for name, support in supports.items()}
 
 
 def _read_group(file: h5py.File, group: str, count: int, bands: int) -> dict[str, np.ndarray]:

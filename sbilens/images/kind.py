@@ -101,6 +101,7 @@ class ImageKind(Kind):
             width=architecture.width,
             dropout=architecture.dropout,
             contrast=architecture.options.get("contrast", False),
+            context=len(self.context_names),
         )
 
     def feed(self, observations: np.ndarray | Tensor) -> ImageFeed:

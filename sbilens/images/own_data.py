@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from sbilens.data.posterior_files import SLASH
 from sbilens.runtime import hdf5, stored
 from sbilens.simulators.images.scene import check_shape
 
@@ -21,6 +22,11 @@ def write_images(
     """Write square (N, bands, y, x) nanomaggies, with (N,) labels and their bounds by name."""
     images, bounds = np.asarray(images), bounds or {}
     shape = images.shape
+    if len(shape) != 4 or shape[2] != shape[3]:
+        raise ValueError(
+            f"images: have shape {shape}, and must be square, (N, bands, y, x). For any other "
+            "shape, save `x` and `theta` with numpy.savez and use `sbilens train arrays`."
+        )
     check_shape(shape, origin="images")
     if not shape[1] == len(bands) == len(set(bands)):
         raise ValueError(f"bands: give {shape[1]} different names, one for each plane of an image.")
@@ -39,6 +45,7 @@ def write_images(
         file["configuration"] = np.zeros(shape[0], int)
         file.create_group("conditions")
         for name, values in theta.items():
-            drawn = file.create_dataset(f"drawn/{name}", data=np.asarray(values, float)[:, None])
+            key = f"drawn/{name.replace('/', SLASH)}"
+            drawn = file.create_dataset(key, data=np.asarray(values, float)[:, None])
             drawn.attrs["support"] = np.array(bounds.get(name, (-np.inf, np.inf)), float)[:, None]
     return Path(path)

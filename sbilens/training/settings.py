@@ -1,6 +1,6 @@
 """Training settings, and the part of an experiment that one kind of observation has."""
 
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator
 
@@ -110,6 +110,10 @@ class Part(Settings):
             # Adam's decay is a term of the loss, and Muon's default would swamp the rest.
             implied["weight_decay"] = 0.0
         return cls.recipes[recipe] | implied
+
+    def sized_for(self, rows: int) -> Self:
+        """With any training settings that depend on the number of rows."""
+        return self
 
     def network_options(self) -> dict[str, Any]:
         """The kind's own settings that its network is built from."""

@@ -207,3 +207,17 @@ def test_two_processes_under_torchrun_learn(tmp_path, source_images):
     data = sbilens.ImageData.read(source_images)
     estimates = sbilens.load_model(tmp_path / "model").sample(data.images[:200], 50).mean(axis=1)
     assert np.corrcoef(estimates[:, 0], data.theta[:200, 0])[0, 1] > 0.8
+
+
+def test_a_loss_for_each_row_is_averaged_and_a_label_may_hold_a_slash(tmp_path):
+    class Unaveraged(Line):
+        def forward(self, inputs):
+            summary, _ = super().forward(inputs)
+            return summary, summary.square().mean(dim=1)
+
+    rng = np.random.default_rng(0)
+    images, labels = rng.normal(size=(100, 1, 12, 12)), {"M/L": rng.random(100)}
+    path = sbilens.write_images(tmp_path / "own.h5", images, labels, pixel_scale=0.2, bands=["r"])
+    model = train(path, tmp_path / "model", network=Unaveraged(144))
+    found = sbilens.infer(model, path, tmp_path / "p.h5", draws=10)
+    assert found.parameters == ("M/L",) and np.array_equal(found.truth[:, 0], labels["M/L"])
