@@ -13,6 +13,7 @@ from sbilens.models.folder import check_model_folder
 from sbilens.models.model import Model
 from sbilens.observations.options import ReadOptions
 from sbilens.runtime import files
+from sbilens.training.hardware import choose_device
 
 
 def train(
@@ -24,6 +25,7 @@ def train(
     overrides: Sequence[str] = (),
     options: ReadOptions | None = None,
     network: nn.Module | None = None,
+    device: str | None = None,
 ) -> Model:
     """Train a model on `source` and write it to the folder `output`.
 
@@ -34,6 +36,7 @@ def train(
         overrides: Settings as `key=value`.
         options: How to read a target of real observations.
         network: A module of your own that gives summaries, in place of the recipe's network.
+        device: `cpu`, `cuda` or `cuda:N`; by default a GPU if there is one.
 
     A killed training resumes from its last epoch when it is called again in the same way.
     """
@@ -44,10 +47,13 @@ def train(
     kind = kind_of(source)
     part = experiment.part(kind.name())
     check_model_folder(output)
+    choose_device(device)  # a mistake is found before the data are read
     if part.training.alignment != "none" and part.training.alignment_weight and target is None:
         raise ValueError(f"alignment: {part.training.alignment} needs a target. Give --target.")
     part = part.model_copy(update={"training": part.resolved(part.training)})
     data = kind.training_set(part, source, target, options, experiment.seed)
     part = part.sized_for(len(data.source))
     identity = [repr(options), [files.stamp(path) for path in (source, target) if path]]
-    return fit_model(data, part, output, seed=experiment.seed, identity=identity, network=network)
+    return fit_model(
+        data, part, output, seed=experiment.seed, identity=identity, network=network, device=device
+    )

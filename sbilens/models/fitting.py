@@ -42,6 +42,7 @@ def fit_model(
     seed: int,
     identity: Any = None,
     network: nn.Module | None = None,
+    device: str | None = None,
 ) -> Model:
     """Train under `part.training`, whose recipe is filled in, and write the folder `output`.
 
@@ -68,7 +69,7 @@ def fit_model(
         files.fingerprint([card.model_dump(mode="json"), identity]),
     )
     with (
-        training_hardware(settings.precision) as hardware,
+        training_hardware(settings.precision, device) as hardware,
         files.claimed(output) if hardware.rank == 0 else nullcontext(),
         files.explaining_full_disk(output),
         torch.random.fork_rng([]),

@@ -20,6 +20,7 @@ from sbilens.studies.images import image_study
 from sbilens.studies.sightlines import sightline_study
 from sbilens.studies.stages import Stages
 from sbilens.studies.study import Study
+from sbilens.training.hardware import choose_device
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +32,7 @@ def run(
     overrides: Sequence[str] = (),
     workers: Workers | None = None,
     options: ReadOptions | None = None,
+    device: str | None = None,
 ) -> dict[str, Any]:
     """Leave `model`, `report.html` and `metrics.json` in the folder `output`; return the metrics.
 
@@ -39,6 +41,7 @@ def run(
     """
     settings, output = load_experiment(experiment, overrides, options), Path(output)
     resolve_workers(workers)  # a mistake is found now, though each stage has its own default
+    choose_device(device)
     check_report_folder(output, "sbilens")
     stages = Stages(output)
     studies = []
@@ -47,7 +50,7 @@ def run(
             raise ValueError(f"{kind}: have no study to run. Use `train`, `infer` and `calibrate`.")
         folder = output / "model" / kind if len(settings.parts) > 1 else output / "model"
         check_model_folder(folder)
-        studies.append(Study(kind, part, settings.seed, stages, folder, workers))
+        studies.append(Study(kind, part, settings.seed, stages, folder, workers, device))
     sections: list[Section] = []
     metrics: dict[str, Any] = {}
     with files.locked_folder(output):

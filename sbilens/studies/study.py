@@ -29,6 +29,7 @@ class Study:
     stages: Stages
     model_folder: Path
     workers: Workers | None
+    device: str | None = None
     models: dict[str, Path] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -98,7 +99,13 @@ class Study:
         experiment = self._alone(part.model_copy(update={"training": settings}))
         self.stages.do(
             f"Training on {self.kind}, {name}",
-            lambda: train(experiment, source=source, target=target, output=self.models[name]),
+            lambda: train(
+                experiment,
+                source=source,
+                target=target,
+                output=self.models[name],
+                device=self.device,
+            ),
             outputs=[self.models[name]],
             inputs=[source, target] if target else [source],
             settings=described,

@@ -1,6 +1,7 @@
 """Where training runs: the device, its precision, and any peers under torchrun."""
 
 import ctypes
+import logging
 import os
 import platform
 from collections.abc import Iterator, Sequence
@@ -9,6 +10,8 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, distributed
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -39,22 +42,45 @@ def _reuse_freed_memory() -> None:
         ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
 
 
+def choose_device(name: str | None) -> torch.device:
+    """`cpu`, `cuda` or `cuda:N`; by default a GPU if there is one.
+
+    Processes under torchrun take the GPUs in turn, and share them if there are too few.
+    """
+    count = torch.cuda.device_count()
+    known = ["cpu", *["cuda"] * bool(count), *(f"cuda:{index}" for index in range(count))]
+    name = name or ("cuda" if count else "cpu")
+    if name not in known:
+        raise ValueError(f"device: there is no {name} here. Choose {', '.join(known)}.")
+    if name.startswith("cuda:") and distributed.is_torchelastic_launched():
+        raise ValueError("device: under torchrun give cuda, and set CUDA_VISIBLE_DEVICES.")
+    if name == "cuda":
+        return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)) % count)
+    return torch.device(name)
+
+
+def _backend(device: torch.device) -> str:
+    """NCCL refuses two processes on one GPU."""
+    processes = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    return "nccl" if device.type == "cuda" and processes <= torch.cuda.device_count() else "gloo"
+
+
 @contextmanager
-def training_hardware(precision: str) -> Iterator[Hardware]:
-    """A GPU if there is one, and bfloat16 where the processor has it and the settings allow."""
+def training_hardware(precision: str, name: str | None = None) -> Iterator[Hardware]:
+    """The device of that name, with bfloat16 where the processor has it and `precision` allows."""
     _reuse_freed_memory()
-    if torch.cuda.is_available():
-        device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+    device = choose_device(name)
+    if device.type == "cuda":
         torch.cuda.set_device(device)
         has_half = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        device = torch.device("cpu")
         has_half = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     dtype = torch.bfloat16 if has_half and precision == "auto" else torch.float32
+    log.info("Training on %s, in %s.", device, str(dtype).removeprefix("torch."))
     if not distributed.is_torchelastic_launched():
         yield Hardware(device, dtype)
         return
-    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    distributed.init_process_group(_backend(device))
     try:
         yield Hardware(device, dtype, distributed.get_rank(), distributed.get_world_size())
     finally:
