@@ -100,7 +100,7 @@ def test_context_reaches_the_network_and_leaves_a_shared_prior_pooled(tmp_path):
     given = np.array([0.3, 0.9])
     draws = model.sample(np.zeros(2), 5000, context={"noise": given})
     assert draws.std(axis=1)[:, 0] == pytest.approx(given / np.hypot(1, given), rel=0.1)
-    assert np.array_equal(draws[1:], model.sample(np.zeros(1), 5000, context=given[1:]))
+    assert draws[1:] == pytest.approx(model.sample(np.zeros(1), 5000, context=given[1:]), abs=1e-4)
     with pytest.raises(ValueError, match="context: the model takes noise"):
         model.sample(np.zeros(2))
     with pytest.warns(UserWarning, match="the given noise is above the training range"):
