@@ -6,7 +6,7 @@ import numpy as np
 
 from .bands import Band
 from .evidence import Trial
-from .galaxy import fit_galaxy
+from .galaxy import find_center, fit_galaxy
 from .growth import joint_fit
 from .priors import Expectation
 from .result import LensFit, finish
@@ -20,7 +20,9 @@ CLOSE_RIVAL = 16.0  # in merit: a candidate this near the best is fitted in full
 LEAST_SEARCH_RADIUS = 3.1  # arcsec: leaves room to find that the draws are wrong
 
 
-def fit_lens(bands: Sequence[Band], draws: np.ndarray | None = None) -> LensFit:
+def fit_lens(
+    bands: Sequence[Band], draws: np.ndarray | None = None, *, follows_light: bool = True
+) -> LensFit:
     """Fit a power-law mass with shear, the lens's light, a clumpy source and any neighbours.
 
     The bands share the mass and all shapes, and each has its own amplitudes and sky. The result
@@ -31,6 +33,8 @@ def fit_lens(bands: Sequence[Band], draws: np.ndarray | None = None) -> LensFit:
         draws: (K, 8) guesses at the values of MASS, such as a network's. They say where to start,
             and, three times widened, join the prior. Without them the lens must lie within about
             1″ of the origin, and θ_E is searched from 0.3″ to 3.5″.
+        follows_light: False for simple simulations, in which the lens light may be missing or lie
+            anywhere near the mass, and sources are large.
     """
     if draws is not None:
         draws = np.array(draws, float)
@@ -39,7 +43,7 @@ def fit_lens(bands: Sequence[Band], draws: np.ndarray | None = None) -> LensFit:
         if not (np.isfinite(draws).all() and (draws[:, 0] > 0).all()):
             raise ValueError("draws must be finite, with positive theta_E")
     try:
-        return _fit(bands, Expectation.of(draws))
+        return _fit(bands, Expectation.of(draws, follows_light))
     except (_TooFewPixels, np.linalg.LinAlgError) as error:
         return LensFit(failure=str(error))
 
@@ -52,14 +56,22 @@ def _fit(bands: Sequence[Band], expected: Expectation) -> LensFit:
     radius = max(LEAST_SEARCH_RADIUS, min(2 * expected.largest_radius + 0.5, 5.5))
     side = SEARCH_SIDE if len(expected.draws) else FINAL_SIDE
     stamps = _stamps(bands, expected.mean[3:5], radius, side, 0.05)
-    galaxy = fit_galaxy(stamps, expected, radius)
-    candidates = search(galaxy, expected, radius)
-
-    close = [c for c in candidates if candidates[0].merit - c.merit < CLOSE_RIVAL]
-    trials = [_trial(bands, galaxy, c.solution.scene, expected) for c in close]
+    middle, reach = expected.mean[3:5], max(float(expected.width[3:5].mean()), 0.15)
+    centers = [find_center(stamps, middle, reach)]
+    if not expected.follows_light:  # the brightest peak is then either the galaxy or an arc
+        centers = [middle, find_center(stamps, middle, 1.0)]
+    trials: list[Trial] = []
+    rivals: list[tuple[float, float]] = []
+    for center in centers:
+        galaxy = fit_galaxy(stamps, center, radius)
+        candidates = search(galaxy, expected, radius)
+        for candidate in candidates:
+            if (gap := candidates[0].merit - candidate.merit) < CLOSE_RIVAL:
+                trials.append(_trial(bands, galaxy, candidate.solution.scene, expected))
+            else:
+                rivals.append((candidate.theta_e, gap))
     best = max(trials, key=lambda trial: trial.merit)
-    rivals = [(trial.theta_e, best.merit - trial.merit) for trial in trials]
-    rivals += [(c.theta_e, candidates[0].merit - c.merit) for c in candidates[len(close) :]]
+    rivals += [(trial.theta_e, best.merit - trial.merit) for trial in trials]
     return finish(best, rivals, expected)
 
 

@@ -7,7 +7,7 @@ from scipy.ndimage import maximum_filter
 
 from .blur import smooth
 from .likelihood import Likelihood
-from .priors import Expectation, lens_light
+from .priors import lens_light
 from .scene import Part, Scene
 from .solver import Solution
 from .stamps import Stamp
@@ -17,10 +17,10 @@ CENTER_SCATTER = 0.03  # arcsec, between a galaxy's components
 PEAK_SMOOTHING = 0.2  # arcsec: enough to favour a galaxy over a knot or a cosmic ray
 
 
-def fit_galaxy(stamps: Sequence[Stamp], expected: Expectation, radius: float) -> Solution:
+def fit_galaxy(stamps: Sequence[Stamp], center: np.ndarray, radius: float) -> Solution:
     """Two components about one centre, such as a bulge and a disc."""
     pixel = min(stamp.pixel for stamp in stamps)
-    shape = np.append(_center(stamps, expected), [0, 0])
+    shape = np.append(center, [0, 0])
     scene = Scene((lens_light(shape, 0.1 + 0.3 * pixel, pixel, radius),))
     likelihoods = [Likelihood(stamp, stamp.data, first_weight(stamp)) for stamp in stamps]
     solution = Solution(scene, likelihoods, 10).refined(3, 3)
@@ -61,9 +61,8 @@ def _under_excess(solution: Solution) -> list[Likelihood]:
     return [Likelihood(p.stamp, p.stamp.data, p.weight_without_excess()) for p in pictures]
 
 
-def _center(stamps: Sequence[Stamp], expected: Expectation) -> np.ndarray:
-    """The brightest peak near where the lens is expected, or that place if there is none."""
-    middle, reach = expected.mean[3:5], max(float(expected.width[3:5].mean()), 0.15)
+def find_center(stamps: Sequence[Stamp], middle: np.ndarray, reach: float) -> np.ndarray:
+    """The brightest peak within about `reach` arcsec of `middle`, or `middle` if there is none."""
     best, center = 0.0, middle
     for stamp in stamps:
         good = (stamp.weight > 0).reshape(stamp.shape).astype(np.float32)

@@ -40,13 +40,18 @@ def draw_derivatives(
     ladder: np.ndarray,
     amplitudes: np.ndarray,
     out: np.ndarray,
+    by_ray: np.ndarray,
 ) -> None:
-    """Add to `out`, (5, N), the derivatives by `shape` of the Gaussians' weighted sum."""
+    """Add to `out`, (5, N), the derivatives by `shape` of the Gaussians' weighted sum.
+
+    Each ray's part of the first two is added to `by_ray`, (2, S, N), unless that is empty.
+    """
     xx, xy, yy = ellipse_axes(shape[2], shape[3])
     center_x, center_y = float32(shape[0]), float32(shape[1])
     e1, e2 = float32(shape[2]), float32(shape[3])
     stretch = float32(1 / (1 - shape[2] ** 2 - shape[3] ** 2))
     squared, slope = np.empty(x.shape[1], np.float32), np.empty(x.shape[1], np.float32)
+    moved = np.empty(x.shape[1], np.float32)
     for s in range(len(x)):
         for i in range(x.shape[1]):
             dx, dy = x[s, i] - center_x, y[s, i] - center_y
@@ -66,7 +71,12 @@ def draw_derivatives(
         ):
             for i in range(x.shape[1]):
                 dx, dy = x[s, i] - center_x, y[s, i] - center_y
-                out[row, i] += slope[i] * (along_x * dx + along_y * dy)
+                moved[i] = slope[i] * (along_x * dx + along_y * dy)
+            for i in range(x.shape[1]):
+                out[row, i] += moved[i]
+            if len(by_ray):
+                for i in range(x.shape[1]):
+                    by_ray[row, s, i] += moved[i]
         for row, e, plus, cross in (
             (2, e1, float32(1), float32(0)),
             (3, e2, float32(0), float32(2)),

@@ -14,6 +14,7 @@ MAX_LIGHT_ELLIPTICITY = 0.8
 MASS_SCATTER = {"ellipticity": 0.08, "center": 0.04, "shear": 0.05, "slope": 0.15}
 ROUNDER_THAN_LIGHT = 0.85
 FLATTEST_HALO = 0.45  # the ellipticity at which mass stops following a disc
+UNTIED_WIDTHS = np.array([np.inf, 0.2, 0.2, 1.0, 1.0, 0.08, 0.08, 0.15])
 WIDENING = 3.0  # of the draws' spread, which is not to be trusted on real data
 SOURCE_SIZE = (0.1, 0.7)  # median σ in arcsec, and the scatter of its logarithm
 CLUMP_LADDER = np.array([0.5, 1.0, 2.2])
@@ -27,14 +28,17 @@ class Expectation:
     mean: np.ndarray
     width: np.ndarray
     draws: np.ndarray
+    follows_light: bool
 
     @classmethod
-    def of(cls, draws: np.ndarray | None) -> "Expectation":
+    def of(cls, draws: np.ndarray | None, follows_light: bool = True) -> "Expectation":
         if draws is None:
             width = np.array([2, 1, 1, 0.6, 0.6, 1, 1, 2.0])
-            return cls(np.array([1.3, 0, 0, 0, 0, 0, 0, 2]), width, np.empty((0, len(MASS))))
+            mean = np.array([1.3, 0, 0, 0, 0, 0, 0, 2])
+            return cls(mean, width, np.empty((0, len(MASS))), follows_light)
         least = np.array([0.1 * np.median(draws[:, 0]), 0.1, 0.1, 0.1, 0.1, 0.1, 0.1, 0.3])
-        return cls(draws.mean(axis=0), np.maximum(WIDENING * draws.std(axis=0), least), draws)
+        width = np.maximum(WIDENING * draws.std(axis=0), least)
+        return cls(draws.mean(axis=0), width, draws, follows_light)
 
     def surprise(self, theta_e: np.ndarray | float) -> np.ndarray:
         """−ln of a heavy-tailed density for θ_E, so that clear arcs can overrule the draws."""
@@ -48,7 +52,7 @@ class Expectation:
 
 def mass_part(values: np.ndarray, light: np.ndarray, expected: Expectation) -> Part:
     """A mass that roughly follows a light of this shape, and is roughly as expected."""
-    mean, width = _following(light)
+    mean, width = _about_light(light, expected)
     precision = width**-2 + expected.width**-2
     mean = (mean / width**2 + expected.mean / expected.width**2) / precision
     e = MAX_MASS_ELLIPTICITY
@@ -57,7 +61,10 @@ def mass_part(values: np.ndarray, light: np.ndarray, expected: Expectation) -> P
     return Part("mass", values, mean, precision**-0.5, low, high, np.empty(0)).at(values)
 
 
-def _following(light: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _about_light(light: np.ndarray, expected: Expectation) -> tuple[np.ndarray, np.ndarray]:
+    """The means and widths, (8,), of a mass under a light of this shape."""
+    if not expected.follows_light:
+        return np.array([1, 0, 0, *expected.mean[3:5], 0, 0, 2]), UNTIED_WIDTHS
     flatness = float(np.hypot(*light[2:4]))
     ellipticity = ROUNDER_THAN_LIGHT * light[2:4] / np.hypot(1, flatness / FLATTEST_HALO)
     e, center, shear, slope = MASS_SCATTER.values()
@@ -66,11 +73,13 @@ def _following(light: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return mean, np.array([np.inf, e, e, center, center, shear, shear, slope])
 
 
-def trial_masses(light: np.ndarray, radii: tuple[float, float], count: int) -> np.ndarray:
+def trial_masses(
+    light: np.ndarray, expected: Expectation, radii: tuple[float, float], count: int
+) -> np.ndarray:
     """(count, 8): isothermal masses that fill the prior evenly, and are the same on every call."""
     steps = np.sqrt([2, 3, 5, 7, 11]) % 1
     uniform = (0.5 + np.arange(1, count + 1)[:, None] * steps) % 1
-    mean, width = _following(light)
+    mean, width = _about_light(light, expected)
     masses, varied = np.tile(mean, (count, 1)), [1, 2, 5, 6]
     masses[:, 0] = radii[0] * (radii[1] / radii[0]) ** uniform[:, 0]
     masses[:, varied] += 0.8 * width[varied] * ndtri(0.01 + 0.98 * uniform[:, 1:])
@@ -97,6 +106,17 @@ def clump(role: Role, position: np.ndarray, size: float, reach: float, pixel: fl
     smallest = np.log(SMALLEST_SIGMA * pixel / CLUMP_LADDER[0])
     largest = max(np.log(0.6 if role == "source" else 1.2), smallest + 0.5)
     return _light(role, values, mean, width, (smallest, largest), CLUMP_LADDER)
+
+
+def source_clump(
+    position: np.ndarray, size: float, reach: float, pixel: float, expected: Expectation
+) -> Part:
+    """A clump of the source. Simple simulations, whose mass ignores the light, have larger ones."""
+    part = clump("source", position, size, reach, pixel)
+    if expected.follows_light:
+        return part
+    larger = np.array([0, 0, 0, 0, 1.0])
+    return replace(part, mean=part.mean + larger, high=part.high + larger)
 
 
 def on_pixels(part: Part, pixel: float) -> Part:

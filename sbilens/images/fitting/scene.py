@@ -116,32 +116,23 @@ class Drawing:
 
     def derivatives(self, amplitudes: np.ndarray) -> np.ndarray:
         """(P, M): how the summed image changes with each value of the scene's vector."""
-        scene, pixels = self.scene, self.rays.shape[2]
+        scene, (_, samples, pixels) = self.scene, self.rays.shape
         start = 0 if scene.mass is None else len(MASS)
         images = np.zeros((start + SHAPE_SIZE * len(scene.lights), pixels), np.float32)
         by_light = images[start:].reshape(-1, SHAPE_SIZE, pixels)
-        by_source_position = np.zeros((2, pixels), np.float32)
+        by_source_position = np.zeros((2, samples, pixels), np.float32)
         for (part, rows), out in zip(scene.rows(), by_light, strict=True):
             x, y = self.traced if part.role == "source" else self.rays
-            draw_derivatives(x, y, part.values, part.ladder, amplitudes[rows], out)
-            if part.role == "source":
-                by_source_position += out[:2]
+            by_ray = by_source_position if part.role == "source" else by_source_position[:0]
+            draw_derivatives(x, y, part.values, part.ladder, amplitudes[rows], out, by_ray)
         if scene.mass is not None:
             # Deflecting a ray further is the same as moving the source the other way.
-            change = _deflection_derivatives(self.rays.mean(axis=1), scene.mass.values)
-            np.einsum("pam,am->pm", change, by_source_position, out=images[:start])
+            for index, change in enumerate(self._deflection_changes(scene.mass.values)):
+                np.einsum("asm,asm->m", change, by_source_position, out=images[index])
+            images[:start] *= np.float32(1 / DEFLECTION_STEP)
         return images
 
-
-def _deflection_derivatives(rays: np.ndarray, mass: np.ndarray) -> np.ndarray:
-    """(8, 2, M). The shear's are exact, and a difference of two traces is quickest for the rest."""
-    traced = trace(rays, mass)
-    change = np.zeros((len(MASS), *rays.shape), np.float32)
-    for index in (0, 1, 2, 3, 4, 7):
-        moved = mass.copy()
-        moved[index] += DEFLECTION_STEP
-        np.subtract(traced, trace(rays, moved), out=change[index])
-    change *= np.float32(1 / DEFLECTION_STEP)
-    change[5, 0], change[5, 1] = rays[0], -rays[1]
-    change[6] = rays[::-1]
-    return change
+    def _deflection_changes(self, mass: np.ndarray) -> Iterator[np.ndarray]:
+        """(2, S, M) for a step in each of MASS. One more trace is quicker than its derivative."""
+        for step in DEFLECTION_STEP * np.eye(len(MASS)):
+            yield self.traced - trace(self.rays, mass + step)

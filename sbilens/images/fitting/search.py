@@ -10,7 +10,7 @@ from sbilens.simulators.images.kernels import repeatable, trace_power_law
 
 from .galaxy import mean_shape
 from .likelihood import Likelihood, light_patterns
-from .priors import THETA_E_RANGE, Expectation, clump, mass_part, trial_masses
+from .priors import THETA_E_RANGE, Expectation, mass_part, source_clump, trial_masses
 from .scene import Scene
 from .solver import Solution
 from .weights import Picture
@@ -45,16 +45,21 @@ def search(galaxy: Solution, expected: Expectation, radius: float) -> list[Candi
     pixel = min(likelihood.stamp.pixel for likelihood in likelihoods)
     radii = THETA_E_RANGE[0], min(THETA_E_RANGE[1], 0.8 * radius)
     draws = expected.draws[:256].copy()
-    draws[:, 3:5] = light[:2]
-    masses = np.vstack([draws, trial_masses(light, radii, TRIALS * (1 if len(draws) else 3))])
+    if expected.follows_light:
+        draws[:, 3:5] = light[:2]
+    masses = np.vstack(
+        [draws, trial_masses(light, expected, radii, TRIALS * (1 if len(draws) else 3))]
+    )
     prior = mass_part(masses[0], light, expected)
-    sources, sizes, gains, counters = _scan(likelihoods, masses)
+    sources, gains, counters = _scan(likelihoods, masses)
     merits = _merit(gains, counters, 0, masses[:, 0], expected)
     temperature = 1 + float(gains[merits.argmax()]) / 200
 
     candidates = []
     for index in _distinct(masses[:, 0], sources, merits, STARTS * (1 if len(draws) else 2)):
-        source = clump("source", sources[index], 0.7 * sizes[index], 0.3 * masses[index, 0], pixel)
+        theta_e = masses[index, 0]
+        size = max(0.07, 0.055 * theta_e)
+        source = source_clump(sources[index], size, 0.3 * theta_e, pixel, expected)
         scene = Scene((source,), replace(prior, values=masses[index]).at(masses[index]))
         candidates.append(
             _judged(Solution(scene, likelihoods, temperature).refined(3, 2), expected)
@@ -137,15 +142,15 @@ def _distinct(radii: np.ndarray, sources: np.ndarray, merits: np.ndarray, count:
 
 def _scan(
     likelihoods: Sequence[Likelihood], masses: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """For each mass, its best source's place and σ, its gain in χ², and its counter-images' S/N."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each mass, its best source's place, its gain in χ², and its counter-images' S/N."""
     pixels = []
     for each in likelihoods:
         signal = each.unexplained(each.target) * each.weight
         table = np.array([each.stamp.x, each.stamp.y, signal, np.square(each.weight)])
         pixels.append(table[:, each.weight > 0])
     table = np.hstack(pixels)
-    distance = np.hypot(table[0] - masses[0, 3], table[1] - masses[0, 4])
+    distance = np.hypot(table[0] - masses[-1, 3], table[1] - masses[-1, 4])
     order = distance.argsort()
     x, y, signal, information = np.ascontiguousarray(table[:, order], np.float32)
     counts = np.searchsorted(distance[order], (1.2 + MAX_OFFSET) * masses[:, 0])
@@ -154,7 +159,7 @@ def _scan(
     found = np.zeros((len(masses), 4))
     _back_project(x, y, signal, information, masses, counts, cells, found)
     counter = np.sign(found[:, 3]) * np.sqrt(np.abs(found[:, 3]))
-    return found[:, :2], np.maximum(0.1, 0.08 * masses[:, 0]), found[:, 2], counter
+    return found[:, :2], found[:, 2], counter
 
 
 @repeatable

@@ -1,0 +1,119 @@
+"""The files beside real lenses' posteriors: a page to look them over, and each one's model."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from sbilens.data.posteriors import Posteriors
+from sbilens.reports.page import Block, Section, Table, Thumbnail, Verdict, write_page
+from sbilens.runtime import files
+
+from .exports import AXES, coolest_model, lenstronomy_model
+from .panels import PANELS, RESIDUAL_RANGE, SIDE, draw_panels, field_of_view
+from .result import LensFit
+
+if TYPE_CHECKING:
+    from sbilens.data.kinds import ExtraFile
+
+Record = Mapping[str, bytes]
+
+EXPORTS = {"lenstronomy": lenstronomy_model, "coolest": coolest_model}
+# Parameter → its heading, and its decimals.
+COLUMNS = {
+    "theta_E": ("θ_E (″)", 3),
+    "axis_ratio": ("Axis ratio", 2),
+    "position_angle": ("Angle (° E of N)", 0),
+    "shear": ("Shear", 3),
+    "magnification": ("Magnification", 1),
+}
+CAPTION = (
+    "Values are the posterior's median ± half its 68% interval. Pictures are of the best fit to "
+    "the pixels, in the band where the arcs are clearest, with +x to the right and +y up: north up "
+    "and east left, if the image said how it lies. The residual runs from black to white over "
+    f"±{RESIDUAL_RANGE:g}σ. χ² is for each pixel, with the noise map as it was fitted. Point at a "
+    "picture for its size, and click a heading to sort."
+)
+
+
+def record(fit: LensFit, axes: str = AXES) -> dict[str, bytes]:
+    """What `lens_files` needs of one fit, small enough to keep thousands. Empty if it failed."""
+    if not fit.ok:
+        return {}
+    summary = {
+        "theta_E": fit.mass[0],
+        "chi2": fit.chi2,
+        "band": fit.bands[fit.leading].name,
+        "fields": [field_of_view(fit)] * (len(PANELS) - 1) + [fit.source_field],
+    }
+    models = {name: export(fit, axes) for name, export in EXPORTS.items()}
+    texts = {name: json.dumps(value) for name, value in {"summary": summary, **models}.items()}
+    return {"panels": draw_panels(fit).tobytes()} | {k: text.encode() for k, text in texts.items()}
+
+
+def lens_files(posteriors: Posteriors, records: Sequence[Record]) -> Iterator["ExtraFile"]:
+    """The page, and two model files for each row that has a record. Flags go into the files."""
+    from sbilens.reports.pictures import file_stem
+
+    yield ".html", partial(write_page, title="Lenses", sections=_sections(posteriors, records))
+    for row, (name, flag) in enumerate(zip(posteriors.names, posteriors.flags, strict=True)):
+        for kind in EXPORTS if records[row] else ():
+            model = json.loads(records[row][kind])
+            model.get("meta", model).update(name=name, flag=flag)
+            text = json.dumps(model)
+            yield (
+                f"_models/{file_stem(row, name)}.{kind}.json",
+                partial(files.write_text, text=text),
+            )
+
+
+def _sections(posteriors: Posteriors, records: Sequence[Record]) -> list[Section]:
+    shown = [name for name in COLUMNS if name in posteriors.parameters]
+    if len(shown) < 2:
+        shown = list(posteriors.parameters[: len(COLUMNS)])
+    columns = [COLUMNS.get(name, (name, 3)) for name in shown]
+    draws = posteriors.samples[..., [posteriors.parameters.index(name) for name in shown]]
+    low, median, high = np.percentile(draws, [15.87, 50, 84.13], axis=1)
+    fitted, rows = any(records), []
+    for row, (name, flag) in enumerate(zip(posteriors.names, posteriors.flags, strict=True)):
+        values = [
+            f"{value:.{digits}f} ± {width / 2:.{digits}f}" if np.isfinite(value) else ""
+            for value, width, (_, digits) in zip(
+                median[row], high[row] - low[row], columns, strict=True
+            )
+        ]
+        cells = _fit_cells(records[row]) if fitted else []
+        rows.append(
+            [name, values[0], flag, *cells[: len(PANELS)], *values[1:], *cells[len(PANELS) :]]
+        )
+    pictures, checks = (PANELS, ["Fit's θ_E (″)", "χ²"]) if fitted else ((), [])
+    first, *others = (heading for heading, _ in columns)
+    header = ["Object", first, "Flag", *pictures, *others, *checks]
+    caption = CAPTION if fitted else CAPTION.partition(" Pictures")[0]
+    blocks: list[Block] = [_verdict(posteriors.flags), caption, Table(header, rows, sortable=True)]
+    return [Section("Objects", blocks)]
+
+
+def _fit_cells(kept: Record) -> list[object]:
+    if not kept:
+        return [""] * (len(PANELS) + 2)
+    summary = json.loads(kept["summary"])
+    panels = np.frombuffer(kept["panels"], np.uint8).reshape(len(PANELS), SIDE, SIDE)
+    band = f", band {summary['band']}" * bool(summary["band"])
+    pictures = [
+        Thumbnail(pixels, f"{title}{band}: {side:.1f}″ across")
+        for pixels, title, side in zip(panels, PANELS, summary["fields"], strict=True)
+    ]
+    return [*pictures, f"{summary['theta_E']:.3f}", f"{summary['chi2']:.2f}"]
+
+
+def _verdict(flags: Sequence[str]) -> Verdict:
+    flagged = sum(map(bool, flags))
+    if not flagged:
+        return Verdict("pass", f"No object is flagged, of {len(flags):,}.")
+    reasons = Counter(reason for flag in flags if flag for reason in flag.split("; "))
+    details = [f"{count:,}: {reason}" for reason, count in reasons.most_common(6)]
+    return Verdict("check", f"Flagged, and not to be used: {flagged:,} of {len(flags):,}.", details)

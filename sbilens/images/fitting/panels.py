@@ -1,0 +1,50 @@
+"""Small pictures of a fit, with +x to the right and +y up."""
+
+import numpy as np
+
+from .result import LensFit
+
+PANELS = ("Data", "Lens subtracted", "Model", "Residual", "Source")
+SIDE = 72  # pixels
+GREYS = 32  # enough for the eye, and they keep a page of a thousand lenses small
+RESIDUAL_RANGE = 5.0  # σ, from black to white about mid-grey
+
+
+def draw_panels(fit: LensFit) -> np.ndarray:
+    """(5, SIDE, SIDE) uint8, top row first: the PANELS of the band where the arcs are clearest."""
+    band = fit.bands[fit.leading]
+    fitted = np.isfinite(band.noise)
+    residual = band.residual / fit.evidence.noise_scale
+    noise = float(np.median(band.noise[fitted])) * fit.evidence.noise_scale
+    data, subtracted = band.data - band.sky, band.data - band.sky - band.lens_light
+    brightest = max(float(np.percentile(data[fitted], 99.5)), 10 * noise)
+    images = [
+        _stretched(data, noise, brightest),
+        _stretched(subtracted, noise, max(float(band.arcs.max()), 6 * noise)),
+        _stretched(band.model - band.sky, noise, brightest),
+        0.5 + residual / (2 * RESIDUAL_RANGE),
+    ]
+    steps = (np.arange(SIDE) + 0.5) / SIDE - 0.5
+    sky = np.array(np.meshgrid(steps, -steps)).reshape(2, -1) * field_of_view(fit)
+    sides = np.array(fitted.shape[::-1])[:, None]
+    places = np.floor(np.linalg.solve(band.matrix, sky) + sides / 2).astype(int)
+    inside = ((places >= 0) & (places < sides)).all(axis=0)
+    column, row = places * inside
+    panels = [np.where(inside & fitted[row, column], image[row, column], 0) for image in images]
+    nearest = ((steps + 0.5) * len(fit.source_image)).astype(int)
+    source = fit.source_image[::-1][np.ix_(nearest, nearest)].ravel()
+    panels.append(np.sqrt(source / max(source.max(), np.finfo(float).tiny)))
+    greys = np.round(np.clip(panels, 0, 1) * (GREYS - 1)) * (255 / (GREYS - 1))
+    return greys.astype(np.uint8).reshape(len(PANELS), SIDE, SIDE)
+
+
+def field_of_view(fit: LensFit) -> float:
+    """The side of the first four panels, arcsec."""
+    band = fit.bands[fit.leading]
+    return max(band.data.shape) * float(np.sqrt(abs(np.linalg.det(band.matrix))))
+
+
+def _stretched(image: np.ndarray, noise: float, white: float) -> np.ndarray:
+    """Linear near the sky, where −2σ is black, and logarithmic far above it."""
+    low, high = np.arcsinh([-2 / 4, white / noise / 4])
+    return (np.arcsinh(image / noise / 4) - low) / (high - low)

@@ -1,0 +1,282 @@
+"""The pixel fit, on images that lenstronomy draws."""
+
+import json
+import re
+import subprocess
+import sys
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+from lenstronomy.Data.imaging_data import ImageData
+from lenstronomy.Data.psf import PSF
+from lenstronomy.ImSim.image_model import ImageModel
+from lenstronomy.LensModel.lens_model import LensModel
+from lenstronomy.LightModel.light_model import LightModel
+from scipy.signal import fftconvolve
+
+from sbilens.data.posteriors import Posteriors
+from sbilens.images.fitting import priors
+from sbilens.images.fitting.bands import Band
+from sbilens.images.fitting.blur import Blur, binned_psf
+from sbilens.images.fitting.exports import coolest_model, lenstronomy_model
+from sbilens.images.fitting.fit import fit_lens
+from sbilens.images.fitting.page import lens_files, record
+from sbilens.images.fitting.panels import SIDE, draw_panels
+from sbilens.images.fitting.scene import Drawing, Scene, trace
+from sbilens.images.fitting.stamps import cut_stamp
+
+MASS = np.array([1.2, 0.12, -0.08, 0.3, -0.2, 0.03, 0.02, 2.05])
+SOURCE = {"center_x": 0.42, "center_y": -0.1, "e1": 0.1, "e2": 0.0}
+TURN = np.radians(25)
+MIRRORED = 0.1 * np.array([[-np.cos(TURN), np.sin(TURN)], [np.sin(TURN), np.cos(TURN)]])
+
+
+def kwargs_lens(mass):
+    names = ("theta_E", "e1", "e2", "center_x", "center_y")
+    shear = {"gamma1": mass[5], "gamma2": mass[6], "ra_0": 0, "dec_0": 0}
+    return [dict(zip(names, mass[:5], strict=True), gamma=mass[7]), shear]
+
+
+def lopsided_psf(sigma):
+    y, x = np.mgrid[-7:8, -7:8]
+    psf = np.exp(-(x**2 + y**2 + 0.3 * x * y) / (2 * sigma**2))
+    psf += 0.03 * np.exp(-((x - 1) ** 2 + y**2) / (8 * sigma**2))
+    return psf / psf.sum()
+
+
+def observe(
+    *, arcs=60, galaxy=25, points=0, neighbour=0, sigma=0.9, matrix=MIRRORED, seed=0, **more
+):
+    """A band of 72² pixels with unit noise over a sky of 50. `more` changes the source."""
+    steps = (np.arange(72 * 5) + 0.5) / 5 - 36
+    x, y = np.einsum("ab,bij->aij", matrix, np.meshgrid(steps, steps)).reshape(2, -1)
+    beta = LensModel(["EPL", "SHEAR"]).ray_shooting(x, y, kwargs_lens(MASS))
+
+    def sersic(x, y, amp, radius, n, **shape):
+        values = {"amp": amp, "R_sersic": radius, "n_sersic": n, "e1": 0, "e2": 0, **shape}
+        return LightModel(["SERSIC_ELLIPSE"]).surface_brightness(x, y, [values])
+
+    light = sersic(*beta, arcs, **{"radius": 0.15, "n": 1, **SOURCE, **more})
+    light += sersic(*beta, points, 0.006, 0.5, **SOURCE)
+    light += sersic(x, y, galaxy, 0.9, 3.5, center_x=0.3, center_y=-0.2, e1=0.14, e2=-0.1)
+    light += sersic(x, y, neighbour, 0.15, 1, center_x=-0.9, center_y=1.3)
+    psf = lopsided_psf(sigma)
+    image = fftconvolve(light.reshape(72, 5, 72, 5).mean(axis=(1, 3)), psf, "same")
+    noise = np.sqrt(1 + image / 30)
+    image = image + 50 + noise * np.random.default_rng(seed).normal(size=image.shape)
+    return Band(image, noise, psf, matrix)
+
+
+def draws(theta_e=1.35):
+    scatter = np.array([0.1, 0.08, 0.08, 0.05, 0.05, 0.04, 0.04, 0.1])
+    mean = np.array([theta_e, 0.05, 0, 0.27, -0.24, 0, 0, 2])
+    return mean + scatter * np.random.default_rng(1).normal(size=(64, 8))
+
+
+@cache
+def fitted():
+    band = observe(neighbour=80)
+    return band, fit_lens([band], draws())
+
+
+@pytest.mark.parametrize(
+    "mass", [MASS, [2.0, -0.5, 0.2, 0, 0, 0, 0, 1.5], [0.5, 0, 0, 0, 0, 0, 0, 2]]
+)
+def test_rays_match_lenstronomy(mass):
+    rays = np.random.default_rng(0).uniform(-3, 3, (2, 500)).astype(np.float32)
+    expected = LensModel(["EPL", "SHEAR"]).ray_shooting(*rays.astype(float), kwargs_lens(mass))
+    np.testing.assert_allclose(trace(rays, np.array(mass, float)), expected, atol=2e-5)
+
+
+def test_derivatives_match_finite_differences():
+    stamp = cut_stamp(observe(), MASS[3:5], 2.5, max_side=80, psf_tolerance=1e-6)
+    lights = (
+        priors.lens_light(np.array([0.3, -0.2, 0.2, -0.1]), 0.1, 0.1, 2.5),
+        priors.clump("source", np.zeros(2), 0.2, 1, 0.1).at(np.array([0.4, -0.1, 0.2, 0.1, -1.6])),
+    )
+    scene = Scene(lights, priors.mass_part(MASS, lights[0].values, priors.Expectation.of(None)))
+    amplitudes = np.linspace(2, 1, sum(len(part.ladder) for part in lights))
+
+    def image(vector):
+        return amplitudes @ stamp.blur(Drawing(scene.at(vector), stamp.rays).gaussians())
+
+    derivatives = stamp.blur(Drawing(scene, stamp.rays).derivatives(amplitudes))
+    for index, step in enumerate(2e-3 * np.eye(len(derivatives))):
+        expected = (image(scene.vector() + step) - image(scene.vector() - step)) / 4e-3
+        error = np.linalg.norm(derivatives[index] - expected) / np.linalg.norm(expected)
+        assert error < 0.01, index
+
+
+def test_blur_is_a_convolution_and_binning_keeps_the_psf_as_sharp():
+    psf, image = lopsided_psf(1.5), np.random.default_rng(0).random((34, 44), np.float32)
+    blurred = Blur(psf, (20, 30), 7, 1e-7)(image.reshape(1, -1)).reshape(20, 30)
+    np.testing.assert_allclose(blurred, fftconvolve(image, psf, "valid"), atol=1e-5)
+
+    def moments(kernel, pixel):
+        x = pixel * (np.arange(len(kernel)) - len(kernel) // 2)
+        return [kernel.sum(axis=0) @ x**power for power in range(3)]
+
+    np.testing.assert_allclose(moments(binned_psf(psf, 3), 3), moments(psf, 1), atol=1e-3)
+
+
+def test_a_lens_is_recovered_beside_a_neighbour():
+    _, fit = fitted()
+    assert np.all(np.abs(fit.mass - MASS) < [0.015, 0.03, 0.03, 0.02, 0.02, 0.025, 0.025, 0.12])
+    np.testing.assert_allclose(fit.source_position, [0.42, -0.1], atol=0.04)
+    assert fit.source_radius == pytest.approx(0.15, rel=0.25)
+    assert fit.chi2 == pytest.approx(1, abs=0.12)
+    assert fit.bands[0].sky == pytest.approx(50, abs=2.5)
+    neighbour = max(fit.bands[0].lights, key=lambda g: (g.role == "neighbour") * g.fluxes.sum())
+    np.testing.assert_allclose(neighbour.center, [-0.9, 1.3], atol=0.03)
+    assert fit.evidence.arc_gain > 500 and fit.evidence.point_source == 0
+
+
+def test_magnification_matches_lenstronomy():
+    _, fit = fitted()
+    model = lenstronomy_model(fit)
+    band = model["bands"][0]
+    source = LightModel(band["kwargs_model"]["source_light_model_list"])
+    x, y = np.mgrid[-4:4:400j, -4:4:400j].reshape(2, -1)
+    beta = LensModel(["EPL", "SHEAR"]).ray_shooting(x, y, model["kwargs_lens"])
+    lensed, plain = (source.surface_brightness(*at, band["kwargs_source"]) for at in (beta, (x, y)))
+    assert fit.magnification == pytest.approx(lensed.sum() / plain.sum(), rel=0.03)
+
+
+@pytest.mark.parametrize("guess", [None, draws(0.8), draws(2.0)])
+def test_missing_or_wrong_draws_are_overcome(guess):
+    assert fit_lens([fitted()[0]], guess).mass[0] == pytest.approx(MASS[0], rel=0.02)
+
+
+def test_units_and_the_noise_maps_scale_do_not_matter():
+    band, fit = fitted()
+    other = fit_lens([replace(band, image=band.image * 1e-20, noise=band.noise * 3e-20)], draws())
+    assert other.mass[0] == pytest.approx(fit.mass[0], rel=0.005)
+    assert other.evidence.noise_scale == pytest.approx(fit.evidence.noise_scale / 3, rel=0.15)
+    np.testing.assert_array_equal(fit_lens([band], draws()).mass, fit.mass)
+
+
+def test_bands_on_different_grids_share_the_mass():
+    red = observe(arcs=0, galaxy=60)
+    blue = observe(arcs=8, galaxy=2, matrix=0.15 * np.eye(2), sigma=1.4, seed=1)
+    fit = fit_lens([red, blue], draws())
+    assert fit.leading == 1
+    assert fit.mass[0] == pytest.approx(MASS[0], rel=0.03)
+
+
+def test_a_large_source_with_no_lens_light():
+    band = observe(galaxy=0, arcs=6, radius=0.7, n=3, sigma=1.7, matrix=0.26 * np.eye(2))
+    fit = fit_lens([band], draws(), follows_light=False)
+    assert fit.mass[0] == pytest.approx(MASS[0], rel=0.04)
+
+
+@pytest.mark.parametrize("neighbour", [0, 80])
+def test_a_galaxy_with_no_arcs_gains_nothing_from_a_source(neighbour):
+    assert fit_lens([observe(arcs=0, neighbour=neighbour)], draws()).evidence.arc_gain < 25
+
+
+def test_a_quasar_is_noticed():
+    assert fit_lens([observe(arcs=10, points=1e5)], draws()).evidence.point_source > 20
+
+
+def test_unusable_objects_fail_without_raising_and_bad_arguments_raise():
+    band, _ = fitted()
+    for changes in ({"noise": band.noise * np.inf}, {"psf": band.psf * 0}, {"offset": (40, 0)}):
+        fit = fit_lens([replace(band, **changes)])
+        assert not fit.ok and np.isnan(fit.mass).all() and record(fit) == {}
+    assert fit_lens([replace(band, image=band.image * 0)]).evidence.arc_gain < 1
+    with pytest.raises(ValueError, match="draws must be"):
+        fit_lens([band], draws()[:, :5])
+    with pytest.raises(ValueError, match="odd sides"):
+        replace(band, psf=band.psf[1:])
+
+
+def test_the_fit_imports_no_torch():
+    code = "import sys, sbilens.images.fitting.fit; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@cache
+def binned_fit():
+    band = observe(neighbour=80, matrix=0.7 * MIRRORED, sigma=2.4)
+    fit = fit_lens(
+        [replace(band, image=band.image[:, 8:], noise=band.noise[:, 8:], offset=(-0.25, 0.12))],
+        draws(),
+    )
+    assert np.abs(np.linalg.det(fit.bands[0].matrix)) == pytest.approx(0.14**2)
+    return fit
+
+
+@pytest.mark.parametrize("make", [lambda: fitted()[1], binned_fit])
+def test_lenstronomy_redraws_the_model(make):
+    fit = make()
+    model = json.loads(record(fit)["lenstronomy"])
+    band, ours = model["bands"][0], fit.bands[0]
+    data = {key: np.array(value) for key, value in band["kwargs_data"].items()}
+    psf = band["kwargs_psf"] | {"kernel_point_source": ours.psf}
+    np.testing.assert_allclose(band["kwargs_psf"]["kernel_point_source"], ours.psf, atol=1e-7)
+    lists = band["kwargs_model"]
+    image = ImageModel(
+        ImageData(np.zeros((band["side"],) * 2), **data),
+        PSF(**psf),
+        LensModel(lists["lens_model_list"]),
+        LightModel(lists["source_light_model_list"]),
+        LightModel(lists["lens_light_model_list"]),
+        kwargs_numerics=band["kwargs_numerics"],
+    ).image(model["kwargs_lens"], band["kwargs_source"], band["kwargs_lens_light"])
+    image = image[: band["fitted_shape"][0], : band["fitted_shape"][1]]
+    # lenstronomy lets no light in from beyond the image's edge.
+    edge = len(ours.psf) // 2
+    difference = ((image + band["sky"] - ours.model) / ours.noise)[edge:-edge, edge:-edge]
+    assert np.abs(difference).max() < 0.01
+
+
+def test_coolest_redraws_the_model(tmp_path):
+    pytest.importorskip("coolest")
+    from coolest.api.composable_models import ComposableLensModel, ComposableLightModel
+    from coolest.api.util import get_coolest_object
+
+    fit = fitted()[1]
+    (tmp_path / "lens.json").write_text(json.dumps(coolest_model(fit)))
+    template = get_coolest_object(str(tmp_path / "lens"), check_external_files=False)
+    ours = fit.bands[0]
+    lens = ComposableLensModel(
+        template,
+        kwargs_selection_source={"entity_selection": [2]},
+        kwargs_selection_lens_mass={"entity_selection": [0, 1]},
+    )
+    unlensed = ComposableLightModel(template, entity_selection=[0, 3])
+    rows, columns = ((np.arange(2 * side) + 0.5 - side) / 2 for side in ours.data.shape)
+    x, y = np.einsum("ab,bij->aij", ours.matrix, np.meshgrid(columns, rows))
+    x, y = x + ours.middle[0], y + ours.middle[1]
+    light = lens.evaluate_lensed_surface_brightness(x, y)
+    light = light + unlensed.evaluate_surface_brightness(x, y)
+    light = light.reshape(len(rows) // 2, 2, -1, 2).mean(axis=(1, 3))
+    image = fftconvolve(light, ours.psf, "same")
+    difference = ((image + template.meta["sky"] - ours.model) / ours.noise)[7:-7, 7:-7]
+    assert np.abs(difference).max() < 0.01
+
+
+def test_panels_have_x_to_the_right_and_y_up():
+    fit = fitted()[1]
+    subtracted = draw_panels(fit)[1]
+    pixel = max(fit.bands[0].data.shape) * 0.1 / SIDE
+    column, row = (([-0.9, 1.3] - fit.bands[0].middle) * [1, -1] / pixel + SIDE / 2).astype(int)
+    assert subtracted[row, column] > 230
+    assert subtracted[SIDE - 1 - row, SIDE - 1 - column] < 150
+
+
+def test_the_page_has_every_row_and_keeps_names_as_text(tmp_path):
+    samples = np.random.default_rng(0).normal([1.2, 0.7], 0.01, (2, 4000, 2))
+    samples[1] = np.nan
+    names, flags = ("../<script>x</script>", "blank"), ("the fit is poor", "no <b>pixels</b>")
+    posteriors = Posteriors(samples, ("theta_E", "axis_ratio"), names, flags)
+    for ending, write in lens_files(posteriors, [record(fitted()[1]), {}]):
+        (path := tmp_path / f"out{ending}").parent.mkdir(exist_ok=True)
+        write(path)
+    page = (tmp_path / "out.html").read_text(encoding="utf-8")
+    assert "<script>x" not in page and "<b>" not in page and "no &lt;b&gt;pixels" in page
+    assert len(re.findall("<img", page)) == 5 and "1.200 ± 0.010" in page
+    coolest, lenstronomy = (json.loads(p.read_text()) for p in sorted(tmp_path.glob("*/*.json")))
+    assert coolest["meta"]["flag"] == lenstronomy["flag"] == flags[0]
