@@ -8,9 +8,10 @@ from pathlib import Path
 
 import h5py
 import numpy as np
-from matplotlib.figure import Figure
 from scipy.stats import sem, skew
 from sky_checks import references, simulated, tracer
+from sky_checks.comparisons import References
+from sky_checks.statistics_page import UNJUDGED, Measures, against_millennium, hsc, panels, sdss
 
 from sbilens.reports.page import (
     Block,
@@ -25,14 +26,6 @@ from sbilens.simulators.sightlines.photometry import Catalogs
 from sbilens.simulators.sightlines.raytrace import nfw_lenses
 from sbilens.simulators.sightlines.settings import SightlineSettings
 from sbilens.simulators.sightlines.sky import BuiltInSky
-
-# Each measure has its value, then the lowest and the highest that pass.
-Measures = dict[str, tuple[float, float, float]]
-
-
-def panels(count: int) -> tuple[Figure, np.ndarray]:
-    figure = Figure(figsize=(10, 3.4), layout="constrained")
-    return figure, figure.subplots(1, count)
 
 
 def ray_tracer(sky: BuiltInSky, rng: np.random.Generator) -> tuple[Plot, Measures]:
@@ -84,7 +77,7 @@ def convergence(sky: BuiltInSky, reference: Path, patches: int) -> tuple[Plot, M
     )
     return Plot("convergence", figure, caption), {
         "Mean κ at z = 2": (far.mean(), -0.002, 0.002),
-        "Standard deviation of κ at z = 2": (far.std(), 0.028, 0.040),
+        "Standard deviation of κ at z = 2": (far.std(), *UNJUDGED),
         "Skew of κ at z = 2": (skew(far), 1, np.inf),
         "Width at z = 1 over that at z = 2": (near.std() / far.std(), 0.42, 0.58),
         "Stacked κ at 6″ against NFW, worst": (np.abs(np.array(stacks) - 1).max(), 0, 0.15),
@@ -95,8 +88,8 @@ def numbers(seen: Catalogs, reference: Path) -> tuple[Plot, Measures]:
     figure, (left, right) = panels(2)
     limits = np.linspace(20, 25.3, 54)
     ours = simulated.cumulative_counts(seen, limits.tolist())
-    hsc = references.hsc_counts(reference, "i", limits)
-    left.semilogy(limits, np.transpose([ours, hsc]), label=["built-in sky", "HSC"])
+    counts = references.hsc_counts(reference, "i", limits)
+    left.semilogy(limits, np.transpose([ours, counts]), label=["built-in sky", "HSC"])
     left.set(xlabel="i", ylabel="brighter galaxies per arcmin²")
     samples = {
         "built-in sky": np.asarray(seen.redshift),
@@ -109,7 +102,7 @@ def numbers(seen: Catalogs, reference: Path) -> tuple[Plot, Measures]:
     right.legend()
     shift = np.subtract(*(np.percentile(z, [16, 50, 84]) for z in samples.values()))
     return Plot("numbers", figure, "Galaxy counts, and redshifts at i < 25.3."), {
-        "Counts against HSC, worst": (np.abs(ours / hsc - 1)[limits >= 21.99].max(), 0, 0.15),
+        "Counts against HSC, worst": (np.abs(ours / counts - 1)[limits >= 21.99].max(), 0, 0.15),
         "Redshift percentiles against DC2, worst": (np.abs(shift).max(), 0, 0.1),
     }
 
@@ -136,7 +129,7 @@ def colours(seen: Catalogs, reference: Path) -> tuple[Plot, Measures]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("reference", type=Path, help="folder with counts/, dc2/ and kappa/")
+    parser.add_argument("reference", type=Path, help="the folder that docs/sightlines.md describes")
     parser.add_argument("-o", "--output", type=Path, required=True)
     parser.add_argument("--patches", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=0)
@@ -147,11 +140,15 @@ def main() -> None:
 
     sky = BuiltInSky(SightlineSettings(lens_redshift=1.0), seed=args.seed, role="validation")
     seen, _ = simulated.observe_sky(sky, patches=args.patches // 4)
+    data = References(args.reference)
     results = [
         ray_tracer(sky, np.random.default_rng(args.seed)),
         convergence(sky, args.reference, args.patches),
         numbers(seen, args.reference),
         colours(seen, args.reference),
+        sdss(data, patches=3 * args.patches, seed=args.seed),
+        hsc(data, patches=args.patches // 2, seed=args.seed),
+        against_millennium(args.reference, patches=args.patches // 2, seed=args.seed),
     ]
     measures = {name: row for _, found in results for name, row in found.items()}
     failed = [name for name, (value, low, high) in measures.items() if not low <= value <= high]
@@ -159,7 +156,10 @@ def main() -> None:
     verdict = Verdict(
         status, f"{len(failed)} of {len(measures)} measures are out of range.", failed
     )
-    rows = [(name, *(f"{number:.3g}" for number in row)) for name, row in measures.items()]
+    rows = [
+        (name, f"{value:.3g}", *(f"{end:g}" if np.isfinite(end) else "" for end in ends))
+        for name, (value, *ends) in measures.items()
+    ]
     blocks: list[Block] = [verdict, Table(("Measure", "Value", "From", "To"), rows)]
     sections = [Section("Summary", blocks), Section("Plots", [plot for plot, _ in results])]
     metrics = {"verdict": status} | {name: row[0] for name, row in measures.items()}

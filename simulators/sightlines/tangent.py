@@ -1,5 +1,7 @@
 """The flat map of a small piece of sky."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -19,18 +21,35 @@ def _axes(ra: ArrayLike, dec: ArrayLike) -> np.ndarray:
     )
 
 
-class TangentPlane:
-    """The gnomonic projection about a point, in arcsec east (x) and north (y) of it.
+def tangent_plane(
+    ra: np.ndarray, dec: np.ndarray, center: tuple[Any, Any], dtype: type = np.float64
+) -> tuple[np.ndarray, np.ndarray]:
+    """Gnomonic offsets from `center` in arcsec, east and north; all inputs in degrees.
 
-    It works on unit vectors, so RA = 0 and the poles are nothing special.
+    It is written in differences of angles, so single precision is enough for `dtype`.
     """
+    turn = np.asarray(ra - center[0])
+    if np.any(np.abs(turn) > 180):
+        turn = turn - 360 * np.round(turn / 360)
+    radian = dtype(np.pi / 180)
+    alpha, rise = turn.astype(dtype) * radian, np.asarray(dec - center[1], dtype) * radian
+    polar = np.asarray(90 - np.abs(center[1]), dtype) * radian
+    cos0, sin0 = np.sin(polar), np.copysign(np.cos(polar), center[1], dtype=dtype)
+    sin_rise, cos_rise = np.sin(rise), np.cos(rise)
+    cos_dec = cos0 * cos_rise - sin0 * sin_rise
+    sag = 2 * cos_dec * np.sin(alpha / 2) ** 2
+    scale = dtype(1 / ARCSEC) / (cos_rise - cos0 * sag)
+    return scale * cos_dec * np.sin(alpha), scale * (sin_rise + sin0 * sag)
+
+
+class TangentPlane:
+    """`tangent_plane` about one point, with its inverse and the direction of north."""
 
     def __init__(self, ra: float, dec: float) -> None:
-        self._axes = _axes(ra, dec)
+        self._center, self._axes = (ra, dec), _axes(ra, dec)
 
     def project(self, ra: np.ndarray, dec: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        east, north, out = self._axes @ _axes(ra, dec)[2]
-        return east / (out * ARCSEC), north / (out * ARCSEC)
+        return tangent_plane(ra, dec, self._center)
 
     def to_sky(self, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         u, v, w = self._axes.T @ np.array([x * ARCSEC, y * ARCSEC, np.ones_like(x)])
