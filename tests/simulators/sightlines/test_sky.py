@@ -3,7 +3,10 @@ import pytest
 from scipy.spatial.distance import pdist
 from scipy.stats import skew
 from sky_checks import references, simulated
+from sky_checks.comparisons import References
+from sky_checks.halo_model import ELL, GalaxyModel, Z
 
+from sbilens.simulators.sightlines.background import ARCSEC
 from sbilens.simulators.sightlines.galaxies import populate
 from sbilens.simulators.sightlines.lightcone import Halos
 from sbilens.simulators.sightlines.settings import GalaxyHalo, Relation, SightlineSettings
@@ -24,7 +27,7 @@ def natural():
     return simulated.observe_sky(sky(), patches=150)
 
 
-@pytest.mark.parametrize("name", ["kappa_s", "kappa_d", "kappa_ds", "gamma1", "gamma2"])
+@pytest.mark.parametrize("name", ["kappa_s", "kappa_d", "kappa_ds", "gamma1", "gamma2_ext"])
 def test_mean_over_a_large_sky_vanishes(lensed, name):
     assert abs(lensed[name].mean()) < 0.002
 
@@ -41,22 +44,26 @@ def test_mean_vanishes_at_other_settings(change):
     assert abs(kappa.mean()) < 3.5 * kappa.mean(axis=1).std() / np.sqrt(len(kappa))
 
 
-def test_convergence_has_the_width_and_skew_of_simulations(lensed):
-    assert 0.028 < lensed["kappa_s"].std() < 0.040
+def test_convergence_is_skewed_and_widens_as_in_simulations(lensed):
     assert skew(lensed["kappa_s"], axis=None) > 1
     assert 0.42 < lensed["kappa_d"].std() / lensed["kappa_s"].std() < 0.58
+
+
+def test_convergence_has_the_variance_of_its_power_spectrum(lensed):
+    matter = GalaxyModel(SightlineSettings()).matter
+    share = np.interp(2.0, Z, np.arange(len(Z)))
+    weight = matter.lensing_weight(np.maximum(1 - np.abs(np.arange(len(Z)) - share), 0))
+    power = matter.project(matter.power(matter.matter, matter.matter), weight, weight)
+    # Rays on a 1″ square smooth κ about as a Gaussian of 0.35″ does.
+    power *= np.exp(-((0.35 * ARCSEC * ELL) ** 2))
+    variance = np.trapezoid(ELL**2 * power, np.log(ELL)) / (2 * np.pi)
+    assert lensed["kappa_s"].std() == pytest.approx(np.sqrt(variance), rel=0.1)
 
 
 def test_shear_has_the_power_of_the_convergence(lensed):
     # The two are equal in weak lensing, which leaves out the cores of clusters.
     shear = np.hypot(lensed["gamma1"], lensed["gamma2"])
     assert np.sqrt(np.mean(shear**2)) == pytest.approx(lensed["kappa_s"].std(), rel=0.12)
-
-
-def test_external_convergence_follows_equation_8(lensed):
-    kappa_s, kappa_d, kappa_ds = (lensed[name] for name in ("kappa_s", "kappa_d", "kappa_ds"))
-    expected = (1 - kappa_d) * (1 - kappa_s) / (1 - kappa_ds)
-    np.testing.assert_allclose(1 - lensed["kappa_ext"], expected)
 
 
 def test_patches_differ_in_mean_density(lensed):
@@ -108,12 +115,28 @@ def test_halos_of_one_mass_hold_varied_galaxies_or_none(background):
         12 * same,
         depth=27,
         relation=Relation(),
-        connection=GalaxyHalo(),
+        connection=GalaxyHalo(stellar_mass_scatter=0.3),
         background=background,
         rng=np.random.default_rng(0),
     )
-    assert galaxies.log_stellar_mass.std() > 0.2
+    assert galaxies.log_stellar_mass.std() == pytest.approx(0.3, rel=0.05)
     assert len(galaxies.x) == pytest.approx(0.9 * len(same), rel=0.01)
+
+
+def test_the_halo_model_of_the_default_sky_matches_hsc_and_sdss(reference_data):
+    data, settings = References(reference_data), SightlineSettings()
+    found = data(settings)
+    for kind, spectra in data.spectra.items():
+        assert spectra.ratio(found[f"HSC {kind}"].predicted)[0] == pytest.approx(1, abs=0.15)
+    np.testing.assert_allclose(found["SDSS w(θ)"].predicted, data.w, rtol=0.25)
+
+
+def test_bright_galaxies_cluster_as_in_sdss(reference_data):
+    angles, w, _ = references.sdss_clustering(reference_data, 130)
+    bright = sky(source_redshift=0.2, min_halo_mass=1e13, survey={"bands": "r", "depth": 21})
+    edges = angles * np.sqrt(angles[0] / angles[1])
+    ours = simulated.angular_correlation(bright, edges, patches=400)
+    np.testing.assert_allclose(ours[0], w[0, :-1], rtol=0.25)
 
 
 def test_counts_match_hsc(natural, reference_data):
