@@ -29,7 +29,8 @@ def export_sky(
 ) -> Path:
     """Write one training patch at each (RA, Dec) in degrees, with this many sources in it.
 
-    The new folder gets a Parquet file for each patch and nside-32 ring pixel.
+    The new folder gets a Parquet file for each patch and nside-32 ring pixel. To read it back,
+    give `settings.cosmology` with the light cone, whose default is CosmoDC2's.
     """
     folder = Path(folder)
     if folder.exists():

@@ -70,8 +70,10 @@ class References:
         self.lenses = references.sdss_lensing(folder)
         self.suppression = references.baryon_suppression(folder, _BARYON_ELL, 1.0)
 
-    def __call__(self, settings: SightlineSettings, mass_bias: float = 0) -> dict[str, Comparison]:
-        """`mass_bias` is SDSS's log10 stellar mass less the sky's."""
+    def __call__(
+        self, settings: SightlineSettings, mass_bias: float = 0.15
+    ) -> dict[str, Comparison]:
+        """`mass_bias` is SDSS's log10 stellar mass less the sky's; the default is the fit's."""
         model = GalaxyModel(settings)
         spectrum = self.hsc_model(model)
         return {

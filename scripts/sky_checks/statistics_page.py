@@ -52,8 +52,10 @@ def sdss(data: References, *, patches: int, seed: int) -> tuple[Plot, Measures]:
     misses = np.abs(w / data.w[:, :_PATCH_ANGLES] - 1)
     caption = "SDSS (points), the halo model (lines) and pairs counted in the sky (crosses)."
     return Plot("sdss", figure, caption), {
-        "w(θ) at 17 < r < 21 against SDSS, worst": (misses[0].max(), 0, 0.25),
-        "w(θ) in single magnitudes against SDSS, worst": (misses[1:].max(), 0, 0.25),
+        **{
+            "w(θ) at {} < r < {} against SDSS, worst".format(*sample): (miss.max(), 0, 0.25)
+            for sample, miss in zip(references.SDSS_SAMPLES, misses, strict=True)
+        },
         "Halo model's w(θ) against SDSS, worst": (np.abs(model / data.w - 1).max(), 0, 0.25),
         "ΔΣ over SDSS's, red galaxies": (excess[0], *UNJUDGED),
         "ΔΣ over SDSS's, blue galaxies": (excess[1], *UNJUDGED),
@@ -79,6 +81,7 @@ def hsc(data: References, *, patches: int, seed: int) -> tuple[Plot, Measures]:
             if pair in measured:
                 panel.plot(simulated.PATCH_ELL, simulated.PATCH_ELL * measured[pair], f"C{k}x")
         panel.set(xlabel="ℓ", ylabel="ℓ C(ℓ)", xscale="log", title=kind)
+        panel.tick_params(axis="x", which="minor", labelbottom=False)
         amplitude = spectra.ratio(ours)[0]
         measures[f"Halo model's {kind} over HSC's"] = (amplitude, 0.85, 1.15)
         if kind != "shear":

@@ -54,7 +54,7 @@ _RED = np.array([
     (1.60, 1.50, 0.60, 1.10, 0.74, 0.53),
 ])  # fmt: skip
 
-_BLUE_SCATTER = np.array([0.22, 0.09, 0.06, 0.06, 0.06])
+_BLUE_SCATTER = np.array([0.15, 0.09, 0.06, 0.06, 0.06])
 _RED_SCATTER = np.array([0.20, 0.07, 0.04, 0.03, 0.03])
 # The blue cloud ends at the youngest stars on one side and at the red sequence on the other.
 _BLUE_EXTENT = (-2.2, 1.7)
