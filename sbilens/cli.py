@@ -36,6 +36,9 @@ Workers = Annotated[
     str | None,
     Option(help="A number of processes, by default one per core, or a Dask scheduler's address."),
 ]
+Device = Annotated[
+    str | None, Option(help="cpu, cuda or cuda:N, to train on; by default a GPU if there is one.")
+]
 Seed = Annotated[int, Option(min=0, max=2**63 - 1)]
 Range = Annotated[tuple[float, float] | None, Option(help="The limits of its hyperprior.")]
 
@@ -121,11 +124,17 @@ def run(
     output: OutputFolder,
     overrides: Overrides = None,
     workers: Workers = None,
+    device: Device = None,
     options: ReadOptions | None = None,
 ) -> None:
     """Simulate, train, calibrate and report, skipping the stages already done."""
     sbilens.run(
-        experiment, output, overrides=overrides or (), workers=_workers(workers), options=options
+        experiment,
+        output,
+        overrides=overrides or (),
+        workers=_workers(workers),
+        options=options,
+        device=device,
     )
 
 
@@ -168,6 +177,7 @@ def train(
     output: OutputFolder,
     overrides: Overrides = None,
     target: Annotated[Path | None, Option(help="Unlabelled data to adapt to.")] = None,
+    device: Device = None,
     options: ReadOptions | None = None,
 ) -> None:
     """Train a model, adapting it to a target survey if one is given."""
@@ -178,6 +188,7 @@ def train(
         output=output,
         overrides=overrides or (),
         options=options,
+        device=device,
     )
 
 

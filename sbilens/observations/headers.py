@@ -10,7 +10,7 @@ from astropy.utils.exceptions import AstropyWarning
 from astropy.wcs import WCS
 from astropy.wcs.utils import proj_plane_pixel_scales
 
-from sbilens.observations.sky import tangent_plane
+from sbilens.simulators.sightlines.tangent import tangent_plane
 
 SCALE_KEYS = (
     *("PIXSCALE", "PIXSCAL", "PIXSCAL1", "PIXSCAX"),

@@ -73,27 +73,6 @@ def _column_degrees(column: Column, unit: str, path: Path, *, hours: bool) -> np
     return degrees
 
 
-def tangent_plane(
-    ra: np.ndarray, dec: np.ndarray, center: tuple[Any, Any], dtype: type = np.float64
-) -> tuple[np.ndarray, np.ndarray]:
-    """Gnomonic offsets from `center` in arcsec, east and north; all inputs in degrees.
-
-    It is written in differences of angles, so single precision is enough for `dtype`.
-    """
-    turn = np.asarray(ra - center[0])
-    if np.any(np.abs(turn) > 180):
-        turn = turn - 360 * np.round(turn / 360)
-    radian = dtype(np.pi / 180)
-    alpha, rise = turn.astype(dtype) * radian, np.asarray(dec - center[1], dtype) * radian
-    polar = np.asarray(90 - np.abs(center[1]), dtype) * radian
-    cos0, sin0 = np.sin(polar), np.copysign(np.cos(polar), center[1], dtype=dtype)
-    sin_rise, cos_rise = np.sin(rise), np.cos(rise)
-    cos_dec = cos0 * cos_rise - sin0 * sin_rise
-    sag = 2 * cos_dec * np.sin(alpha / 2) ** 2
-    scale = dtype(ARCSEC_PER_RADIAN) / (cos_rise - cos0 * sag)
-    return scale * cos_dec * np.sin(alpha), scale * (sin_rise + sin0 * sag)
-
-
 def unit_vectors(ra: np.ndarray, dec: np.ndarray, x: Any = 0.0, y: Any = 0.0) -> np.ndarray:
     """(..., 3) directions of positions in degrees, moved by arcsec `x` east and `y` north."""
     alpha, delta = np.radians(ra), np.radians(dec)

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from sbilens.observations import limits, sky, zones
+from sbilens.observations import limits, zones
 from sbilens.simulators.sightlines.settings import BANDS
+from sbilens.simulators.sightlines.tangent import tangent_plane
 
 # Two rows are one object if they are this close in arcsec, and in magnitude.
 SAME_IN_ONE_FILE, SAME_IN_TWO_FILES = (0.15, 0.2), (0.5, 0.75)
@@ -44,7 +45,7 @@ class Rows:
 
         pairs = zones.close_pairs(keys, rows["ra"], rows["dec"], SAME_IN_TWO_FILES[0])
         ra, dec, (first, second) = rows["ra"][pairs], rows["dec"][pairs], order[pairs]
-        apart = np.hypot(*sky.tangent_plane(ra[1], dec[1], (ra[0], dec[0])))
+        apart = np.hypot(*tangent_plane(ra[1], dec[1], (ra[0], dec[0])))
         with np.errstate(invalid="ignore"):
             r, i = np.abs(magnitudes[first] - magnitudes[second])[:, _R_AND_I].T
         one_file = (tile[first] == tile[second])[:, None]

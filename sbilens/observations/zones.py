@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sbilens.observations.sky import tangent_plane
+from sbilens.simulators.sightlines.tangent import tangent_plane
 
 ZONE = 30 / 3600  # degrees
 _RA_BITS, _DEC_BITS = 31, 16
