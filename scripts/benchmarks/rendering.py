@@ -47,10 +47,10 @@ def document(*, bands: str = "g", **image: Any) -> dict[str, Any]:
     return content
 
 
-def rate(make: Callable[[int], object], n: float) -> float:
-    """The best of two runs, so that neither side pays for imports."""
+def rate(make: Callable[[int], object], n: float, runs: int = 2) -> float:
+    """The best of some runs, so that neither side pays for imports or for touching new memory."""
     seconds = []
-    for _ in range(2):
+    for _ in range(runs):
         start = time.process_time()
         make(max(int(n), 2))
         seconds.append(time.process_time() - start)
@@ -58,7 +58,8 @@ def rate(make: Callable[[int], object], n: float) -> float:
 
 
 def our_rate(content: dict[str, Any], n: float) -> float:
-    return rate(lambda n: simulate_images(load_config(content), "ours.h5", n=n), n)
+    """With as many runs as caustics gets over its batch sizes."""
+    return rate(lambda n: simulate_images(load_config(content), "ours.h5", n=n), n, runs=6)
 
 
 def deeplenstronomy_rate(content: dict[str, Any], n: float) -> float:

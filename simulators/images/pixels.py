@@ -74,8 +74,9 @@ def add_light(
 
 @repeatable
 def _add_inside(total: np.ndarray, image: np.ndarray, side: int, flux: float) -> None:
-    for line in range(len(total)):
-        into, values = total[line], image[line * side :]
+    lines = total.reshape(1, -1) if side == len(total) else total  # one long loop is faster
+    for line in range(len(lines)):
+        into, values = lines[line], image[line * side :]
         for i in range(len(into)):
             into[i] += flux * values[i]
 
