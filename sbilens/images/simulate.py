@@ -67,6 +67,7 @@ def simulate_images(
         )
         # The draft is its own record. Its layout is fixed by the first block, after which rows
         # are only filled in, so a kill cannot damage it and no image is written twice.
+        datasets: dict[str, h5py.Dataset] = {}
         with hdf5.writable(draft) as file, closing(blocks):
             for rows, block in zip(tasks, blocks, strict=True):
                 arrays = _arrays(block, targets)
@@ -76,8 +77,9 @@ def simulate_images(
                     )
                     _describe(file, config, role, notes)
                     _lay_out(file, config, arrays, n)
+                datasets = datasets or {name: file[name] for name in arrays}
                 for name, array in arrays.items():
-                    file[name][rows.start : rows.stop] = array
+                    datasets[name][rows.start : rows.stop] = array
                 journal.note_progress("progress", {"rows": rows.stop, "seed": seed}, file)
         files.sync(draft)
         hdf5.check_replaceable(output, "images")  # again, as hours may have passed

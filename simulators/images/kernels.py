@@ -64,7 +64,7 @@ def trace_power_law(
     flattening = min(math.hypot(mass[1], mass[2]), 0.9999)
     angle, t = math.atan2(mass[2], mass[1]) / 2, mass[7] - 1
     ratio = (1 - flattening) / (1 + flattening)
-    series = np.empty(MAX_SERIES_TERMS, np.float32)
+    series = np.zeros(MAX_SERIES_TERMS, np.float32)
     series[0] = 2 / (1 + ratio) * (mass[0] * math.sqrt(ratio)) ** t
     terms = 1
     while terms < MAX_SERIES_TERMS and abs(series[terms - 1]) > SERIES_TOLERANCE * series[0]:
@@ -81,10 +81,13 @@ def trace_power_law(
         radius_squared = major * major + minor * minor + float32(TINY)
         two_cos_2phi[i] = float32(4) * major * major / radius_squared - float32(2)
         current[i] = previous[i] = 0
-    for n in range(terms):
-        term = series[terms - 1 - n]
+    for n in range((terms - 1) // 4 * 4, -1, -4):  # four terms to a pass over the rays
+        a0, a1, a2, a3 = series[n], series[n + 1], series[n + 2], series[n + 3]
         for i in range(len(x)):
-            current[i], previous[i] = term + two_cos_2phi[i] * current[i] - previous[i], current[i]
+            b3 = a3 + two_cos_2phi[i] * current[i] - previous[i]
+            b2 = a2 + two_cos_2phi[i] * b3 - current[i]
+            b1 = a1 + two_cos_2phi[i] * b2 - b3
+            current[i], previous[i] = a0 + two_cos_2phi[i] * b1 - b2, b1
 
     gamma1, gamma2, power = float32(mass[5]), float32(mass[6]), float32(-t / 2)
     for i in range(len(x)):

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from .conditions import count_rate, observing_conditions
+from .kernels import repeatable
 from .render import PIXELS_PER_BATCH, render
 from .scene import Camera, Scene, Values
 
@@ -41,14 +42,26 @@ def add_noise(images: Tensor, conditions: Values, rng: np.random.Generator) -> N
     """Add Gaussian noise in place, at the levels that `observing_conditions` gives."""
     generator = torch.Generator().manual_seed(int(rng.integers(2**32)))
     floor, slope = (
-        torch.tensor(value, dtype=torch.float32)[..., None, None]
+        np.ascontiguousarray(value, np.float32)
         for value in (conditions["background_noise"] ** 2, conditions["shot_noise"])
     )
     step = max(1, PIXELS_PER_BATCH // images[0].numel())
     for start in range(0, len(images), step):
         batch = slice(start, start + step)
-        sigma = images[batch].clamp(min=0).mul_(slope[batch]).add_(floor[batch]).sqrt_()
-        images[batch].addcmul_(sigma, torch.randn(sigma.shape, generator=generator))
+        part = images.numpy()[batch]
+        normal = torch.randn(part.shape, generator=generator).numpy()
+        _add_scaled(part, normal, floor[batch], slope[batch])
+
+
+@repeatable
+def _add_scaled(
+    images: np.ndarray, normal: np.ndarray, floor: np.ndarray, slope: np.ndarray
+) -> None:
+    for row, band in np.ndindex(images.shape[:2]):
+        pixels, draws = images[row, band].reshape(-1), normal[row, band].reshape(-1)
+        constant, per_flux = floor[row, band], slope[row, band]
+        for i in range(len(pixels)):
+            pixels[i] += np.sqrt(constant + per_flux * max(pixels[i], np.float32(0))) * draws[i]
 
 
 @contextmanager
