@@ -95,11 +95,11 @@ def _fill(
     to_nanomaggies, steps = _to_nanomaggies(exposure), _steps(exposure, pixel_scale)
     to_grid = resampler(exposure.shape, exposure.center, steps, size)
     if (kernels := exposure.kernels(slice(None), steps)) is not None:
-        for row in range(len(exposure)):
-            others = cutouts.psfs[start + row]
-            cutouts.psfs[start + row] = (
+        for index in range(len(exposure)):
+            others = cutouts.psfs[start + index]
+            cutouts.psfs[start + index] = (
                 *others[:band],
-                kernels[row % len(kernels)],
+                kernels[index % len(kernels)],
                 *others[band + 1 :],
             )
     middle = slice(size // 3, size - size // 3)

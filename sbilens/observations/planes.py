@@ -10,7 +10,7 @@ from astropy.io import fits
 from astropy.utils.exceptions import AstropyWarning
 
 from sbilens.observations import filters, limits, roles
-from sbilens.observations.image_products import UNKNOWN, Product, recognise
+from sbilens.observations.image_products import UNKNOWN, Product, named_product, recognise
 from sbilens.observations.layouts import ImageFile, is_npy
 
 SMALLEST_SIDE = 8
@@ -94,6 +94,8 @@ def _fits_planes(file: ImageFile, hdus: fits.HDUList, own_bands: Sequence[str]) 
             header.extend(hdus[0].header, unique=True)
         product = recognise(file.path.name, header, names.values())
         role = _role(file, own_roles[hdu])
+        if role != own_roles[hdu] and role in ("mask", "weight") and "MP_BAD" not in header:
+            product = named_product(file.path.name)  # a user's own map, with the image's header
         band = filters.band_among(filters.words_of(names[hdu]), own_bands)
         band = band or filters.stated_band(header)
         cube = hdu.data.reshape(-1, *hdu.data.shape[-2:])

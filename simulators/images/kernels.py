@@ -1,12 +1,16 @@
 """Compiled float32 profiles, in lenstronomy's conventions.
 
 The loops call nothing from the C maths library, so the compiler can run many rays at once.
+numba renews a cached function only when its own file changes: after editing this one, delete the
+`.nbi` files of its callers.
 """
 
 import math
 
 import numpy as np
 from numba import float32, int32, njit
+
+Real = float | np.float32
 
 compiled = njit(cache=True, fastmath=True, error_model="numpy", nogil=True)
 # Code that may regroup its sums rounds differently when it is loaded from the cache than in the
@@ -22,18 +26,18 @@ LOG2_FLOOR = -60.0  # far wings stop here, short of the slow subnormal numbers
 
 
 @inlined
-def exp2(x: float) -> float:
+def exp2(x: Real) -> Real:
     """2ˣ to 3 parts in 10⁷, for x below 127. It is held at 2^LOG2_FLOOR further down."""
     x = max(float32(x), float32(LOG2_FLOOR))
     whole = np.floor(x + float32(0.5))
     u = (x - whole) * float32(math.log(2))
     series = float32(1 / 24) + u * (float32(1 / 120) + u * float32(1 / 720))
     series = float32(1) + u * (float32(1) + u * (float32(0.5) + u * (float32(1 / 6) + u * series)))
-    return series * np.int32((int32(whole) + 127) << 23).view(np.float32)
+    return series * np.int32((np.int32(whole) + 127) << 23).view(np.float32)
 
 
 @inlined
-def log2(x: float) -> float:
+def log2(x: Real) -> Real:
     """log₂ x for a positive x, from the series of artanh((m − 1)/(m + 1)) in its mantissa m."""
     bits = np.float32(x).view(np.int32)
     exponent = int32(int32(bits - 0x3F3504F3) >> 23)  # the bits of √½, so that √½ ≤ m < √2
@@ -45,7 +49,7 @@ def log2(x: float) -> float:
 
 
 @inlined
-def ellipse_axes(e1: float, e2: float) -> tuple[float, float, float]:
+def ellipse_axes(e1: float, e2: float) -> tuple[Real, Real, Real]:
     """xx, xy and yy of the symmetric, area-keeping matrix that makes a light profile round."""
     norm = math.sqrt(1 - e1 * e1 - e2 * e2)
     return float32((1 - e1) / norm), float32(-e2 / norm), float32((1 + e1) / norm)

@@ -10,7 +10,7 @@ The loops index slices from zero, since the compiler runs only such loops on man
 import numpy as np
 from numpy import float32
 
-from .kernels import repeatable
+from .kernels import Real, repeatable
 from .light import CENTER_X, CENTER_Y, CENTRAL_FLUX, WIDTH, brightness
 from .mass import trace
 
@@ -73,7 +73,7 @@ def add_light(
 
 
 @repeatable
-def _add_inside(total: np.ndarray, image: np.ndarray, side: int, flux: float) -> None:
+def _add_inside(total: np.ndarray, image: np.ndarray, side: int, flux: Real) -> None:
     lines = total.reshape(1, -1) if side == len(total) else total  # one long loop is faster
     for line in range(len(lines)):
         into, values = lines[line], image[line * side :]

@@ -162,6 +162,12 @@ def test_the_mask_option_outranks_the_bits(tmp_path):
     assert not read(tmp_path, mask="ignore").mask.any()
 
 
+def test_a_users_mask_saved_with_an_archives_header_has_no_bits(tmp_path):
+    cards = {"TELESCOP": "JWST", "MAGZERO": 22.5}
+    files = {"a.fits": [hdu(SKY, "SCI", **cards)], "mask.fits": [hdu(flags(0, 2), "SCI", **cards)]}
+    assert (read(write(tmp_path, files)).mask == SPOILT).all()
+
+
 @pytest.mark.parametrize("kind", [StdDevUncertainty, VarianceUncertainty, InverseVariance])
 def test_astropys_own_files(tmp_path, kind):
     sigma = StdDevUncertainty(SIGMA * ONE, unit="nmgy").represent_as(kind)
