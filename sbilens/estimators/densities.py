@@ -11,7 +11,9 @@ from sbilens.estimators.maf import invert_maf
 from sbilens.estimators.mixture import GaussianMixture
 
 FLOWS = {"maf": MAFConfig, "spline": ZukoNSFConfig}
-FLOW_DRAWS_PER_PASS = 4000  # so that a flow's layers stay in a CPU's cache
+# So that the work stays in a CPU's cache.
+FLOW_DRAWS_PER_PASS = 4000
+MIXTURE_DRAWS_PER_PASS = 32_000
 
 
 def build_density(
@@ -35,10 +37,16 @@ def draw(density: ConditionalDensityEstimator, noise: Tensor, summary: Tensor) -
     sbi's `sample` takes its noise from the global generator, so a row's draws would depend on the
     rows before it.
     """
+    mixture = isinstance(density, GaussianMixture)
+    rows = max((MIXTURE_DRAWS_PER_PASS if mixture else FLOW_DRAWS_PER_PASS) // noise.shape[1], 1)
+    pairs = zip(noise.split(rows), summary.split(rows), strict=True)
+    return torch.cat([_from_noise(density, *pair) for pair in pairs])
+
+
+def _from_noise(density: ConditionalDensityEstimator, noise: Tensor, summary: Tensor) -> Tensor:
     if isinstance(density, GaussianMixture):
         return density.from_noise(noise, summary)
-    rows = max(FLOW_DRAWS_PER_PASS // noise.shape[1], 1)
-    pairs = zip(noise[..., :-1].contiguous().split(rows), summary.split(rows), strict=True)
+    noise = noise[..., :-1].contiguous()
     if isinstance(density, ZukoFlow):
-        return torch.cat([density.net(own[:, None]).transform.inv(part) for part, own in pairs])
-    return torch.cat([invert_maf(density.net, *pair) for pair in pairs])
+        return density.net(summary[:, None]).transform.inv(noise)
+    return invert_maf(density.net, noise, summary)

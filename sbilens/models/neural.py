@@ -122,11 +122,11 @@ class NeuralModel(Model):
 
     def noise(self, keys: list[bytes], draws: int, *purpose: object) -> Tensor:
         """(B, draws, D + 2) standard normal noise, each row's seeded by its own key."""
-        shape = (draws, len(self.parameters) + 2)
-        streams = (np.random.default_rng(derive_seed(*purpose, key)) for key in keys)
-        return torch.from_numpy(
-            np.stack([stream.standard_normal(shape, np.float32) for stream in streams])
-        )
+        noise = np.empty((len(keys), draws, len(self.parameters) + 2), np.float32)
+        for key, own in zip(keys, noise, strict=True):
+            stream = np.random.default_rng(derive_seed(*purpose, key))
+            stream.standard_normal(dtype=np.float32, out=own)
+        return torch.from_numpy(noise)
 
     @torch.no_grad()
     def infer_rows(self, feed: Feed, *, draws: int, seed: int) -> Rows:
