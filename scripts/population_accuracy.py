@@ -1,0 +1,100 @@
+"""How often `population` recovers known populations of κ from exact posteriors.
+
+python scripts/population_accuracy.py
+"""
+
+import argparse
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from scipy import stats
+
+from sbilens.data.posteriors import Posteriors
+from sbilens.populations.inference import infer_population
+from sbilens.simulators.sightlines.settings import TEST_SETS
+
+COUNT = 1000
+GRID = np.linspace(-0.2, 0.5, 700)
+LOG_WIDTH, REDSHIFTS = 0.45, (0.7, 3.0)
+
+Survey = Callable[[np.random.Generator], Posteriors]
+
+
+def gaussian_sky(rng: np.random.Generator, mu: float, sigma: float, *, draws: bool) -> Posteriors:
+    """κ with noise of 0.025, under the paper's prior."""
+    prior, noise = stats.norm(0.01, 0.04), 0.025
+    kappa = rng.normal(mu, sigma, (COUNT, 1))
+    std = (noise**-2 + 1 / prior.var()) ** -0.5
+    mean = std**2 * (rng.normal(kappa, noise) / noise**2 + prior.mean() / prior.var())
+    found = Posteriors(rng.normal(mean, std, (COUNT, 1000)), ("kappa",))
+    if draws:
+        return replace(found, prior_samples=prior.rvs(3000, random_state=rng))
+    density = stats.norm.pdf(GRID, mean, std)
+    return replace(found, grid=GRID, density=density, marginal_density=prior.pdf(GRID))
+
+
+def skewed_sky(rng: np.random.Generator, overdensity: float) -> Posteriors:
+    """A lognormal κ that grows with z_source, whose normal score is measured to 0.9."""
+    z, width = rng.uniform(*REDSHIFTS, (COUNT, 1)), LOG_WIDTH
+    emptiest, score = emptiest_beam(z), rng.normal(overdensity, 1, (COUNT, 1))
+    density = np.maximum(1 + GRID / emptiest, 1e-9)
+    scores = np.log(density) / width + width / 2
+    natural = np.exp(-(scores**2) / 2) / density
+    return Posteriors(
+        np.zeros((COUNT, 1)),
+        ("kappa",),
+        grid=GRID,
+        density=natural * stats.norm.pdf(scores, rng.normal(score, 0.9), 0.9),
+        row_prior_density=natural,
+        context={"z_source": z[:, 0]},
+    )
+
+
+def emptiest_beam(z: np.ndarray) -> np.ndarray:
+    return 0.036 * z**1.1
+
+
+def skewed_truth(overdensity: float) -> tuple[float, float]:
+    """The mean and standard deviation of `skewed_sky`."""
+    scale, excess = emptiest_beam(np.linspace(*REDSHIFTS, 10_000)), np.exp(LOG_WIDTH * overdensity)
+    mean = scale.mean() * (excess - 1)
+    square = np.mean(scale**2) * (excess**2 * np.exp(LOG_WIDTH**2) - 2 * excess + 1)
+    return mean, np.sqrt(square - mean**2)
+
+
+def table_row(
+    name: str,
+    surveys: Mapping[tuple[float, float], Survey],
+    repeats: int,
+    family: str | None = None,
+) -> str:
+    """Over surveys by their true (μ, σ)."""
+    held, biases, rng = np.zeros(2, int), [], np.random.default_rng(0)
+    for truth, survey in surveys.items():
+        results = [infer_population(survey(rng), family=family).metrics for _ in range(repeats)]
+        for index, key in enumerate(("mu", "sigma")):
+            held[index] += sum(m[key]["p2_5"] < truth[index] < m[key]["p97_5"] for m in results)
+        biases.append(np.mean([m["mu"]["median"] for m in results]) - truth[0])
+    total = len(surveys) * repeats
+    return f"| {name} | {held[0]} of {total} | {held[1]} of {total} | {np.abs(biases).max():.4f} |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--repeats", type=int, default=10, help="of each population")
+    repeats = parser.parse_args().repeats
+    for name, draws in (("Gaussian, densities", False), ("Gaussian, draws", True)):
+        surveys = {
+            (each.mean, each.std): partial(gaussian_sky, mu=each.mean, sigma=each.std, draws=draws)
+            for each in TEST_SETS.values()
+        }
+        print(table_row(name, surveys, repeats))
+    skewed = {skewed_truth(value): partial(skewed_sky, overdensity=value) for value in (0, 0.7)}
+    print(table_row("Skewed", skewed, repeats))
+    print(table_row("Skewed, with `family` gaussian", skewed, repeats, "gaussian"))
+
+
+if __name__ == "__main__":
+    main()
