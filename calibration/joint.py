@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .ranks import by_parameter, rank_among, row_blocks
+from .blocks import row_blocks
+from .ranks import by_parameter, rank_among
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 from scipy import special
 
-from .ranks import row_blocks
+from .blocks import row_blocks
 
 MAD_TO_SIGMA = 1.4826
 RESAMPLED_DRAWS = 201

@@ -1,18 +1,11 @@
 """Ranks of the truth among the draws (Talts et al. 2018), and what follows from them."""
 
-from collections.abc import Iterator
 from functools import lru_cache
 
 import numpy as np
 import scipy  # its `stats` loads on first use, which inference never makes
 
-BLOCK_VALUES = 2**17
-
-
-def row_blocks(samples: np.ndarray) -> Iterator[slice]:
-    """Slices of rows that fit the processor's cache, so that no step copies all the samples."""
-    step = max(1, BLOCK_VALUES // samples[0].size)
-    return (slice(start, start + step) for start in range(0, len(samples), step))
+from .blocks import row_blocks
 
 
 def by_parameter(samples: np.ndarray) -> np.ndarray:

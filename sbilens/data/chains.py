@@ -2,11 +2,15 @@
 
 import numpy as np
 
+from sbilens.calibration.blocks import row_blocks
+from sbilens.calibration.ranks import by_parameter
+
 FEWEST_EFFECTIVE_DRAWS = 20
 
 _BATCHES = 8
 _LEAST_TIME = 1.4  # of autocorrelation, in draws, that is worth thinning for
 _SIGNIFICANCE = 5.0
+_MOST_DRIFT = 0.15
 _SAMPLE = 512  # rows and draws, which are plenty to tell the order of the axes
 
 
@@ -27,10 +31,10 @@ def equally_weighted(samples: np.ndarray, weights: np.ndarray) -> np.ndarray:
         shares = weights[row] / totals[row]
         effective.append(1 / (shares @ shares))
         chosen = np.cumsum(shares).searchsorted(levels)
-        # Whole numbers count a Markov chain's repeats, and its order is needed to thin it. Any
-        # other order, such as a nested sampler's, would only be mistaken for a chain's.
-        repeats = shares / shares[shares > 1e-9].min()
-        is_chain = np.allclose(repeats, np.rint(repeats), rtol=0, atol=1e-3)
+        # A Markov chain's order is needed to thin it. A nested sampler's, along which the weights
+        # rise and fall once, would only be mistaken for a chain's.
+        below = np.cumsum(shares[shares > 0])
+        is_chain = np.abs(below - np.linspace(0, 1, len(below))).max() < _MOST_DRIFT
         resampled[row] = samples[row, chosen if is_chain else rng.permutation(chosen)]
     if effective and np.median(effective) < FEWEST_EFFECTIVE_DRAWS:
         raise ValueError(
@@ -90,16 +94,16 @@ def _autocorrelation_time(samples: np.ndarray) -> float:
     It comes from the scatter between the means of long batches, which unlike the correlation of
     neighbours also sees the interleaved walkers of an ensemble sampler.
     """
-    count, size, dimensions = samples.shape
+    _, size, dimensions = samples.shape
     length = size // _BATCHES
     if length < 2:
         return 1.0
     scores = []
     with np.errstate(invalid="ignore", divide="ignore"):
-        for rows in np.array_split(samples, min(count, samples.size // 2**17 + 1)):
-            draws = np.array(rows[:, : length * _BATCHES].mT, dtype=float, order="C")
+        for rows in row_blocks(samples):
+            draws = by_parameter(samples[rows, : length * _BATCHES])
             draws -= draws.mean(axis=-1, keepdims=True)
-            means = draws.reshape(len(rows), dimensions, _BATCHES, length).mean(axis=-1)
+            means = draws.reshape(len(draws), dimensions, _BATCHES, length).mean(axis=-1)
             scores.append(means / np.sqrt(np.vecdot(draws, draws) / draws.shape[-1])[..., None])
     worst = 1.0
     for means in np.concatenate(scores).swapaxes(0, 1):

@@ -78,7 +78,7 @@ class Posteriors:
             members = getattr(self, group).items()
             arrays = {name: numbers(f"{group}/{name}", values) for name, values in members}
             object.__setattr__(self, group, arrays)
-        if np.ndim(self.prior_samples) == 3 and self.row_prior_samples is None:
+        if getattr(self.prior_samples, "ndim", 0) == 3 and self.row_prior_samples is None:
             object.__setattr__(self, "row_prior_samples", self.prior_samples)
             object.__setattr__(self, "prior_samples", None)
         if self.samples.ndim != 3 or 0 in self.samples.shape:

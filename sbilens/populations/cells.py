@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import convolve1d
 
+from sbilens.calibration.blocks import blocks
 from sbilens.data.chains import independent_draws
 from sbilens.data.posteriors import Posteriors
 from sbilens.populations.distributions import centres, moments
-from sbilens.populations.draws import SmoothedDraws, blocks, smooth_draws
+from sbilens.populations.draws import SmoothedDraws, smooth_draws
 from sbilens.populations.priors import InterimPrior, grid_edges, interim_prior
 
 _CELLS_PER_SPREAD = 24

@@ -6,11 +6,12 @@ true ones. A likelihood is smooth on that scale, so each posterior is fitted as 
 exponential of a spline. Where that fits badly, as with two modes, a kernel corrects it.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from sbilens.calibration.blocks import blocks
 from sbilens.populations.distributions import blurred, moments, quantiles
 from sbilens.populations.tilting import covariance, tilt
 
@@ -19,12 +20,6 @@ _BEND = 0.6  # the expected change at a knot, in a coefficient that is -1/2 for 
 _REACH = 8.0
 _TEST_BINS, _MAX_CHI_SQUARED = 20, 30.0
 _FEATURES = 2 + len(_KNOTS)
-
-
-def blocks(count: int, width: int) -> Iterator[slice]:
-    """Slices of `count` rows of `width` values each, small enough to stay in the cache."""
-    rows = max(1, 2**19 // width)
-    return (slice(start, start + rows) for start in range(0, count, rows))
 
 
 @dataclass(frozen=True)

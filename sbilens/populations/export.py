@@ -3,16 +3,17 @@
 import json
 import logging
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.special import gamma
 
 from sbilens.data.posteriors import Posteriors
 from sbilens.populations import convergence
-from sbilens.populations.distributions import Distribution, centres, moments, rebin
-from sbilens.populations.families import gev_location_and_scale, off_zero
+from sbilens.populations.distributions import Distribution
+from sbilens.populations.families import gev_location_and_scale
+from sbilens.populations.forms import FORMS, hierarc_keywords
 from sbilens.populations.inference import Population
 from sbilens.populations.reweighting import Reweighted, reweight
 from sbilens.populations.screening import UNNAMED
@@ -20,8 +21,6 @@ from sbilens.runtime import files
 from sbilens.runtime.ownership import check_ours
 
 logger = logging.getLogger(__name__)
-
-FORMS = ("PDF", "GEV")
 
 _MARK = r'\A\{\n "generator": "sbilens",[^{}]*"prior": \{\s*"kind": '
 _UNSTATED_LABEL = "kappa, of unstated definition"
@@ -31,8 +30,6 @@ _SHARED_NOTE = (
     "averages them down. For several lenses, add `shared_error_on_mean` to the error of the mean "
     "κ, or use the export of `sbilens population`."
 )
-_CELLS_PER_SIGMA = 10
-_NEGLIGIBLE_TAIL = 1e-6
 
 
 def to_hierarc(
@@ -51,7 +48,7 @@ def population_to_hierarc(population: Population, form: str = "PDF") -> dict[str
         raise ValueError(
             f"the population is of {population.metrics['parameter']}. hierArc takes one of kappa."
         )
-    return _keywords(population.distribution.edges, population.distribution.masses, form)
+    return hierarc_keywords(population.distribution.edges, population.distribution.masses, form)
 
 
 def write_hierarc(
@@ -206,43 +203,10 @@ def _reweighted(posteriors: Posteriors, population: Population | None) -> Reweig
 
 def _lenses(posteriors: Posteriors, reweighted: Reweighted, form: str) -> dict[str, dict[str, Any]]:
     return {
-        name: _keywords(reweighted.edges, masses, form)
+        name: hierarc_keywords(reweighted.edges, masses, form)
         for name, masses in zip(posteriors.names, reweighted.masses, strict=True)
         if np.isfinite(masses).all()
     }
-
-
-def _keywords(edges: np.ndarray, masses: np.ndarray, form: str) -> dict[str, Any]:
-    if form not in FORMS:
-        raise ValueError(f"`form` is {form!r}. Choose {' or '.join(FORMS)}.")
-    values = _histogram(edges, masses) if form == "PDF" else _fit_gev(edges, masses)
-    return {"los_distribution_individual": form, "kwargs_los_individual": values}
-
-
-def _histogram(edges: np.ndarray, masses: np.ndarray) -> dict[str, Any]:
-    """Without the empty tails, and no finer than its width needs."""
-    first, last = np.searchsorted(np.cumsum(masses), [_NEGLIGIBLE_TAIL, 1 - _NEGLIGIBLE_TAIL])
-    merged = max(1, int(moments(edges, masses)[1] / np.diff(edges).max() / _CELLS_PER_SIGMA))
-    kept = edges[first : last + merged + 1 : merged]
-    return {"bin_edges": kept.round(9), "pdf_array": rebin(edges, masses, kept).clip(0).round(10)}
-
-
-def _fit_gev(edges: np.ndarray, masses: np.ndarray) -> dict[str, Any]:
-    """The GEV of the same first three L-moments (Hosking, Wallis and Wood 1985).
-
-    It keeps the mean, which is what H0 depends on. hierArc's `mean` and `sigma` are the GEV's
-    location and scale.
-    """
-    mean, _ = moments(edges, masses)
-    cdf = np.insert(np.cumsum(masses), 0, 0)
-    first, second = (np.diff(cdf**power) / power @ (centres(edges) - mean) for power in (2, 3))
-    spread = max(2 * first, np.diff(edges).min() / 6)
-    skew = 6 * (second - first) / spread
-    guess = 2 / (3 + skew) - np.log(2) / np.log(3)
-    xi = off_zero(7.8590 * guess + 2.9554 * guess**2)
-    scale = spread * xi / ((1 - 2**-xi) * gamma(1 + xi))
-    location = mean - scale * (1 - gamma(1 + xi)) / xi
-    return {"xi": float(xi), "mean": float(location), "sigma": float(scale)}
 
 
 def _write(
@@ -257,5 +221,10 @@ def _write(
         "redshifts": redshifts,
         **contents,
     }
-    lines = [f' "{key}": {files.to_json(value)}' for key, value in document.items()]
+    # The lenses' millions of numbers are all finite, and too many for `to_json` to look through.
+    quick = partial(json.dumps, default=np.ndarray.tolist, allow_nan=False)
+    lines = [
+        f' "{key}": {(quick if key == "lenses" else files.to_json)(value)}'
+        for key, value in document.items()
+    ]
     files.write_text(path, "{\n" + ",\n".join(lines) + "\n}\n")

@@ -7,19 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from sbilens.calibration.blocks import blocks
 from sbilens.data.chains import FEWEST_EFFECTIVE_DRAWS
 from sbilens.data.posteriors import Posteriors
-from sbilens.populations import budget, convergence, diagnostics, skewness
+from sbilens.populations import budget, convergence, diagnostics, hyperprior, skewness
 from sbilens.populations.cells import in_cells
 from sbilens.populations.distributions import Distribution, moments
-from sbilens.populations.draws import blocks
-from sbilens.populations.families import FAMILIES
 from sbilens.populations.hyperposterior import Hyperposterior, Range, fit_grid
 from sbilens.populations.likelihood import Likelihood
 from sbilens.populations.screening import parameter_column, screen
 
-SIGMA_PRIORS = ("uniform", "log_uniform")
-XI_RANGE = (-0.4, 0.4)
 _POINTS = 256
 _MOST_BALANCINGS = 6
 _GROUP = 20  # rows, whose mean information is known to about a fifth
@@ -81,7 +78,7 @@ def infer_population(
             it suits only objects known not to belong to the population.
     """
     ranges = {"mu": mu_range, "sigma": sigma_range, "xi": xi_range}
-    _check_options(family or "gaussian", sigma_prior, ranges)
+    hyperprior.check_options(family or "gaussian", sigma_prior, ranges)
     column = parameter_column(posteriors, parameter)
     estimated, flagged = screen(posteriors, column)
     used = estimated & ~flagged if drop_flagged else estimated
@@ -89,7 +86,7 @@ def infer_population(
         raise ValueError(f"`samples` has {used.sum()} usable rows. A population needs 2 or more.")
     likelihood = Likelihood(in_cells(posteriors, column, used, zoom=True))
     _check_resolution(likelihood)
-    limits = _limits(likelihood, family, sigma_prior, ranges)
+    limits = hyperprior.limits_of(likelihood, family, sigma_prior, ranges)
     name = parameter or posteriors.parameters[column]
     is_kappa = convergence.is_kappa(name)
     redshifts = convergence.redshift_ranges(posteriors, used) if is_kappa else {}
@@ -174,25 +171,6 @@ def h0_bias(mu: float, true_mu: float) -> float:
     return (true_mu - mu) / (1 - true_mu)
 
 
-def _check_options(family: str, sigma_prior: str, ranges: dict[str, Range | None]) -> None:
-    for name, value, choices in (
-        ("family", family, FAMILIES),
-        ("sigma_prior", sigma_prior, SIGMA_PRIORS),
-    ):
-        if value not in choices:
-            raise ValueError(f"`{name}` is {value!r}. Choose {' or '.join(choices)}.")
-    allowed = {"mu": (-np.inf, np.inf), "sigma": (0, np.inf), "xi": (-0.49, 1)}
-    for name, limits in ranges.items():
-        least, most = allowed[name]
-        if limits is not None and not (len(limits) == 2 and least <= limits[0] < limits[1] <= most):
-            raise ValueError(
-                f"`{name}_range` is {tuple(limits)}. "
-                f"Give a lower and then a higher limit, between {least} and {most}."
-            )
-    if ranges["xi"] is not None and family != "gev":
-        raise ValueError("`xi_range` belongs to the GEV. Set `family` to gev, or leave it out.")
-
-
 def _check_resolution(likelihood: Likelihood) -> None:
     cells = likelihood.cells
     if cells.draws and np.median(cells.draws.distinct) < FEWEST_EFFECTIVE_DRAWS:
@@ -244,25 +222,6 @@ def _average(likelihood: Likelihood, grid: Hyperposterior) -> Distribution:
             "no population within `mu_range` and `sigma_range` fits inside the prior. Widen them."
         )
     return Distribution.from_cells(likelihood.edges, masses)
-
-
-def _limits(
-    likelihood: Likelihood, family: str | None, sigma_prior: str, ranges: dict[str, Range | None]
-) -> dict[str, Range]:
-    low, high = likelihood.edges[[0, -1]].tolist()
-    widest = {"mu": (low, high), "sigma": (0.0, (high - low) / 3)}
-    limits = {}
-    for name, (least, most) in widest.items():
-        given = ranges[name] or (least, most)
-        limits[name] = (max(given[0], least), min(given[1], most))
-        if limits[name][0] >= limits[name][1]:
-            raise ValueError(
-                f"`{name}_range` is {tuple(given)}, but the prior of these posteriors allows only "
-                f"{least:.4g} to {most:.4g}. Give a range that overlaps that."
-            )
-    if sigma_prior == "log_uniform" and limits["sigma"][0] == 0:
-        limits["sigma"] = (min(likelihood.cells.step, limits["sigma"][1]) / 2, limits["sigma"][1])
-    return {**limits, "xi": ranges["xi"] or XI_RANGE} if family == "gev" else limits
 
 
 def _fit(

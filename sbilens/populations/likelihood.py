@@ -8,9 +8,9 @@ from functools import cached_property
 
 import numpy as np
 
+from sbilens.calibration.blocks import blocks
 from sbilens.populations.cells import Cells
 from sbilens.populations.distributions import centres, quantiles
-from sbilens.populations.draws import blocks
 from sbilens.populations.families import bounded_masses
 from sbilens.populations.tilting import covariance
 
@@ -32,7 +32,8 @@ class Likelihood:
 
     def __init__(self, cells: Cells) -> None:
         self.cells = cells
-        coarse = np.linspace(*cells.prior.overall.edges[[0, -1]], _COARSE_CELLS + 1)
+        low, high = cells.prior.overall.edges[[0, -1]]
+        coarse = np.linspace(low, high, _COARSE_CELLS + 1)
         below = coarse[coarse < cells.edges[0] - cells.step]
         above = coarse[coarse > cells.edges[-1] + cells.step]
         self.edges = np.concatenate([below, cells.edges, above])

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sbilens.calibration.blocks import blocks
 from sbilens.data.posteriors import Posteriors
 from sbilens.populations.cells import in_cells
 from sbilens.populations.convergence import check_redshifts, redshifts
@@ -17,7 +18,6 @@ from sbilens.populations.distributions import (
     quantiles,
     rebin,
 )
-from sbilens.populations.draws import blocks
 from sbilens.populations.inference import Population
 from sbilens.populations.priors import grid_edges, grid_masses
 from sbilens.populations.screening import estimated_rows, parameter_column
@@ -54,16 +54,14 @@ class Reweighted:
 
 def reweight(posteriors: Posteriors, population: Population | None = None) -> Reweighted:
     """Divide out each row's interim prior, and multiply by the population or the natural sky."""
-    column = parameter_column(posteriors, population and population.metrics["parameter"])
+    column = parameter_column(posteriors, population.metrics["parameter"] if population else None)
     rows = estimated_rows(posteriors, column)
     target_edges, targets = _targets(posteriors, population, rows)
     names = dict.fromkeys([*posteriors.shared_errors, *(population.shifts if population else ())])
     shifts = {name: np.full(len(posteriors), np.nan) for name in names}
     if not rows.any():
         empty = np.full((len(posteriors), len(target_edges) - 1), np.nan)
-        return Reweighted(
-            np.linspace(*target_edges[[0, -1]], len(target_edges)), empty, empty, shifts
-        )
+        return Reweighted(target_edges, empty, empty, shifts)
 
     cells = in_cells(posteriors, column, rows, zoom=False)
     x, places = centres(cells.edges), np.flatnonzero(rows)

@@ -44,13 +44,18 @@ def test_a_nested_samplers_weights_count(name):
     )
 
 
+def test_importance_weights_count():
+    draws = np.random.default_rng(3).choice(PRIOR, (COUNT, 2000))
+    assert_right({"samples": draws, "log_weights": -(((draws - DATA) / NOISE) ** 2) / 2})
+
+
 def test_a_chain_is_thinned_and_one_too_short_is_refused():
     assert_right({"samples": MEAN + STD * chains(0.9, (COUNT, 5000))})
     with pytest.raises(ValueError, match="correlated chains"):
         assert_right({"samples": MEAN + STD * chains(0.99, (COUNT, DRAWS))})
     counted = {
         "samples": chains(0.99, (COUNT, DRAWS)),
-        "weights": RNG.integers(1, 4, SAMPLES.shape),
+        "weights": RNG.uniform(1, 4, SAMPLES.shape),
     }
     with pytest.raises(ValueError, match="correlated chains"):
         assert_right(counted | {"prior_samples": 25 * PRIOR})
