@@ -6,30 +6,62 @@ from typing import Any
 import numpy as np
 
 from sbilens.data.posteriors import Posteriors
+from sbilens.populations.distributions import centres
 from sbilens.populations.hyperposterior import Hyperposterior
 from sbilens.populations.likelihood import Likelihood
 
 CONTROLS = "controls"
 """How the names start of the errors that shrink as the control fields cover more sky."""
+AMPLITUDE = "amplitude"
+"""How the names start of the errors that stretch the parameter itself, and its prior with it."""
 AREAS = (1.0, 10.0, 100.0, 1000.0)
 
 _POINTS = 128
 
 
+def split_errors(
+    posteriors: Posteriors, column: int, rows: np.ndarray
+) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    """The shared errors (N,) of the rows of a mask: those in the data, and those of amplitude."""
+    parts: tuple[dict[str, np.ndarray], dict[str, np.ndarray]] = ({}, {})
+    for name, values in posteriors.shared_errors.items():
+        if not np.isfinite(values[rows, column]).all():
+            raise ValueError(f"`shared_errors/{name}` is NaN for a row that has an estimate.")
+        parts[name.startswith(AMPLITUDE)][name] = values[rows, column]
+    return parts
+
+
+def stretches(
+    likelihood: Likelihood, errors: Mapping[str, np.ndarray], point: np.ndarray
+) -> dict[str, np.ndarray]:
+    """How far errors of amplitude (N,) move μ and σ from `point`, by their trend with the rows."""
+    if not errors:
+        return {}
+    means = likelihood.cells.masses @ centres(likelihood.cells.edges)
+    design = np.column_stack([np.ones(len(means)), means - point[0]])
+    return {
+        name: np.linalg.lstsq(design, values)[0] * [1, point[1]] for name, values in errors.items()
+    }
+
+
 def shared_shifts(
-    likelihood: Likelihood, errors: Mapping[str, np.ndarray], grid: Hyperposterior
+    likelihood: Likelihood,
+    errors: Mapping[str, np.ndarray],
+    grid: Hyperposterior,
+    weights: np.ndarray,
+    xi: float | None = None,
 ) -> dict[str, np.ndarray]:
     """How far each error (N,), at +1σ, moves the hyperparameters' posterior mean (axes,).
 
     To first order that is their posterior covariance times the slope that it adds to ln L.
+    `weights` (N,) are the rows' powers in `grid`, and `xi` any fixed shape that it was fitted with.
     """
-    for name, values in errors.items():
-        if not np.isfinite(values).all():
-            raise ValueError(f"`shared_errors/{name}` is NaN for a row that has an estimate.")
     if not errors:
         return {}
     points = grid.spread_points(_POINTS)
-    response = likelihood.response(likelihood.populations(points), np.array(list(errors.values())))
+    response = likelihood.response(
+        likelihood.populations(points, xi), weights * list(errors.values())
+    )
     slopes = np.linalg.lstsq(points - points.mean(axis=0), response.T - response.mean(axis=1))[0]
     covariance = np.cov(grid.points.T, aweights=grid.probability.ravel(), bias=True)
     return dict(zip(errors, (covariance @ slopes).T, strict=True))

@@ -38,8 +38,8 @@ class Cells:
     def nudged(self, rows: slice) -> tuple[np.ndarray, np.ndarray]:
         """Some rows' masses, and their change when the posterior's mean moves by one unit.
 
-        A shared error is taken to tilt each likelihood by exp(slope × θ). For a Gaussian that is
-        a shift, and unlike a shift it leaves the prior's hard edges in place.
+        They are tilted by exp(slope × θ). For a Gaussian that is a shift, and unlike a shift it
+        leaves the prior's hard edges in place.
         """
         # A posterior within one cell needs a little width to be moved at all.
         masses = convolve1d(self.masses[rows].astype(float), [0.01, 0.98, 0.01])

@@ -97,19 +97,21 @@ def infer_population(
         grid = _balanced(likelihood, grid, groups, fit)
     pairs = [likelihood.populations(grid.one_sigma_pair(name)) for name in ("mu", "sigma")]
     errors = diagnostics.numerical_errors(likelihood, pairs)
-    shared = {name: values[used, column] for name, values in posteriors.shared_errors.items()}
-    shifts = budget.shared_shifts(likelihood, shared, grid)
+    shared, amplitudes = budget.split_errors(posteriors, column, used)
+    shifts = budget.shared_shifts(likelihood, shared, grid, likelihood.powers)
     skewed = None
     if is_kappa and family is None:
         groups = convergence.redshift_groups(posteriors, used, skewness.SMALLEST_GROUP)
-        skewed = skewness.skewed_moments(likelihood, grid, groups, fit)
+        skewed = skewness.skewed_moments(likelihood, grid, groups, fit, shared)
     if errors["widening"] > 1.01:
         grid = fit(widening=errors["widening"])
     fitted, best, allowance = grid, grid.medians, None
     if skewed is not None:
-        allowance = dict(zip(("mu", "sigma"), (skewed - best).tolist(), strict=True))
-        shifts[skewness.ERROR_NAME] = skewness.ERROR_SHARE * (skewed - best)
-        grid, best = grid.moved_to(*skewed), np.append(skewed, skewness.SKY_XI)
+        moved, shifts = skewed
+        allowance = dict(zip(("mu", "sigma"), (moved - best).tolist(), strict=True))
+        shifts[skewness.ERROR_NAME] = skewness.ERROR_SHARE * (moved - best)
+        grid, best = grid.moved_to(*moved), np.append(moved, skewness.SKY_XI)
+    shifts |= budget.stretches(likelihood, amplitudes, best)
     whole, summaries = _with_shared_errors(grid, shifts)
     summaries["sigma"]["upper_limit"] = diagnostics.is_upper_limit(fitted, limits, sigma_prior)
     unshifted = _average(likelihood, grid)
@@ -236,9 +238,8 @@ def _fit(
     """The posterior from all rows or those of a mask; with `xi`, for a GEV of that one shape."""
 
     def log_density(points: np.ndarray) -> np.ndarray:
-        points = points if xi is None else np.insert(points, 2, xi, axis=1)
         values = [
-            likelihood.log_likelihood(likelihood.populations(points[block]), rows)
+            likelihood.log_likelihood(likelihood.populations(points[block], xi), rows)
             for block in blocks(len(points), len(likelihood.edges))
         ]
         log_prior = -np.log(points[:, 1]) if sigma_prior == "log_uniform" else 0

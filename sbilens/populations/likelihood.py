@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
+from scipy.special import ndtri
 
 from sbilens.calibration.blocks import blocks
 from sbilens.populations.cells import Cells
-from sbilens.populations.distributions import centres, quantiles
+from sbilens.populations.distributions import centres, quantiles, rebin
 from sbilens.populations.families import bounded_masses
 from sbilens.populations.tilting import covariance
 
@@ -18,6 +19,7 @@ _LEAST_MASS = 1e-100
 _LEAST_PRIOR = 1e-3  # of a uniform density, so that gaps inside the prior cannot blow up
 _COARSE_CELLS = 64
 _MOST_POWER = 4.0
+_LEAST_LEARNT = 0.05
 
 
 class Likelihood:
@@ -51,10 +53,10 @@ class Likelihood:
         for rows in self._blocks():
             self._ratios[rows] = self._ratios_of(cells.masses[rows], rows)
 
-    def populations(self, points: np.ndarray) -> np.ndarray:
-        """The masses (H, K) of the populations with these (H, axes) μ, σ and any ξ."""
+    def populations(self, points: np.ndarray, xi: float | None = None) -> np.ndarray:
+        """The masses (H, K) of the populations with these (H, axes) μ, σ and any ξ, or `xi`."""
         # Below half a cell, the cells would pull μ towards their centres.
-        points = points.copy()
+        points = points.copy() if xi is None else np.insert(points, 2, xi, axis=1)
         points[:, 1] = np.maximum(points[:, 1], self.cells.step / 2)
         return bounded_masses(self.edges, points)
 
@@ -99,13 +101,17 @@ class Likelihood:
         return median, (upper - lower) / 2
 
     def response(self, populations: np.ndarray, shifts: np.ndarray) -> np.ndarray:
-        """How ln L changes (E, H) when the posteriors' means move by each of `shifts` (E, N)."""
-        summed, total = self._summed(populations), np.zeros((len(shifts), len(populations)))
+        """How ln L changes (E, H) when the posteriors' means move by each of `shifts` (E, N).
+
+        A prior holds a posterior back, so its likelihood has moved further, by 1 / `_learnt`.
+        Moving a likelihood up is the same as moving the population down. `powers` are left out.
+        """
+        step = self.cells.step / 2
+        down, up = (rebin(self.edges + move, populations, self.edges) for move in (-step, step))
+        both, total = np.maximum([*down, *up], 0), np.zeros((len(shifts), len(populations)))
         for rows in self._blocks():
-            terms, changes = (
-                self._ratios_of(each, rows) @ summed.T for each in self.cells.nudged(rows)
-            )
-            total += (shifts[:, rows] * self.powers[rows]) @ (changes / terms)
+            lower, higher = np.split(np.log(self.terms(both, rows)), 2, axis=1)
+            total += shifts[:, rows] / self._learnt(rows) @ (lower - higher) / (2 * step)
         return total
 
     def errors(self, populations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -137,6 +143,17 @@ class Likelihood:
         if modes is None:
             return covariances, np.zeros((size, 0))
         return covariances, modes.swapaxes(0, 1).reshape(size, -1)
+
+    def _learnt(self, rows: slice) -> np.ndarray:
+        """1 − posterior variance / prior variance, on the scale on which the prior is Gaussian.
+
+        On its own scale a skewed prior can be narrower than a posterior that lies in its tail.
+        """
+        prior = self.cells.prior.of(rows).rebinned(self.edges)
+        below = (np.cumsum(prior, axis=1) - prior / 2)[:, self._window]
+        scores, masses = ndtri(np.clip(below, 1e-7, 1 - 1e-7)), self.cells.masses[rows]
+        variance = np.vecdot(masses, scores**2) - np.vecdot(masses, scores) ** 2
+        return np.maximum(1 - variance, _LEAST_LEARNT)
 
     def _blocks(self, depth: int = 4) -> Iterator[slice]:
         return blocks(len(self.cells.masses), depth * len(self.edges))

@@ -55,6 +55,14 @@ def test_a_shared_scale_moves_both_moments_of_precise_posteriors():
     assert found == pytest.approx({"mu": 0.03, "sigma": 0.003}, rel=0.05)
 
 
+def test_an_error_of_amplitude_is_not_amplified(observe):
+    _, posteriors = observe(draw(0.03, 0.02, 300))
+    means = posteriors.density @ posteriors.grid / posteriors.density.sum(axis=1)
+    metrics = infer_population(replace(posteriors, shared_errors={"amplitude": means / 10})).metrics
+    expected = {name: metrics[name]["median"] / 10 for name in ("mu", "sigma")}
+    assert metrics["shared_errors"]["amplitude"] == pytest.approx(expected, rel=0.01)
+
+
 def test_the_report_says_what_control_area_would_buy(observe, tmp_path):
     config = {"control_area": 4.0, "label": "kappa_ext", "z_lens": 0.5}
     context = {"z_source": np.linspace(1, 3, 200)}

@@ -1,5 +1,7 @@
 """A lognormal sky, whose κ grows with the source's redshift, seen through weak likelihoods."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -39,6 +41,16 @@ def test_mu_and_sigma_are_those_of_the_fields_whatever_their_skew(redshifts, ove
     assert metrics["sigma"]["median"] == pytest.approx(sigma, rel=0.15)
     assert metrics["warnings"] == []
     assert infer_population(posteriors, family="gaussian").metrics["sigma"]["median"] < 0.85 * sigma
+
+
+def test_a_zero_point_error_is_not_understated_for_skewed_posteriors():
+    plain = survey((1.5, 2.5), overdensity=0, count=1000)
+    ratios = plain.density / np.maximum(plain.row_prior_density, 1e-300)
+    density = [np.interp(GRID - 0.003, GRID, row) for row in ratios] * plain.row_prior_density
+    before, after = (each @ GRID / each.sum(axis=1) for each in (plain.density, density))
+    metrics = infer_population(replace(plain, shared_errors={"sky": after - before})).metrics
+    assert np.mean(after - before) < 0.002
+    assert 0.9 * 0.003 < metrics["shared_errors"]["sky"]["mu"] < 1.5 * 0.003
 
 
 def test_well_measured_redshifts_do_not_outvote_the_others():
