@@ -15,8 +15,10 @@ from sky_checks.comparisons import References
 
 from sbilens.simulators.sightlines.settings import SightlineSettings
 
+Priors = dict[str, tuple]
+
 # The mean and the width of each prior. The magnitudes' are typical mass-to-light ratios.
-FITTED = {
+FITTED: Priors = {
     "matter.feedback": (0.1, 0.1),
     "matter.puffing": (0.2, 0.15),
     "matter.assembly_bias": (0.1, 0.25),
@@ -40,14 +42,12 @@ FITTED = {
     "nuisance.mass_bias": (0.0, 0.1),
 }
 # These stay at their defaults in the fit, and are set free for the errors.
-HELD = {
+HELD: Priors = {
     "cosmology.sigma_8": (SightlineSettings().cosmology.sigma_8, 0.1),
     "galaxy_halo.red_odds": (1.0, 0.4),
     "galaxy_halo.dark_fraction": (0.1, 0.06),
 }
 _STEP = 0.02  # of a prior's width, for derivatives
-
-Priors = dict[str, tuple]
 
 
 def unpack(sigmas: np.ndarray, priors: Priors) -> dict[str, np.ndarray]:
@@ -62,8 +62,8 @@ def unpack(sigmas: np.ndarray, priors: Priors) -> dict[str, np.ndarray]:
 def allowed(name: str) -> np.ndarray:
     """The least and most widths from its prior's mean that a setting can be, and still be valid."""
     group, field = name.split(".")
-    kind = SightlineSettings.model_fields.get(group)
-    rules = kind.annotation.model_fields[field].metadata if kind else []
+    part = getattr(SightlineSettings(), group, None)
+    rules = type(part).model_fields[field].metadata if part else []
     ends = [getattr(rule, end) for end in ("ge", "le") for rule in rules if hasattr(rule, end)]
     if not ends:
         return np.array([-3.9, 3.9])

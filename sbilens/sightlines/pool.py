@@ -42,7 +42,13 @@ def trace_pool(
     parts: list[Pool] = []
     kappa = np.empty(0)
     while True:
-        size = max(n if goal is None else pool_size(kappa, goal, n) for goal, n in demands.items())
+        try:
+            size = max(
+                n if goal is None else pool_size(kappa, goal, n) for goal, n in demands.items()
+            )
+        except ValueError:
+            journal.clear()  # resuming would end in the same refusal
+            raise
         if size <= len(kappa):
             break
         if role == "train":

@@ -34,9 +34,9 @@ def sdss(data: References, *, patches: int, seed: int) -> tuple[Plot, Measures]:
     edges = data.angles[: _PATCH_ANGLES + 1] * np.sqrt(data.angles[0] / data.angles[1])
     w = simulated.angular_correlation(BuiltInSky(bright, seed=seed), edges, patches=patches)
     model = found["SDSS w(θ)"].predicted
-    for k, sample in enumerate(references.SDSS_SAMPLES):
+    for k, limits in enumerate(references.SDSS_SAMPLES):
         left.errorbar(data.angles, data.w[k], data.w_error[k], fmt=f"C{k}.")
-        left.plot(data.angles, model[k], f"C{k}", label="{} < r < {}".format(*sample))
+        left.plot(data.angles, model[k], f"C{k}", label="{} < r < {}".format(*limits))
         left.plot(data.angles[:_PATCH_ANGLES], w[k], f"C{k}x")
     left.set(xlabel="arcsec", ylabel="w(θ)", xscale="log", yscale="log")
     left.legend(fontsize="small")

@@ -4,6 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
+from .format_1 import FORMAT_1_SKY
+
 BANDS = ("u", "g", "r", "i", "z", "y")
 MAX_REDSHIFT = 4.0
 
@@ -149,6 +151,9 @@ class CatalogErrors(_Settings):
     magnitude_offsets: dict[str, Annotated[float, Field(ge=-1.0, le=1.0)]] = {}
     lost_fraction: float = Field(default=0.0, ge=0.0, le=0.9)
 
+    def __hash__(self) -> int:
+        return hash((frozenset(self.magnitude_offsets.items()), self.lost_fraction))
+
     @field_validator("magnitude_offsets", mode="before")
     @classmethod
     def _name_bands(cls, offsets: object) -> object:
@@ -238,36 +243,12 @@ class SightlineSettings(_Settings):
         return self
 
 
-# Format 1 stored every setting of its day. The rest of its built-in sky had these values.
-_FORMAT_1_SKY = {
-    "matter": Matter(feedback=0.2, puffing=0.0, assembly_bias=0.0),
-    "relation": Relation(
-        height_offset=0.0,
-        pivot_offset=0.0,
-        massive_slope_offset=0.0,
-        subhalo_amplitude=0.17,
-        subhalo_evolution=0.0,
-        subhalo_slope=0.9,
-        satellite_concentration=4.0,
-        satellite_reach=1.3,
-        quenching_mass=13.0,
-        satellite_quenching=0.7,
-        central_quenching=0.0,
-        red_magnitudes=(-20.5, -20.48, -20.35, -20.03, -19.5, -19.0, -18.9, -18.9),
-        blue_magnitudes=(-19.83, -20.27, -20.76, -21.22, -21.27, -21.09, -20.94, -20.8),
-        red_slope=2.3,
-        blue_slope=1.51,
-        dwarf_slopes=(2.5, 1.5),
-    ),
-}
-
-
 def _with_format_1_sky(stored: object) -> object:
     if not isinstance(stored, dict):
         return stored
     if stored.get("light_cone") is not None:  # its galaxy_halo held the defaults, and did nothing
         return stored | {"galaxy_halo": GalaxyHalo()}
-    return _FORMAT_1_SKY | stored
+    return FORMAT_1_SKY | stored
 
 
 StoredSettings = Annotated[SightlineSettings, BeforeValidator(_with_format_1_sky)]
