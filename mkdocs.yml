@@ -1,0 +1,39 @@
+site_name: sbilens
+site_dir: build/site
+strict: true
+theme: readthedocs
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            show_root_heading: true
+            show_source: false
+            heading_level: 3
+            docstring_options: {warn_unknown_params: false}
+nav:
+  - index.md
+  - Tutorials:
+      - own-simulator.md
+      - adaptation.md
+  - Lenses:
+      - cutouts.md
+      - images.md
+  - Sightlines:
+      - real-data.md
+      - population.md
+      - sightlines.md
+  - Any model:
+      - training.md
+      - calibration.md
+      - posteriors.md
+      - scale.md
+      - api.md
+  - Reference:
+      - figures.md
+      - settings.md
+      - conventions.md
+      - glossary.md
+      - reference.md
+      - architecture.md
