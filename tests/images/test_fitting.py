@@ -176,6 +176,18 @@ def test_a_galaxy_with_no_arcs_gains_nothing_from_a_source(neighbour):
     assert fit_lens([observe(arcs=0, neighbour=neighbour)], draws()).evidence.arc_gain < 25
 
 
+def test_a_cosmic_ray_is_left_out_and_a_quasar_is_not():
+    band = observe(arcs=10, points=1e5)
+    image = band.image.copy()
+    image[20, 30:36] += 1e6
+    clean, hit = (
+        cut_stamp(b, MASS[3:5], 3, max_side=80, psf_tolerance=0.1)
+        for b in (band, replace(band, image=image))
+    )
+    assert np.all(clean.weight[np.hypot(clean.x - 0.3, clean.y + 0.2) < 2.9] > 0)
+    assert np.sum(hit.weight != 0) == np.sum(clean.weight != 0) - 6
+
+
 def test_a_quasar_is_noticed():
     assert fit_lens([observe(arcs=10, points=1e5)], draws()).evidence.point_source > 20
 

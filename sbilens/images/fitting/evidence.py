@@ -8,12 +8,14 @@ import numpy as np
 from .growth import brightest_peak, misfit
 from .points import point_images
 from .priors import Expectation, clump
-from .scene import MASS, Scene
+from .scene import Scene
 from .search import counter_images
 from .solver import Solution
 from .weights import Picture
 
 NO_RIVAL = 30.0
+# Of ln(gain) over one more blob, and over no source: these rank simulated lenses' rivals best.
+GAIN_WEIGHTS = np.array([8.0, 2.0])
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ class Evidence:
         rival_theta_E: Its θ_E, arcsec, or the fit's own if there was none.
         prior_penalty: The mass's χ² against its prior.
         neighbour_share: The neighbours' part of the signal that is not lens light, near the arcs.
+        roughness: How far the galaxy departs from smooth ellipses: about 1 for an elliptical, and
+            up to 8 with arms or dust.
     """
 
     arc_gain: float = np.nan
@@ -50,6 +54,7 @@ class Evidence:
     rival_theta_E: float = np.nan
     prior_penalty: float = np.nan
     neighbour_share: float = np.nan
+    roughness: float = np.nan
 
     @classmethod
     def names(cls) -> tuple[str, ...]:
@@ -73,15 +78,17 @@ class Trial:
     @classmethod
     def of(cls, solution: Solution, expected: Expectation) -> "Trial":
         scene = Scene(solution.scene.having("lens", "neighbour"))
-        unlensed = _with_blob(Solution(scene, solution.likelihoods, solution.temperature))
+        unlensed = Solution(scene, solution.likelihoods, solution.temperature)
         counter = counter_images(solution)
         # A few steps may leave the blob short of its best, which would pass for a gain.
-        gain = min(unlensed.chi2 - solution.chi2, max(counter, 0) ** 2)
-        power = float(solution.arc_powers().sum())
-        values, pulls = solution.scene.vector(), solution.scene.vector("pulls")
-        merit = 8 * np.log(10 + max(gain, 0)) + 4 * np.log(10 + power)
-        merit -= 0.5 * np.square(pulls[1 : len(MASS)]).sum() + expected.surprise(values[0])
-        return cls(solution, gain, power**0.5, counter, float(merit))
+        gain = min(_with_blob(unlensed).chi2 - solution.chi2, max(counter, 0) ** 2)
+        mass = solution.scene.parts[0]
+        merit = np.log(10 + np.maximum([gain, unlensed.chi2 - solution.chi2], 0)) @ GAIN_WEIGHTS
+        merit -= 0.5 * np.square(mass.pulls[1:]).sum() + 2 * expected.surprise(mass.values[0])
+        merit -= 3 * np.log(misfit(solution))
+        # With next to no mass, the source is only more lens light.
+        merit -= NO_RIVAL * (mass.values[0] < 1.05 * mass.low[0])
+        return cls(solution, gain, float(solution.arc_powers().sum() ** 0.5), counter, float(merit))
 
     @property
     def theta_e(self) -> float:
@@ -122,6 +129,7 @@ def weigh_evidence(
         rival_gap=min(rival_gap, NO_RIVAL),
         rival_theta_E=rival_radius,
         prior_penalty=float(np.square(mass.pulls).sum()),
+        roughness=max(each.roughness for each in solution.likelihoods),
         neighbour_share=float(neighbours / (neighbours + arcs)),
     )
 

@@ -43,9 +43,12 @@ def fit_lens(
         if not (np.isfinite(draws).all() and (draws[:, 0] > 0).all()):
             raise ValueError("draws must be finite, with positive theta_E")
     try:
-        return _fit(bands, Expectation.of(draws, follows_light))
-    except (_TooFewPixels, np.linalg.LinAlgError) as error:
+        with np.errstate(over="raise"):
+            return _fit(bands, Expectation.of(draws, follows_light))
+    except _TooFewPixels as error:
         return LensFit(failure=str(error))
+    except (FloatingPointError, np.linalg.LinAlgError):
+        return LensFit(failure="some pixels are too extreme, beside their noise, to be fitted")
 
 
 class _TooFewPixels(Exception):

@@ -17,6 +17,8 @@ ROUNDS, PEAKS_PER_ROUND = 3, 3
 MAX_PARTS = {"source": 6, "neighbour": 5}
 LEAST_GAIN = 25.0  # in χ², for a new clump
 SOURCE_PREFERENCE = 1.4  # light that the lens can explain nearly as well is taken to be lensed
+MAX_RELENSED = 3
+RELENSING_LOSS = 0.05  # the share of a neighbour's signal that may be lost by lensing it
 CLUMP_REACH = 0.8  # arcsec from the first clump, within which a clump needs no counter-image
 
 
@@ -38,6 +40,7 @@ def joint_fit(
             solution = solution if done else reweighted(solution)
             break
         solution = reweighted(grown).refined(2, 2)
+    solution = _with_neighbours_relensed(solution)
     assert solution.scene.mass is not None
     values = solution.scene.mass.values
     mass = mass_part(values, mean_shape(solution, values[0]), expected)
@@ -65,6 +68,27 @@ def _grown(solution: Solution) -> Solution | None:
         if SOURCE_PREFERENCE * (solution.cost - other.cost) > solution.cost - grown.cost:
             return other
     return grown
+
+
+def _with_neighbours_relensed(solution: Solution) -> Solution:
+    """Try the brightest neighbours that would be multiply imaged as clumps of the source."""
+    pixel = min(each.stamp.pixel for each in solution.likelihoods)
+    suspects = []
+    for index, (part, rows) in enumerate(solution.scene.rows()):
+        if part.role == "neighbour":
+            images = (band.amplitudes[rows] @ band.columns[rows] for band in solution.bands)
+            suspects.append((sum(float(image @ image) for image in images), index))
+    for power, index in sorted(suspects, reverse=True)[:MAX_RELENSED]:
+        mass, lights = solution.scene.parts[0], list(solution.scene.lights)
+        beta = trace(lights[index].values[:2, None], mass.values)[:, 0].astype(float)
+        if np.hypot(*(beta - mass.values[3:5])) > mass.values[0]:
+            continue
+        lights[index] = clump("source", beta, 0.7 * np.exp(lights[index].values[4]), 0.3, pixel)
+        scene = Scene(tuple(lights), mass)
+        other = Solution(scene, solution.likelihoods, solution.temperature).refined(4, 2)
+        if other.cost < solution.cost + 5 + RELENSING_LOSS * power / solution.temperature:
+            solution = other
+    return solution
 
 
 def _start(scene: Scene, stamps: Sequence[Stamp]) -> Solution:

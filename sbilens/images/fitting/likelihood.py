@@ -33,7 +33,7 @@ class Likelihood:
         patterns: np.ndarray | None = None,
         residual: np.ndarray | None = None,
     ) -> None:
-        self.stamp, self.weight = stamp, weight.astype(np.float32)
+        self.stamp, self.weight, self.roughness = stamp, weight.astype(np.float32), 1.0
         sky = self.weight / np.linalg.norm(self.weight)
         self._modes, self._shrinking = sky[None], np.ones(1, np.float32)
         if patterns is not None:
@@ -44,7 +44,8 @@ class Likelihood:
             power, mixing = power[kept], mixing[:, kept] / np.sqrt(power[kept])
             self._modes = np.vstack([sky, mixing.T.astype(np.float32) @ patterns])
             if residual is not None:
-                power *= _roughness(power, self._modes[1:] @ (residual * self.weight)) ** 2
+                self.roughness = _roughness(power, self._modes[1:] @ (residual * self.weight))
+                power *= self.roughness**2
             self._shrinking = np.append(1, 1 - (1 + power) ** -0.5).astype(np.float32)
         self.target = self.whiten(target[None].astype(np.float32))[0]
 

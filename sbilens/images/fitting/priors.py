@@ -56,7 +56,7 @@ def mass_part(values: np.ndarray, light: np.ndarray, expected: Expectation) -> P
     precision = width**-2 + expected.width**-2
     mean = (mean / width**2 + expected.mean / expected.width**2) / precision
     e = MAX_MASS_ELLIPTICITY
-    low = np.array([0.15, -e, -e, -np.inf, -np.inf, -0.35, -0.35, 1.4])
+    low = np.array([0.2, -e, -e, -np.inf, -np.inf, -0.35, -0.35, 1.4])
     high = np.array([8.0, e, e, np.inf, np.inf, 0.35, 0.35, 2.6])
     return Part("mass", values, mean, precision**-0.5, low, high, np.empty(0)).at(values)
 

@@ -82,6 +82,9 @@ def cut_stamp(
         return None
     window = np.s_[low[1] : low[1] + height * factor, low[0] : low[0] + width * factor]
     good = band.good[window]
+    if not good.any():
+        return None
+    good = good & ~_spikes(band.image[window], band.noise[window], good, psf)
 
     def block_mean(values: np.ndarray) -> np.ndarray:
         blocks = np.where(good, values, 0).reshape(height, factor, width, factor)
@@ -122,6 +125,21 @@ def cut_stamp(
         blur=blur,
         rough_blur=Blur(kernel, (height, width), margin, ROUGH_TOLERANCE),
     )
+
+
+def _spikes(image: np.ndarray, noise: np.ndarray, good: np.ndarray, psf: np.ndarray) -> np.ndarray:
+    """Hot pixels and cosmic rays: those that stand twice as sharply as the PSF allows."""
+
+    def sides(values: np.ndarray) -> np.ndarray:
+        """The mean of two opposite neighbours, along the axis where it is lower."""
+        padded = np.pad(values, 1, "reflect")
+        return (
+            np.fmin(padded[2:, 1:-1] + padded[:-2, 1:-1], padded[1:-1, 2:] + padded[1:-1, :-2]) / 2
+        )
+
+    light = np.where(good, image, np.nan) - np.percentile(image[good][::5], 20)
+    sharpest = sides(np.pad(psf, 1)).flat[np.pad(psf, 1).argmax()] / psf.max()
+    return np.maximum(sides(light), 0) + 4 * noise < 0.5 * sharpest * light
 
 
 def _positions(
