@@ -25,6 +25,7 @@ from threadpoolctl import threadpool_limits
 import sbilens
 
 SIDE, COPIES = 70, 10
+EDGE = 5  # pixels left out of χ², since lenstronomy blurs no light in from beyond the image
 MASS_MODELS = ["EPL_NUMBA", "SHEAR"]  # the quickest of lenstronomy's power laws
 # Each parameter's starting spread, and its lower and upper bounds.
 RANGES = {
@@ -43,7 +44,7 @@ Images = dict[str, np.ndarray]
 
 
 def band(images: Images, pixel: float) -> list[dict[str, Any]]:
-    corner = -(SIDE - 1) / 2 * pixel
+    corner = -(len(images["image"]) - 1) / 2 * pixel
     data = {"image_data": images["image"], "noise_map": images["noise"]}
     grid = {"ra_at_xy_0": corner, "dec_at_xy_0": corner, "transform_pix2angle": pixel * np.eye(2)}
     psf = {"psf_type": "PIXEL", "kernel_point_source": images["psf"] / images["psf"].sum()}
@@ -64,17 +65,17 @@ def sersic_models(lens_lights: int) -> dict[str, Any]:
 
 def simulated_lens(pixel: float, theta_e: float) -> Images:
     y, x = np.mgrid[-5:6, -5:6]
-    ones = np.ones((SIDE, SIDE))
+    ones = np.ones((SIDE + 2 * EDGE,) * 2)
     images = {"image": ones, "noise": ones, "psf": (1 + (x**2 + y**2) / 3.5) ** -3}
     mass = ROUND | {"theta_E": theta_e, "gamma": 2.05, "e1": 0.1, "e2": -0.06}
     shear = ORIGIN | {"gamma1": 0.02, "gamma2": 0.03}
     source = {"amp": 2000, "R_sersic": 0.2, "n_sersic": 1.2, "center_x": 0.12, "center_y": 0.08}
     light = {"amp": 900, "R_sersic": 1.2, "n_sersic": 3.5, "e1": 0.12, "e2": -0.08}
     parts = [mass, shear], [ROUND | source | {"e1": 0.15}], [ROUND | light]
-    clean = draw(images, pixel, sersic_models(1), *parts)
+    clean = draw(images, pixel, sersic_models(1), *parts)[EDGE:-EDGE, EDGE:-EDGE]
     noise = np.sqrt(1 + clean / 30)
     image = clean + noise * np.random.default_rng(0).normal(size=clean.shape)
-    return images | {"image": image, "noise": noise}
+    return images | {"image": image, "noise": noise, "truth": clean}
 
 
 def real_lens(folder: Path) -> Images:
@@ -134,7 +135,7 @@ def theirs(
         {"image_likelihood_mask_list": [mask]},
         {name: settings(profiles) for name, profiles in starts.items()},
     )
-    likelihood, parameters = sequence.likelihood_class, sequence.param_class
+    likelihood, parameters = sequence.likelihoodModule, sequence.param_class
     likelihood.logL(
         np.array(parameters.kwargs2args(**sequence.best_fit(bijective=True)))
     )  # compile
@@ -167,7 +168,7 @@ def main() -> None:
     parser.add_argument("--pixel-scale", type=float, default=0.08)
     parser.add_argument("--theta-e", type=float, default=1.5, help="where lenstronomy starts")
     parser.add_argument(
-        "--steps", type=int, nargs=3, default=[100, 200, 300], help="particles, moves, MCMC steps"
+        "--steps", type=int, nargs=3, default=[80, 170, 200], help="particles, moves, MCMC steps"
     )
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
@@ -175,6 +176,7 @@ def main() -> None:
     pixel, real = arguments.pixel_scale, arguments.real
     images = real_lens(real) if real else simulated_lens(pixel, arguments.theta_e)
 
+    truth = images.pop("truth", None)
     seconds, theta_e, exported = ours(arguments.model, images, pixel)
     fitted = exported["bands"][0]
     lights = [
@@ -184,9 +186,8 @@ def main() -> None:
     image = draw(images, pixel, fitted["kwargs_model"], exported["kwargs_lens"], *lights)
     fitted_pixel = fitted["kwargs_data"]["transform_pix2angle"][0][0]
     image += fitted["sky"] * (pixel / fitted_pixel) ** 2
-    # Two pixels short of the edge, past which lenstronomy's convolution sees nothing.
     radius = np.hypot(*(np.mgrid[:SIDE, :SIDE] - (SIDE - 1) / 2))
-    mask = (radius < fitted["side"] * fitted_pixel / pixel / 2 - 2) & (images["noise"] < 1e6)
+    mask = (radius < fitted["side"] * fitted_pixel / pixel / 2 - EDGE) & (images["noise"] < 1e6)
 
     def chi2(model: np.ndarray) -> float:
         return float(np.sum(((images["image"] - model) / images["noise"])[mask] ** 2))
@@ -198,6 +199,8 @@ def main() -> None:
     print(f"χ² over {mask.sum()} pixels; CPU seconds on one thread")
     print(f"sbilens      {seconds:7.2f} s  χ² {chi2(image):8.0f}  θ_E {theta_e:.3f}")
     print(f"lenstronomy  {swarm + sampling:7.2f} s  χ² {chi2(best):8.0f}  θ_E {radius_found:.3f}")
+    if truth is not None:
+        print(f"the true model          χ² {chi2(truth):8.0f}")
     print(f"{(swarm + sampling) / seconds:.0f} times faster; the swarm alone took {swarm:.0f} s")
 
 

@@ -16,9 +16,9 @@ MISFIT_FLOOR = 0.25  # of what is still unexplained: dust, cosmic rays, spiral a
 ROUNDS, PEAKS_PER_ROUND = 3, 3
 MAX_PARTS = {"source": 6, "neighbour": 5}
 LEAST_GAIN = 25.0  # in χ², for a new clump
-SOURCE_PREFERENCE = 1.4  # light that the lens can explain nearly as well is taken to be lensed
+ON_ARCS_PREFERENCE = 4.0  # a factor on the gain of a source clump, for a peak that lies on the arcs
+NEIGHBOUR_COST = 20.0  # in χ²: light that the lens explains as nearly as this is taken as lensed
 MAX_RELENSED = 3
-RELENSING_LOSS = 0.05  # the share of a neighbour's signal that may be lost by lensing it
 CLUMP_REACH = 0.8  # arcsec from the first clump, within which a clump needs no counter-image
 
 
@@ -65,7 +65,7 @@ def _grown(solution: Solution) -> Solution | None:
     grown = refined(chosen)
     if any(a is not b for a, b in zip(chosen, lensed, strict=True)):
         other = refined(lensed)
-        if SOURCE_PREFERENCE * (solution.cost - other.cost) > solution.cost - grown.cost:
+        if other.cost < grown.cost + NEIGHBOUR_COST:
             return other
     return grown
 
@@ -78,7 +78,7 @@ def _with_neighbours_relensed(solution: Solution) -> Solution:
         if part.role == "neighbour":
             images = (band.amplitudes[rows] @ band.columns[rows] for band in solution.bands)
             suspects.append((sum(float(image @ image) for image in images), index))
-    for power, index in sorted(suspects, reverse=True)[:MAX_RELENSED]:
+    for _, index in sorted(suspects, reverse=True)[:MAX_RELENSED]:
         mass, lights = solution.scene.parts[0], list(solution.scene.lights)
         beta = trace(lights[index].values[:2, None], mass.values)[:, 0].astype(float)
         if np.hypot(*(beta - mass.values[3:5])) > mass.values[0]:
@@ -86,7 +86,7 @@ def _with_neighbours_relensed(solution: Solution) -> Solution:
         lights[index] = clump("source", beta, 0.7 * np.exp(lights[index].values[4]), 0.3, pixel)
         scene = Scene(tuple(lights), mass)
         other = Solution(scene, solution.likelihoods, solution.temperature).refined(4, 2)
-        if other.cost < solution.cost + 5 + RELENSING_LOSS * power / solution.temperature:
+        if other.cost < solution.cost + NEIGHBOUR_COST:
             solution = other
     return solution
 
@@ -136,7 +136,7 @@ def new_clumps(solution: Solution) -> tuple[list[Part], list[Part]]:
         near = np.hypot(*(beta - first)) < CLUMP_REACH
         source = clump("source", beta, 0.5 * size, 0.3, pixel)
         options = [
-            (source, SOURCE_PREFERENCE * (1 + 2 * on_arcs) if near else 0.7),
+            (source, ON_ARCS_PREFERENCE if near and on_arcs else 0.8),
             (clump("neighbour", place, size, 0.3, pixel), 1.0),
         ]
         tried = [(part, favour, *_try(part, solution, residuals)) for part, favour in options]

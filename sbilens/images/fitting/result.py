@@ -164,7 +164,7 @@ def _band_fits(solution: Solution) -> tuple[BandFit, ...]:
     stamps = [each.stamp for each in solution.likelihoods]
     pairs = list(zip(stamps, solution.bands, strict=True))
     plain = [Likelihood(s, s.data - band.image("source"), s.weight) for s, band in pairs]
-    unlensed = Solution(Scene(solution.scene.having("lens", "neighbour")), plain).refined(2, 5)
+    unlensed = Solution(Scene(solution.scene.having("lens", "neighbour")), plain).refined(4, 1.5)
     return tuple(map(_band_fit, solution.bands, unlensed.bands))
 
 
