@@ -28,8 +28,13 @@ def point_images(picture: Picture, arcs: np.ndarray, residual: np.ndarray) -> tu
     lensed = (arcs + residual) * (stamp.weight > 0)
     weight = replace(picture, others=stamp.smooth(lensed)).weight()
     noise = np.divide(1, weight, out=np.full(len(weight), np.inf), where=weight > 0)
-    images = (image.reshape(stamp.shape) for image in (lensed, noise))
-    band = Band(*images, stamp.blur.psf, stamp.matrix, tuple(stamp.middle))
+    band = Band(
+        lensed.reshape(stamp.shape),
+        noise.reshape(stamp.shape),
+        stamp.blur.psf,
+        stamp.matrix,
+        tuple(stamp.middle),
+    )
     # Sharp, and on the model's arcs: neither a neighbour nor the middle of a long arc.
     sharp = stamp.significance((lensed - stamp.smooth(lensed, 2.0)) * picture.weight())
     sharp = np.where(stamp.smooth(arcs) > 0.3 * stamp.smooth(lensed), sharp, 0)

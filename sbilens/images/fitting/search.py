@@ -192,9 +192,9 @@ def _back_project(
             dx, dy = x[i] - lens_x, y[i] - lens_y
             lengths = np.sqrt((u * u + v * v) * (dx * dx + dy * dy))
             counter = u * dx + v * dy < float32(MAIN_IMAGE_COSINE) * lengths
-            column = np.int32(min(max(u + float32(half + 0.5), float32(0)), float32(side - 1)))
-            row = np.int32(min(max(v + float32(half + 0.5), float32(0)), float32(side - 1)))
-            slots[i] = 4 * (row * side + column) + 2 * counter
+            cell_x = np.int32(min(max(u + float32(half + 0.5), float32(0)), float32(side - 1)))
+            cell_y = np.int32(min(max(v + float32(half + 0.5), float32(0)), float32(side - 1)))
+            slots[i] = 4 * (cell_y * side + cell_x) + 2 * counter
         sums = np.zeros(4 * side * side, np.float32)
         for i in range(count):
             sums[slots[i]] += signal[i]
