@@ -11,7 +11,7 @@ from sbilens.populations.hyperposterior import Hyperposterior
 from sbilens.populations.likelihood import Likelihood
 
 CONTROLS = "controls"
-"""How the names start of the errors that shrink as the control fields cover more sky."""
+"""What is in the names of the errors that shrink as the control fields cover more sky."""
 AMPLITUDE = "amplitude"
 """How the names start of the errors that stretch the parameter itself, and its prior with it."""
 AREAS = (1.0, 10.0, 100.0, 1000.0)
@@ -71,7 +71,7 @@ def control_forecast(posteriors: Posteriors, metrics: Mapping[str, Any]) -> dict
     """The error on μ from the control fields, now and for other areas in deg²."""
     config = posteriors.config
     area, power = config.get("control_area"), config.get("control_error_power", 0.5)
-    parts = [e["mu"] for name, e in metrics["shared_errors"].items() if name.startswith(CONTROLS)]
+    parts = [e["mu"] for name, e in metrics["shared_errors"].items() if CONTROLS in name]
     now = float(np.linalg.norm(parts))
     at_one = now * area**power if area else config.get("control_error_1deg2")
     if not at_one:

@@ -1,7 +1,6 @@
 """The catalogs that a model takes, and reading simulated or real ones into that form."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
@@ -10,7 +9,6 @@ import numpy as np
 from sbilens.data.architecture import Architecture
 from sbilens.data.feeds import numbered
 from sbilens.data.kinds import Inference, Kind, Request
-from sbilens.data.posteriors import Posteriors
 from sbilens.data.training_set import TrainingSet
 from sbilens.observations.options import ReadOptions
 from sbilens.runtime.seeds import derive_seed
@@ -26,7 +24,7 @@ if TYPE_CHECKING:  # simulating needs no torch
 
     from sbilens.embeddings.base import Embedding
 
-LENS_RADIUS = 1.0  # arcsec
+CONDITIONED = "conditioned"  # the method of the built-in model
 LABEL_SETTINGS = ("source_redshift", "lens_redshift", "label_name")
 
 
@@ -63,6 +61,10 @@ class SightlineKind(Kind):
         return sightline_training_set(part, source, target, options, seed)
 
     def own_model(self, method: str) -> Any:
+        if method == CONDITIONED:
+            from sbilens.sightlines.conditioned.model import KappaModel
+
+            return KappaModel
         from sbilens.sightlines.count_model import CountModel
 
         return CountModel
@@ -115,23 +117,9 @@ class SightlineKind(Kind):
 
     def read_observed(self, paths: Sequence[Path], options: ReadOptions) -> SightlineFeed:
         from sbilens.observations.catalogs import read_fields
+        from sbilens.sightlines.inference import observed_feed
 
-        fields = read_fields(paths, self.survey, options)
-        flags, catalogs = list(fields.flags), fields.catalogs
-        central = np.flatnonzero(np.hypot(catalogs.x, catalogs.y) < LENS_RADIUS)
-        for row in np.searchsorted(catalogs.offsets, central, side="right") - 1:
-            flags[row] = flags[row] or (
-                "an object lies at the centre, so κ is too high if it is the lens: "
-                "remove it, or retrain with inner_mask=5"
-            )
-        return replace(
-            self.feed(catalogs),
-            names=tuple(fields.names),
-            flags=tuple(flags),
-            # An incomplete field would give a falsely low κ, which is worse than none.
-            unusable=np.array([bool(flag) for flag in fields.flags]),
-            observed=True,
-        )
+        return observed_feed(read_fields(paths, self.survey, options), self.simulation)
 
     def statistics(self, data: "Batch") -> dict[str, "Tensor"]:
         return {"galaxy count": data.ptr.diff().log1p()}
@@ -149,21 +137,14 @@ class SightlineKind(Kind):
             "z_lens": sky.lens_redshift,
         }
 
-    def reviewed(self, posteriors: Posteriors, feed: SightlineFeed, request: Request) -> Inference:
-        from sbilens.populations.distributions import centres
-        from sbilens.populations.reweighting import reweight
-        from sbilens.reports.objects import field_picture
-        from sbilens.reports.pictures import picture_files
+    def infer(self, model: Any, request: Request) -> Inference:
+        if model.card.architecture.method == CONDITIONED:
+            from sbilens.sightlines.conditioned.inference import infer_conditioned
 
-        def draw(row: int, title: str) -> Any:
-            kappa, field = (
-                reweight(posteriors.take(np.array([row]))),
-                feed.catalogs(np.array([row])),
-            )
-            curves = centres(kappa.edges), kappa.density[0], kappa.prior / np.diff(kappa.edges)
-            return field_picture(field, 0, self.survey, *curves, title=title)
+            return infer_conditioned(model, request)
+        from sbilens.sightlines.inference import infer_on_one_sky
 
-        return Inference(posteriors, picture_files(posteriors, request, draw))
+        return infer_on_one_sky(model, request)
 
 
 def simulated_feed(data: SightlineData, survey: Survey) -> SightlineFeed:

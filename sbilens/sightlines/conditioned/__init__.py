@@ -1,0 +1,1 @@
+"""The built-in `kappa` model: one network for every redshift and survey, tied to control fields."""

@@ -1,0 +1,65 @@
+"""`sbilens infer kappa`."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from sbilens.data.kinds import Inference, Request
+from sbilens.sightlines.conditioned import geometry
+from sbilens.sightlines.conditioned.estimator import LEVELS, from_level
+from sbilens.sightlines.conditioned.model import KappaModel
+from sbilens.sightlines.conditioned.reading import Reading, read_catalogs, read_simulated
+from sbilens.sightlines.controls import unlike_any_sky
+from sbilens.sightlines.results import COMPARED, Review, with_budget
+
+# Beyond these multiples of the simulated sky's density, no sky of the family is a match.
+TRUSTED_DENSITY = (0.55, 2.0)
+_COMPARED_REDSHIFT, _COMPARED_DRAWS = 2.0, 2000
+
+
+def infer_conditioned(model: KappaModel, request: Request) -> Inference:
+    paths, settings = request.paths, {"draws": request.draws, "seed": request.seed}
+    if sets := [path for path in paths if path.exists() and model.card.inputs.holds(path)]:
+        if len(sets) < len(paths):
+            raise ValueError(f"{sets[0]}: data sets and real observations cannot be mixed.")
+        request.options.refuse_others((), "a data set")
+        readings = [read_simulated(model, path, request.seed) for path in sets]
+        feeds = [
+            replace(own.feed, names=tuple(f"{path.stem}:{name}" for name in own.feed.names))
+            for path, own in zip(sets, readings, strict=True)
+        ]
+        posteriors = model.posteriors(feeds if len(sets) > 1 else [readings[0].feed], **settings)
+        controls = readings[0].controls
+        return Inference(with_budget(posteriors, controls.sampling if controls else None))
+
+    reading, found = read_catalogs(model, paths, request.options, request.seed)
+    posteriors = model.posteriors([reading.feed], **settings)
+    context, controls = dict(posteriors.context), reading.controls
+    relative, remarks, comparisons = context["relative_count"], [], {}
+    if controls is None:
+        usable = reading.feed.usable_rows()
+        if problem := unlike_any_sky(relative[usable], TRUSTED_DENSITY):
+            raise ValueError(f"{paths[0]}: {problem}")
+    else:
+        ratio = controls.baseline.galaxies / reading.expected.baseline.galaxies
+        remarks = [f"The controls hold {ratio:.2f} times the simulated sky's galaxies."]
+        comparisons = {f"{COMPARED}, at z = {_COMPARED_REDSHIFT:g}": _compared(model, reading)}
+    sampling = controls.sampling if controls else None
+    review = Review(
+        posteriors, found.lenses, found.observing, sampling, relative, comparisons, remarks
+    )
+    return review.inference(request)
+
+
+def _compared(model: KappaModel, reading: Reading) -> tuple[np.ndarray, ...]:
+    """Evenly ranked κ of the controls' stacked posteriors, and of the natural sky."""
+    assert reading.controls is not None
+    stack = model.stack(reading.controls, reading.expected, _COMPARED_REDSHIFT)
+    scale = geometry.kappa_scale(np.zeros(1), np.array([_COMPARED_REDSHIFT]))
+    kappa = from_level(LEVELS, torch.from_numpy(scale)).numpy()
+    ranks = (np.arange(_COMPARED_DRAWS) + 0.5) / _COMPARED_DRAWS
+    return tuple(
+        np.interp(ranks, (np.cumsum(own) - own / 2) / own.sum(), kappa)
+        for own in (stack.stacked, stack.natural)
+    )
