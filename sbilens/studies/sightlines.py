@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from sbilens.data.kinds import Request
 from sbilens.data.posteriors import Posteriors
 from sbilens.models.folder import load_model
 from sbilens.models.model import Model
 from sbilens.models.neural import NeuralModel
+from sbilens.observations.options import ReadOptions
 from sbilens.populations.inference import Population, h0_bias, infer_population
 from sbilens.reports.calibration import calibration_sections
 from sbilens.reports.page import Block, Plot, Section
@@ -24,9 +26,11 @@ from sbilens.reports.study import (
 )
 from sbilens.runtime.seeds import derive_seed
 from sbilens.sightlines.dataset import SightlineData
+from sbilens.sightlines.inference import simulated_posteriors
 from sbilens.sightlines.part import SightlinePart
 from sbilens.sightlines.simulate import simulate_test_sets
 from sbilens.simulators.sightlines.settings import TEST_SETS, KappaDistribution, SightlineSettings
+from sbilens.studies.kappa.report import built_in_section, run_checks
 from sbilens.studies.study import Study
 
 EXAMPLE_KAPPAS = (-0.04, 0.0, 0.04, 0.08)
@@ -82,6 +86,9 @@ def sightline_study(study: Study, part: SightlinePart) -> tuple[list[Section], d
         if first_draw:
             truth = scores["truth"]["mu"], scores["truth"]["sigma"]
             sections += population_sections(first_draw, truth=truth, prefix=f"Set {name}")
+    if part.built_in is not None:
+        metrics["built_in"] = run_checks(part.built_in, study.stages, study.seed)
+        sections.append(built_in_section(metrics["built_in"]))
     return sections, metrics
 
 
@@ -126,7 +133,7 @@ def _recover(
         for path in paths if name == study.main else paths[:1]:
             posteriors = _posteriors(model, path, study.seed)
             try:
-                found.append(infer_population(posteriors))
+                found.append(infer_population(posteriors, family="gaussian"))
             except ValueError as refusal:
                 methods[name] = {"refused": str(refusal)}
                 break
@@ -138,8 +145,8 @@ def _recover(
 
 def _posteriors(model: Model, path: Path, seed: int) -> Posteriors:
     by_samples = isinstance(model, NeuralModel) and "grid" not in model.arrays
-    feed = model.card.inputs.read_simulated(path)
-    return model.posteriors([feed], draws=PAPER_DRAWS if by_samples else 1000, seed=seed)
+    draws = PAPER_DRAWS if by_samples else 1000
+    return simulated_posteriors(model, Request([path], path, ReadOptions(), draws, seed, 1))
 
 
 def _summary(draws: list[dict[str, Any]], truth: Mapping[str, float]) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""Checks of the built-in `kappa` model, for `sbilens run` and scripts/kappa."""

@@ -1,0 +1,117 @@
+"""Pools of random fields on a test sky, from which populations and controls are drawn."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from sbilens.data.feeds import batches
+from sbilens.data.posteriors import Posteriors
+from sbilens.populations.inference import infer_population
+from sbilens.sightlines.conditioned.inputs import Expectation, Lenses
+from sbilens.sightlines.conditioned.model import Controls, KappaModel
+from sbilens.sightlines.conditioned.patches import Plan, observe_patch
+from sbilens.sightlines.conditioned.reading import photometry_of, whole_rings
+from sbilens.sightlines.conditioned.rings import Rings
+from sbilens.sightlines.controls import Sampling
+from sbilens.sightlines.dataset import SightlineData
+from sbilens.simulators.sightlines.selection import choose
+from sbilens.simulators.sightlines.settings import KappaDistribution, SightlineSettings
+from sbilens.simulators.sightlines.sky import BuiltInSky
+
+PATCHES_IN_20_DEG2 = 222
+CONTROLS_PER_PATCH = 36
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Fields in order of `patch`. The first few of each patch serve as the controls."""
+
+    rings: Rings
+    kappa: np.ndarray
+    patch: np.ndarray
+    lenses: Lenses
+    expected: Expectation
+
+    @classmethod
+    def simulate(
+        cls, model: KappaModel, settings: SightlineSettings, *, patches: int, fields: int, seed: int
+    ) -> "Pool":
+        """`fields` on each patch, of sky that no model was trained on."""
+        survey, photometry = settings.survey, photometry_of(settings.survey)
+        lenses = Lenses.at(fields, settings.lens_redshift or 0.0, settings.source_redshift)
+        aperture, inner_mask = np.outer([survey.aperture, survey.inner_mask], np.ones(fields))
+        plan = Plan(
+            lenses.z_lens,
+            lenses.z_source,
+            [photometry],
+            aperture,
+            inner_mask,
+            np.zeros(fields, bool),
+        )
+        sky, rng = BuiltInSky(settings, seed=seed, role="test"), np.random.default_rng(seed)
+        found = [observe_patch(sky, k, plan, model.census.classifier, rng) for k in range(patches)]
+        return cls(
+            Rings.concatenate([own.rings[0] for own in found]),
+            np.concatenate([own.kappa for own in found]),
+            np.repeat(np.arange(patches), fields),
+            lenses.take(np.tile(np.arange(fields), patches)),
+            model.census.expectation(photometry),
+        )
+
+    @classmethod
+    def read(cls, model: KappaModel, path: Path) -> "Pool":
+        """A set that any release of `sbilens simulate` wrote with `kappa=null`."""
+        data = SightlineData.read(path)
+        sky, survey = data.settings, data.settings.survey
+        if sky.kappa is not None:
+            raise ValueError(f"{path}: its fields are not random. Simulate it with kappa=null.")
+        parts = [
+            whole_rings(model, data.observe(rows, seed=data.seed), survey)
+            for rows in batches(np.arange(len(data)), 2048)
+        ]
+        return cls(
+            Rings.concatenate(parts),
+            data.theta[:, 0].astype(float),
+            np.unique(data.patch, return_inverse=True)[1],
+            Lenses.at(len(data), sky.lens_redshift or 0.0, sky.source_redshift),
+            model.census.expectation(photometry_of(survey)),
+        )
+
+    def control_rows(self, rng: np.random.Generator | None = None) -> np.ndarray:
+        """With `rng`, the patches are drawn with replacement, as another survey of this size."""
+        starts = np.flatnonzero(np.diff(self.patch, prepend=-1))
+        each = min(CONTROLS_PER_PATCH, np.bincount(self.patch).min())
+        if rng is not None:
+            starts = rng.choice(starts, len(starts))
+        return (starts[:, None] + np.arange(each)).ravel()
+
+    def controls(self, rows: np.ndarray) -> Controls:
+        sampling = Sampling.in_patches(int(self.patch[-1]) + 1, len(rows))
+        return Controls.of(self.rings.take(rows), sampling, self.expected)
+
+    def population(self, aim: KappaDistribution, most: int, rng: np.random.Generator) -> np.ndarray:
+        """The rows of up to `most` fields: as many as the pool can give in the shape of `aim`."""
+        central = np.sum(np.abs(self.kappa - aim.mean) < aim.std / 2)
+        return choose(self.kappa, aim, int(np.clip(1.3 * central, 2, most)), rng)
+
+    def posteriors(
+        self, model: KappaModel, rows: np.ndarray, controls: Controls | None, *, ranks: bool = True
+    ) -> Posteriors:
+        feed = model.prepare(self.rings.take(rows), self.lenses.take(rows), self.expected, controls)
+        feed = feed if ranks else replace(feed, origins=None)
+        return model.posteriors([feed], draws=2, seed=0)
+
+
+def recover(posteriors: Posteriors, truth: float) -> dict[str, float] | None:
+    """The bias and the errors of a population's mean, or None if it is refused."""
+    try:
+        mu = infer_population(posteriors).metrics["mu"]
+    except ValueError:
+        return None
+    return {
+        "bias": mu["median"] - truth,
+        "std": mu["std"],
+        "statistical_std": mu["statistical_std"],
+        "covered": bool(mu["p2_5"] <= truth <= mu["p97_5"]),
+    }

@@ -1,0 +1,231 @@
+"""Running the built-in model's checks, and their part of a report."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sbilens.models.folder import BUILT_IN_FOLDER, load_model
+from sbilens.reports.page import Block, Section, Table, Verdict
+from sbilens.runtime import files
+from sbilens.runtime.seeds import derive_seed
+from sbilens.sightlines.part import BuiltInChecks
+from sbilens.studies.kappa import settings, skies
+from sbilens.studies.kappa.j1206 import check_j1206
+from sbilens.studies.kappa.pools import Pool
+from sbilens.studies.stages import Stages
+
+MOST_BIAS = {0.08: 0.006}  # by mean; 0.003 for the others
+MOST_PAPER_BIAS, MOST_NATS_LOST = 0.002, 0.03
+
+
+def run_checks(checks: BuiltInChecks, stages: Stages, seed: int) -> dict[str, Any]:
+    """Each check's figures. Those that an earlier run finished are read back."""
+    model: Any = load_model(checks.model)
+    weights = next(
+        own for own in (Path(checks.model), BUILT_IN_FOLDER / checks.model) if own.exists()
+    )
+    folder, seed = stages.folder / "built_in", derive_seed(seed, "built-in") % 2**32
+    sizes = checks.model_dump(include={"patches", "fields", "lenses"})
+
+    def stage(name: str, compute: Callable[[], Any], *more: Any) -> Any:
+        path = folder / f"{derive_seed(name):x}.json"
+        stages.do(
+            f"Built-in model, {name}",
+            lambda: files.write_text(path, files.to_json(compute())),
+            outputs=[path],
+            inputs=[weights],
+            settings=[sizes, seed, *more],
+        )
+        return json.loads(path.read_bytes())
+
+    def pool(name: str) -> Pool:
+        if name in checks.outside:
+            return Pool.read(model, Path(checks.outside[name]))
+        own = derive_seed(seed, name) % 2**32
+        return Pool.simulate(
+            model, skies.SKIES[name], patches=checks.patches, fields=checks.fields, seed=own
+        )
+
+    default = cache(partial(pool, "default"))
+    counts = cache(lambda: skies.RelativeCounts(default()))
+
+    def sky(name: str) -> Any:
+        own = default() if name == "default" else pool(name)
+        return skies.check_sky(model, own, counts(), lenses=checks.lenses, seed=seed)
+
+    def dedicated(name: str, index: int) -> Any:
+        place, sky = folder / f"dedicated_{index + 1}", settings.SETTINGS[name]
+        stages.do(
+            f"Training a dedicated model, {name}",
+            partial(settings.train_dedicated, sky, place, size=checks.dedicated_size, seed=seed),
+            outputs=[place / "model"],
+            inputs=[],
+            settings=[checks.dedicated_size, seed],
+        )
+        size = min(checks.dedicated_size, 2 * checks.lenses)
+        return settings.against_dedicated(
+            model, load_model(place / "model"), place, size=size, seed=seed
+        )
+
+    names = [*(skies.SKIES if checks.skies is None else checks.skies), *checks.outside]
+    if unknown := set(names) - {*skies.SKIES, *checks.outside}:
+        raise ValueError(
+            f"built_in.skies: has no {min(unknown)!r}. Choose from {list(skies.SKIES)}."
+        )
+    found = {
+        "skies": {
+            name: stage(name, partial(sky, name), checks.outside.get(name)) for name in names
+        },
+        "paper_sets": stage(
+            "the paper's sets",
+            lambda: skies.check_paper_sets(model, default(), lenses=checks.lenses, seed=seed),
+        ),
+        "calibration": stage(
+            "calibration",
+            partial(settings.calibration_in_bins, model, patches=checks.patches, seed=seed),
+        ),
+        "dedicated": {
+            name: stage(name, partial(dedicated, name, index), checks.dedicated_size)
+            for index, name in enumerate(settings.SETTINGS)
+            if checks.dedicated_size
+        },
+    }
+    if checks.reference_data:
+        found["j1206"] = stage(
+            "J1206", partial(check_j1206, checks.model, Path(checks.reference_data), folder)
+        )
+    return found
+
+
+def built_in_section(found: Mapping[str, Any]) -> Section:
+    blocks = _sky_blocks(found["skies"]) if found["skies"] else []
+    sets = found["paper_sets"]
+    worst = max(abs(own["bias"]) if own else np.inf for own in sets.values())
+    bins = found["calibration"]
+    passed = sum(own["verdict"] == "pass" for own in bins)
+    blocks += [
+        _verdict(worst < MOST_PAPER_BIAS, f"The worst bias on the paper's sets is {worst:.4f}."),
+        Table(
+            list(sets),
+            [[_bias(own, "statistical_std") for own in sets.values()]],
+            "The bias on μ, and its sampling error.",
+        ),
+        _verdict(passed == len(bins), f"Calibration passes in {passed} of {len(bins)} bins."),
+        Table(
+            ["Bin", "Fields", "68% coverage", "Mean rank", "Verdict"],
+            [
+                [
+                    b["bin"],
+                    b["fields"],
+                    f"{b['coverage_68']:.3f}",
+                    f"{b['mean_rank']:.3f}",
+                    b["verdict"],
+                ]
+                for b in bins
+            ],
+            "Random lenses and masks on the default sky, with controls. A mean rank should be 0.5.",
+        ),
+        *_dedicated_blocks(found["dedicated"]),
+        *_j1206_blocks(found.get("j1206")),
+    ]
+    return Section("The built-in kappa model", blocks)
+
+
+def _verdict(passed: bool, summary: str) -> Verdict:
+    return Verdict("pass" if passed else "fail", summary)
+
+
+def _bias(result: Mapping[str, Any] | None, error: str) -> str:
+    return f"{result['bias']:+.4f} ± {result[error]:.4f}" if result else "refused"
+
+
+def _sky_blocks(found: Mapping[str, Sequence[Mapping[str, Any]]]) -> list[Block]:
+    cases = [case for own in found.values() for case in own]
+    biases = [abs(case["controls"]["bias"]) if case["controls"] else np.inf for case in cases]
+    met = sum(
+        bias <= MOST_BIAS.get(case["mean"], 0.003) for bias, case in zip(biases, cases, strict=True)
+    )
+    worst = {
+        name: max(abs(case["relative_counts"][name]) for case in cases)
+        for name in skies.RelativeCounts.STATISTICS
+    }
+    best = min(worst, key=worst.__getitem__)
+    tied = [bool(own and own["covered"]) for case in cases for own in case["surveys"]]
+    alone = [case["no_controls"]["covered"] for case in cases if case["no_controls"]]
+
+    def table(cell: Callable[[Mapping[str, Any]], str], caption: str) -> Table:
+        header = ["Sky", *(f"μ = {mean:g}" for mean in skies.MEANS)]
+        return Table(header, [[name, *map(cell, own)] for name, own in found.items()], caption)
+
+    def covers(held: list[bool], words: str) -> Verdict:
+        least = 0.95 * len(held) - 2 * np.sqrt(0.95 * 0.05 * len(held))
+        return _verdict(
+            sum(held) >= least, f"{words}, {sum(held)} of {len(held)} 95% intervals hold μ."
+        )
+
+    return [
+        _verdict(
+            met == len(cases),
+            f"With controls, the bias on μ is at most 0.003, or 0.006 at 0.08, "
+            f"in {met} of {len(cases)} cases.",
+        ),
+        covers(tied, "With controls"),
+        table(
+            lambda case: _bias(case["controls"], "statistical_std"),
+            "The bias on μ with controls, without their sample variance, and its sampling error.",
+        ),
+        _verdict(
+            max(biases) <= worst[best] / 2,
+            f"The worst bias is {max(biases):.4f}, and that of relative counts {worst[best]:.4f}.",
+        ),
+        table(
+            lambda case: f"{case['relative_counts'][best]:+.4f}",
+            f"The bias of relative counts, by the statistic whose worst is least: {best}.",
+        ),
+        covers(
+            alone, f"Without controls, {len(cases) - len(alone)} cases are refused; of the rest"
+        ),
+        table(
+            lambda case: _bias(case["no_controls"], "std"),
+            "The bias on μ without controls, and the error that is quoted for it.",
+        ),
+    ]
+
+
+def _dedicated_blocks(found: Mapping[str, Mapping[str, float]]) -> list[Block]:
+    if not found:
+        return ["Not compared with dedicated models. Set built_in.dedicated_size to train them."]
+    lost = max(own["dedicated"] - own["built_in"] for own in found.values())
+    columns = ("dedicated", "built_in", "error", "without_controls")
+    return [
+        _verdict(lost <= MOST_NATS_LOST, f"It loses at most {lost:.3f} nats to a dedicated model."),
+        Table(
+            ["Setting", "Dedicated", "Built-in", "Error of the difference", "Without controls"],
+            [[name, *(f"{own[key]:.3f}" for key in columns)] for name, own in found.items()],
+            "The mean log posterior of the true κ, on the sky that the dedicated models know.",
+        ),
+    ]
+
+
+def _j1206_blocks(found: Mapping[str, Any] | None) -> list[Block]:
+    if found is None:
+        return ["Not run on SDSS J1206+4332. Set built_in.reference_data to its files' folder."]
+    rows = [
+        [
+            name,
+            *(f"{x:+.3f}" for x in found[f"{key}kappa"]),
+            *(f"{x:.1f}" for x in found[f"{key}h0"]),
+        ]
+        for name, key in (("Built-in model", ""), ("Published", "published_"))
+    ]
+    header = ["κ from", *(f"{name}, {level}%" for name in ("κ", "H0") for level in (16, 50, 84))]
+    return [
+        _verdict(
+            found["seconds"] < 10 and not found["flag"], f"J1206's κ took {found['seconds']:.1f} s."
+        ),
+        Table(header, rows, "SDSS J1206+4332. H0 is from hierArc, with the published distances."),
+    ]

@@ -1,0 +1,163 @@
+"""The one model at spread settings: beside dedicated models, and its calibration in bins."""
+
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sbilens.calibration.verdict import judge
+from sbilens.commands.train import train
+from sbilens.experiments.experiment import Experiment
+from sbilens.models.model import Model
+from sbilens.sightlines.conditioned import examples, surveys
+from sbilens.sightlines.conditioned.inputs import Lenses
+from sbilens.sightlines.conditioned.model import Controls, KappaModel
+from sbilens.sightlines.conditioned.patches import observe_patch
+from sbilens.sightlines.conditioned.rings import Rings, ring_areas
+from sbilens.sightlines.controls import Sampling, simulated_controls
+from sbilens.sightlines.dataset import SightlineData
+from sbilens.sightlines.simulate import simulate_sightlines
+from sbilens.simulators.sightlines.settings import SightlineSettings
+from sbilens.simulators.sightlines.sky import BuiltInSky
+
+_SPREAD = [  # bands, depth, aperture, z_lens, z_source
+    ("grz", 22.0, 120, 0.2, 0.7),
+    ("i", 23.0, 90, None, 1.2),
+    ("gri", 24.0, 60, 0.745, 1.789),
+    ("griz", 22.5, 45, 0.5, 4.0),
+    ("ugrizy", 25.3, 60, None, 2.0),
+    ("grizy", 26.0, 45, 1.0, 3.0),
+]
+SETTINGS = {
+    f"{bands} < {depth:g}, {aperture}″, z = {f'{z_lens:g} and ' if z_lens else ''}{z_source:g}": (
+        SightlineSettings.model_validate(
+            {
+                "source_redshift": z_source,
+                "lens_redshift": z_lens,
+                "kappa": None,
+                "survey": {
+                    "bands": bands,
+                    "depth": depth,
+                    "aperture": aperture,
+                    "inner_mask": surveys.INNER_MASK if z_lens else 0,
+                },
+            }
+        )
+    )
+    for bands, depth, aperture, z_lens, z_source in _SPREAD
+}
+DEPTHS = (22.3, 23.5, 24.6, 25.7)
+BINS = {
+    "z_source": (0.3, 1.0, 2.0, 3.0, 4.01),
+    "depth": (22, 23, 24, 25, 26),
+    "masked share": (0.0, 0.01, 0.1, 0.25, 0.5),
+    "shear": (0.0, 0.02, 0.04, 0.07, 0.2),
+    "modelled neighbours": (1, 3, 9),
+}
+ROWS_PER_BIN, _DRAWS = 1500, 250
+
+
+def train_dedicated(settings: SightlineSettings, folder: Path, *, size: int, seed: int) -> Model:
+    """The default recipe, on the natural κ of this one sky and survey."""
+    source = simulate_sightlines(settings, folder / "train.h5", n=size, seed=seed)
+    experiment = Experiment.model_validate({"seed": seed, "sightlines": {}})
+    model = train(experiment, source=source, output=folder / "model")
+    source.unlink()
+    return model
+
+
+def against_dedicated(
+    model: KappaModel, dedicated: Model, folder: Path, *, size: int, seed: int
+) -> dict[str, float]:
+    """Mean log posteriors on the same new fields; the built-in model has 20 deg² of controls."""
+    settings = dedicated.card.inputs.simulation  # type: ignore[attr-defined]
+    data = SightlineData.read(
+        simulate_sightlines(settings, folder / "test.h5", n=size, seed=seed + 1)
+    )
+    catalogs = data.observe(range(size), seed=seed)
+    known = {
+        "survey": settings.survey,
+        "z_lens": settings.lens_redshift,
+        "z_source": settings.source_redshift,
+        "controls": simulated_controls(settings, settings.survey, seed, patches=222, per_patch=24)[
+            0
+        ],
+    }
+    ours = model.log_prob(data.theta, catalogs, context=known)
+    alone = model.log_prob(data.theta, catalogs, context=known | {"controls": None})
+    theirs = dedicated.log_prob(data.theta, catalogs)
+    by_patch = np.bincount(data.patch, ours - theirs) / np.bincount(data.patch)
+    return {
+        "built_in": float(ours.mean()),
+        "without_controls": float(alone.mean()),
+        "dedicated": float(theirs.mean()),
+        "error": float(by_patch.std() / np.sqrt(len(by_patch))),
+    }
+
+
+def calibration_in_bins(model: KappaModel, *, patches: int, seed: int) -> list[dict[str, Any]]:
+    """Verdicts on the default sky, for random lenses and masks in four surveys with controls."""
+    rng = np.random.default_rng(seed)
+    parts = [_survey(model, depth, patches, rng) for depth in DEPTHS]
+    found = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    results = []
+    for name, edges in BINS.items():
+        for low, high in pairwise(edges):
+            inside = np.flatnonzero((found[name] >= low) & (found[name] < high))
+            rows = rng.permutation(inside)[:ROWS_PER_BIN]
+            samples, truth = found["samples"][rows], found["truth"][rows]
+            verdict = judge(samples, truth, prior_samples=found["prior"][rows], rng=rng)
+            ranks = (samples < truth[:, None]).mean(axis=1)
+            results.append(
+                {
+                    "bin": f"{name} {low:g} to {high:.2g}",
+                    "fields": len(rows),
+                    "coverage_68": float(np.mean(np.abs(ranks - 0.5) < 0.3413)),
+                    "mean_rank": float(ranks.mean()),
+                    "verdict": verdict.verdict,
+                    "faults": list(verdict.faults),
+                }
+            )
+    return results
+
+
+def _survey(
+    model: KappaModel, depth: float, patches: int, rng: np.random.Generator
+) -> dict[str, np.ndarray]:
+    photometry = surveys.draw_photometry(depth, rng)
+    settings = examples.base_settings(min(photometry.true_depth + 0.2, 26.7))
+    sky = BuiltInSky(settings, seed=int(rng.integers(2**62)), role="test")
+    plans = [examples.draw_plan([photometry], 0.0, rng, 64) for _ in range(patches)]
+    found = [
+        observe_patch(sky, k, plan, model.census.classifier, rng) for k, plan in enumerate(plans)
+    ]
+    z_lens, z_source, inner_mask, aperture, offered = (
+        np.concatenate([getattr(plan, name) for plan in plans])
+        for name in ("z_lens", "z_source", "inner_mask", "aperture", "modelled")
+    )
+    shear = surveys.measure_shear(np.concatenate([own.shear for own in found]), rng)
+    rings, lenses = (
+        Rings.concatenate([own.rings[0] for own in found]),
+        Lenses(z_lens, z_source, *shear),
+    )
+    covered = rings.areas.sum(axis=1) / ring_areas(inner_mask, aperture).sum(axis=1)
+    rows, expected = (
+        np.flatnonzero(covered > surveys.LEAST_COVERED),
+        model.census.expectation(photometry),
+    )
+    random = rings.take(rows[~offered[rows]])
+    controls = Controls.of(random, Sampling.in_patches(patches, len(random)), expected)
+    feed = model.prepare(rings.take(rows), lenses.take(rows), expected, controls)
+    posteriors = model.posteriors([feed], draws=_DRAWS, seed=0)
+    assert posteriors.row_prior_samples is not None
+    return {
+        "samples": posteriors.samples,
+        "prior": posteriors.row_prior_samples,
+        "truth": np.concatenate([own.kappa for own in found])[rows, None],
+        "z_source": z_source[rows],
+        "depth": np.full(len(rows), depth),
+        "masked share": np.maximum(1 - covered[rows], 0),
+        "shear": lenses.shear[rows],
+        "modelled neighbours": rings.modelled[rows].sum(axis=(1, 2)).round(),
+    }

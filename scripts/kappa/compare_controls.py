@@ -1,0 +1,112 @@
+"""Ways of using control fields, compared on equal terms.
+
+Each way trains the same network on as many fields of one survey, for as many steps, and is tested
+on the same populations with the same controls. MMD is trained again for every test sky.
+"""
+
+import argparse
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+import sbilens
+from sbilens.sightlines.conditioned.build import TRAINING, gather, train
+from sbilens.sightlines.conditioned.examples import Examples
+from sbilens.sightlines.conditioned.feed import BLIND_SHARE, RingFeed
+from sbilens.sightlines.conditioned.inputs import PARTS, field_inputs
+from sbilens.sightlines.conditioned.model import KappaModel
+from sbilens.simulators.sightlines.family import draw_sky
+from sbilens.simulators.sightlines.settings import KappaDistribution
+from sbilens.studies.kappa.pools import Pool, recover
+from sbilens.studies.kappa.skies import MEANS, SKIES, WIDTH
+
+TESTED = (
+    "stellar masses −0.25 dex",
+    "half the satellites, +0.1 dex",
+    "30% of rows lost",
+    "release 0.1",
+)
+PATCHES, FIELDS = 10, 160  # of each training sky
+SETTINGS = TRAINING.model_copy(
+    update={"width": 64, "epochs": 3, "batch_size": 512, "weight_decay": 0.25}
+)
+
+
+def inputs(pool: Pool, *, controlled: bool) -> np.ndarray:
+    baseline = pool.controls(np.arange(len(pool.kappa))).baseline if controlled else None
+    return (
+        torch.from_numpy(field_inputs(pool.rings, pool.lenses, pool.expected, baseline))
+        .half()
+        .numpy()
+    )
+
+
+def training_set(model: KappaModel, skies: int, *, family: bool) -> RingFeed:
+    def simulated() -> Iterator[list[Examples]]:
+        rng = np.random.default_rng(0)
+        for seed in range(skies):
+            sky = draw_sky(SKIES["default"], rng) if family else SKIES["default"]
+            pool = Pool.simulate(model, sky, patches=PATCHES, fields=FIELDS, seed=seed)
+            kappa = pool.kappa.clip(-0.25, 0.75)
+            labels = (kappa - family * kappa.mean()) / pool.lenses.scale
+            yield [Examples(inputs(pool, controlled=family), labels)]
+
+    return gather(simulated(), skies, PATCHES * FIELDS)
+
+
+def biases(model: KappaModel, pool: Pool, *, statistics: bool, ranks: bool) -> list[float | None]:
+    rows, rng = pool.control_rows(), np.random.default_rng(0)
+    controls: Any = pool.controls(rows)
+    controls = controls if statistics else replace(controls, baseline=None) if ranks else None
+    found = []
+    for mean in MEANS:
+        lenses = pool.population(KappaDistribution(mean, WIDTH), 1500, rng)
+        posteriors = pool.posteriors(model, lenses, controls, ranks=ranks)
+        truth = pool.kappa[lenses].mean() - pool.kappa[rows].mean()
+        result = recover(replace(posteriors, flags=(), shared_errors={}), truth)
+        found.append(round(result["bias"], 4) if result else None)
+    return found
+
+
+def main(output: Path, skies: int, weights: list[float]) -> None:
+    built_in: Any = sbilens.load_model("kappa")
+    one_sky = training_set(built_in, skies, family=False)
+    plain = train(built_in.census, one_sky, seed=0, settings=SETTINGS)
+    family = train(
+        built_in.census, training_set(built_in, skies, family=True), seed=0, settings=SETTINGS
+    )
+    results = {}
+    for index, name in enumerate(TESTED):
+        pool = Pool.simulate(built_in, SKIES[name], patches=222, fields=120, seed=10_000 + index)
+        x = inputs(pool, controlled=False)[pool.control_rows()]
+        x[: int(BLIND_SHARE * len(x)), PARTS["blind"]] = 1  # as many as in the source
+        ways = {
+            "no controls": (plain, False, False),
+            "ranks": (plain, False, True),
+            "family and statistics": (family, True, False),
+            "family, statistics and ranks": (family, True, True),
+        }
+        for weight in weights:
+            aligned = SETTINGS.model_copy(update={"alignment": "mmd", "alignment_weight": weight})
+            target = RingFeed(names=("",) * len(x), x=x)
+            model = train(built_in.census, one_sky, seed=0, settings=aligned, target=target)
+            ways[f"MMD at weight {weight:g}"] = (model, False, False)
+        results[name] = {
+            way: biases(model, pool, statistics=statistics, ranks=ranks)
+            for way, (model, statistics, ranks) in ways.items()
+        }
+        print(name, *(f"\n  {way}: {own}" for way, own in results[name].items()), flush=True)
+    output.write_text(json.dumps({"means": MEANS, "biases": results}, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("-o", "--output", type=Path, required=True, help="a JSON file")
+    parser.add_argument("--skies", type=int, default=80)
+    parser.add_argument("--weights", type=float, nargs="*", default=[3.0, 30.0], help="of MMD")
+    main(**vars(parser.parse_args()))
