@@ -95,20 +95,24 @@ class ImageData:
         """
         from sbilens.simulators.images.observe import observe
 
-        if self.config is None:
-            raise ValueError(f"{self.path}: only a file from sbilens simulate can be drawn again")
-        with hdf5.reading(self.path, "images") as file:
-            optics = stored.attributes(file, _Optics)
-            kernels = file["kernels"][:] if "kernels" in file else None
+        camera, scenes, kernels = self.optics()
         chosen = np.atleast_1d(np.arange(len(self))[rows])  # type: ignore[index]
         rng = np.random.default_rng(seed) if noise else None
         images = np.empty((len(chosen), *self.images.shape[1:]), dtype=np.float32)
         for index in np.unique(self.configuration[chosen]):
             mine = self.configuration[chosen] == index
             values = self.values(chosen[mine])
-            scene = optics.scenes[index]
-            images[mine] = observe(scene, optics.camera, values, rng=rng, kernels=kernels)
+            images[mine] = observe(scenes[index], camera, values, rng=rng, kernels=kernels)
         return images
+
+    def optics(self) -> tuple[Camera, list[Scene], np.ndarray | None]:
+        """The camera, each configuration's scene, and any pixel PSFs."""
+        if self.config is None:
+            raise ValueError(f"{self.path}: only a file from sbilens simulate can be drawn again")
+        with hdf5.reading(self.path, "images") as file:
+            optics = stored.attributes(file, _Optics)
+            kernels = file["kernels"][:] if "kernels" in file else None
+        return optics.camera, optics.scenes, kernels
 
     def values(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         """Every parameter of these rows, fixed or drawn, as (rows, 1) or (rows, bands)."""

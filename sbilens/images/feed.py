@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -15,6 +15,9 @@ from sbilens.images.foregrounds import Foregrounds
 from sbilens.images.symmetries import Symmetry
 from sbilens.runtime.seeds import derive_seed
 
+if TYPE_CHECKING:
+    from sbilens.observations.cutouts import Cutouts
+
 
 @dataclass(frozen=True, kw_only=True)
 class ImageFeed(Feed):
@@ -23,6 +26,7 @@ class ImageFeed(Feed):
     Attributes:
         variances: (N, bands) background variances from noise maps, if there are any.
         psf_transfers: (N, bands, K) `spectra.psf_transfer` of the PSFs, NaN where unknown.
+        cutouts: Real objects as they were read, with their masks, noise maps and PSFs.
         preparation: Per band, what is always done to an image, by a draw that it alone decides.
         foregrounds: The galaxies that are added afresh to each training example.
         degradation: Per band, what is done afresh to each training example.
@@ -33,6 +37,7 @@ class ImageFeed(Feed):
     images: np.ndarray
     variances: np.ndarray | None = None
     psf_transfers: np.ndarray | None = None
+    cutouts: "Cutouts | None" = None
     preparation: Sequence[Degradation] = ()
     foregrounds: Foregrounds | None = None
     degradation: Sequence[Degradation] = ()
@@ -43,7 +48,8 @@ class ImageFeed(Feed):
         return self.with_context(self.pixels(rows), rows)
 
     def _taken(self, rows: np.ndarray) -> dict[str, Any]:
-        return {"images": np.asarray(self.images[rows]), "variances": None, "psf_transfers": None}
+        as_read = dict.fromkeys(("variances", "psf_transfers", "cutouts"))
+        return {"images": np.asarray(self.images[rows])} | as_read
 
     def pixels(self, rows: np.ndarray) -> Tensor:
         images = torch.from_numpy(np.asarray(self.images[rows], np.float32))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
@@ -23,6 +24,7 @@ from sbilens.images.degradation import Degradation
 from sbilens.images.feed import ImageFeed
 from sbilens.images.masking import fill_masked
 from sbilens.images.part import ImagePart
+from sbilens.images.trained_scene import TrainedScene
 from sbilens.observations.options import ReadOptions
 from sbilens.runtime.seeds import derive_seed
 
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
     from sbilens.observations.cutouts import Cutouts
 
 UNCONSTRAINED_WIDTH = 0.7  # of the prior's
+EDGE_SIGMAS = 2.0
 MAX_MASKED_FRACTION = 0.3
 DETECTION_SIGMA = 7.0  # noise alone reaches about 5 in the corners, where smoothing is mirrored
 
@@ -42,6 +45,7 @@ class ImageKind(Kind):
     num_pix: int
     pixel_scale: float
     preparation: tuple[Degradation, ...] = ()
+    scene: TrainedScene = TrainedScene()
 
     part: ClassVar = ImagePart
 
@@ -65,7 +69,7 @@ class ImageKind(Kind):
         from sbilens.images.training_set import image_training_set
 
         data = ImageData.read(source, parameters=part.parameters)
-        kind = cls.of(data)
+        kind = cls.of(data).model_copy(update={"scene": TrainedScene.of(data)})
         if part.training.context:
             if target is not None:
                 raise ValueError(
@@ -174,6 +178,7 @@ class ImageKind(Kind):
             unusable=unusable,
             context=context,
             observed=True,
+            cutouts=cutouts,
             variances=variances,
             psf_transfers=_psf_transfers(cutouts.psfs),
         )
@@ -210,6 +215,7 @@ class ImageKind(Kind):
     def reviewed(self, posteriors: Posteriors, feed: ImageFeed, request: Request) -> Inference:
         if "theta_E" not in posteriors.parameters:
             return Inference(posteriors)
+        from sbilens.images.lenses.checking import checked
         from sbilens.reports.objects import lens_picture
         from sbilens.reports.pictures import picture_files
 
@@ -218,8 +224,17 @@ class ImageKind(Kind):
             summary = dict(zip(posteriors.parameters, medians, strict=True))
             return lens_picture(feed.images[row], self.pixel_scale, summary, title=title)
 
-        flagged = flag_missing_arcs(posteriors)
-        return Inference(flagged, picture_files(flagged, request, draw))
+        assert feed.cutouts is not None
+        found = checked(
+            flag_prior_edge(flag_missing_arcs(posteriors)),
+            feed.cutouts,
+            request,
+            bands=self.bands,
+            pixel_scale=self.pixel_scale,
+            scene=self.scene,
+        )
+        pictures = picture_files(found.posteriors, request, draw)
+        return replace(found, files=chain(found.files, pictures))
 
 
 def flag_missing_arcs(posteriors: Posteriors) -> Posteriors:
@@ -234,6 +249,17 @@ def flag_missing_arcs(posteriors: Posteriors) -> Posteriors:
     reason = "no arcs are found in the model's field, so theta_E is barely constrained"
     pairs = zip(posteriors.flags, wide.tolist(), strict=True)
     return replace(posteriors, flags=tuple(flag or reason * unseen for flag, unseen in pairs))
+
+
+def flag_prior_edge(posteriors: Posteriors) -> Posteriors:
+    """With a flag where θ_E is pressed against an end of its prior, as one beyond it would be."""
+    column = posteriors.parameters.index("theta_E")
+    draws, prior = posteriors.samples[..., column], np.asarray(posteriors.prior_samples)[:, column]
+    mean, margin = draws.mean(axis=1), EDGE_SIGMAS * draws.std(axis=1)
+    pressed = (mean - margin < prior.min()) | (mean + margin > prior.max())
+    reason = "outside the prior: theta_E is at an end of its range, and may lie beyond it"
+    pairs = zip(posteriors.flags, pressed.tolist(), strict=True)
+    return replace(posteriors, flags=tuple(flag or reason * edge for flag, edge in pairs))
 
 
 def _psf_transfers(psfs: Sequence[Sequence[np.ndarray | None]]) -> np.ndarray:

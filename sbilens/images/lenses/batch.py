@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from sbilens.data.kinds import Request
+from sbilens.images.fitting.page import record
+from sbilens.images.fitting.result import LensFit
 from sbilens.observations.native import Entry
 from sbilens.runtime import files
 from sbilens.runtime.journal import open_journal
@@ -50,3 +52,13 @@ def entries_identity(entries: Sequence[Entry]) -> str:
     groups = [group for entry in entries if entry.row == 0 for group in entry.files.groups]
     paths: list[Path] = [file.path for group in groups for file in group.files]
     return files.fingerprint([[entry.name for entry in entries], repr(groups)], paths)
+
+
+def fit_record(fit: LensFit) -> Record:
+    """A fit's pictures and exports, as arrays that a journal can keep."""
+    return {f"page/{name}": np.frombuffer(data, np.uint8) for name, data in record(fit).items()}
+
+
+def page_record(kept: Record) -> dict[str, bytes]:
+    """The inverse of `fit_record`, which leaves out a record's other parts."""
+    return {k[5:]: value.tobytes() for k, value in kept.items() if k.startswith("page/")}

@@ -13,6 +13,7 @@ NO_FIT = "poor fit: no model of the pixels was found"
 LEAST_LENS_LOGIT = 3.0
 DISAGREEMENT_SIGMAS, DISAGREEMENT = 3.0, 0.1  # in ln θ_E, and both must be passed
 WORST_RESIDUAL, WORST_MISFIT = 0.3, 3.0  # likewise
+POINT_SOURCE_SNR = 15.0
 COARSEST_PIXEL, WIDEST_PSF = 0.35, 2.4  # arcsec; the PSF's width is `Frame.fwhm`
 
 
@@ -26,14 +27,16 @@ def fit_flags(findings: Findings) -> list[str]:
     if not findings["fitted"]:
         return [NO_FIT]
     evidence = dict(zip(EVIDENCE, findings["evidence"], strict=False))
-    flags = []
-    if evidence["residual_ratio"] > WORST_RESIDUAL and evidence["misfit"] > WORST_MISFIT:
-        flags.append(POOR_FIT)
+    flags = residual_flags(evidence["residual_ratio"], evidence["misfit"])
     fit, network = findings["fit_mean"][0], findings["core_mean"][0]
     sigma = np.sqrt(findings["core_covariance"][0, 0] + findings["fit_covariance"][0, 0])
     if abs(fit - network) > max(DISAGREEMENT_SIGMAS * sigma, DISAGREEMENT):
         flags.append(disagreement(np.exp(fit), np.exp(network)))
     return flags
+
+
+def residual_flags(residual_ratio: float, misfit: float) -> list[str]:
+    return [POOR_FIT] * bool(residual_ratio > WORST_RESIDUAL and misfit > WORST_MISFIT)
 
 
 def disagreement(fit: float, network: float) -> str:

@@ -8,6 +8,7 @@ from scipy import ndimage
 FINEST_PIXEL = 0.074  # arcsec: the network sees finer pixels binned
 PIXELS_PER_FWHM = 14  # and likewise pixels that sample the PSF more finely than this
 ASSUMED_DEPTH = 40.0  # the root of the sky's counts in a binned pixel, where no noise map says
+ASSUMED_MOFFAT_BETA = 3.0
 MIN_PIXELS = 100
 NOISE_FLOOR = 1e-5  # of the brightest pixel, for an image with no noise
 
@@ -56,6 +57,14 @@ def moffat(fwhm: float, beta: float, radius: int, shape: complex = 0j) -> np.nda
     z = z - shape * z.conj()
     kernel = (1 + (z.real**2 + z.imag**2) * (4 * (2 ** (1 / beta) - 1) / fwhm**2)) ** -beta
     return (kernel / kernel.sum()).astype(np.float32)
+
+
+def with_psf(frame: Frame, fwhm: float) -> Frame:
+    """The frame, with a Moffat PSF of so many arcseconds if it has none."""
+    if frame.psf is not None:
+        return frame
+    width = max(fwhm / frame.pixel, 1.0)
+    return replace(frame, psf=moffat(width, ASSUMED_MOFFAT_BETA, int(3 * width + 4)))
 
 
 def binning(frame: Frame) -> int:

@@ -11,8 +11,15 @@ from sbilens.data.feeds import numbered
 from sbilens.data.kinds import Inference, Request
 from sbilens.data.posteriors import Posteriors
 from sbilens.images.dataset import ImageData
+from sbilens.images.fitting.page import lens_files
 from sbilens.images.lenses.bands import observed_frames
-from sbilens.images.lenses.batch import Record, entries_identity, map_objects
+from sbilens.images.lenses.batch import (
+    Record,
+    entries_identity,
+    fit_record,
+    map_objects,
+    page_record,
+)
 from sbilens.images.lenses.data_sets import row_frames
 from sbilens.images.lenses.model import COLUMNS, LensModel, Modelled
 from sbilens.observations.native import Entry, find_objects, read_object
@@ -29,7 +36,7 @@ def infer_objects(model: LensModel, request: Request) -> Inference:
     work = partial(_observed_record, model, replace(request, paths=()))
     records = map_objects(work, entries, request, [_identity(model), entries_identity(entries)])
     posteriors = _posteriors(model, records, [entry.name for entry in entries], request, True)
-    return Inference(posteriors)
+    return Inference(posteriors, lens_files(posteriors, list(map(page_record, records))))
 
 
 def infer_data_set(model: LensModel, request: Request) -> Inference:
@@ -69,7 +76,8 @@ def _observed_record(model: LensModel, request: Request, entry: Entry) -> Record
     if found.flag:
         return _record(model.refusal(found.flag, request.draws))
     frames, fit = observed_frames(found.bands), request.options.fit
-    return _record(model.model_lens(frames, draws=request.draws, seed=request.seed, fit=fit))
+    result = model.model_lens(frames, draws=request.draws, seed=request.seed, fit=fit)
+    return _record(result) | fit_record(result.fit)
 
 
 def _simulated_record(model: LensModel, request: Request, path: Path, row: int) -> Record:

@@ -1,7 +1,7 @@
 """What the network makes of one object, before any fit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -13,14 +13,13 @@ from sbilens.estimators.estimator import Estimator
 from sbilens.estimators.mixture import GaussianMixture
 from sbilens.images.lenses import polar
 from sbilens.images.lenses.centres import candidate_centres
-from sbilens.images.lenses.frames import Frame, binned, moffat, with_measured_noise
+from sbilens.images.lenses.frames import Frame, binned, with_measured_noise, with_psf
 from sbilens.images.lenses.labels import DIMENSIONS, move_matrix
 from sbilens.images.lenses.network import REFERENCE_FWHM, PolarNetwork, Views
 
 COMPONENTS = 4
 MOVES = ((0, False), (17, True), (34, False), (51, True))  # spokes turned, and whether mirrored
 CENTRED_SHARE, CENTRED_WIDTH = 0.9, 0.15  # most cutouts are centred to within so many arcsec
-ASSUMED_MOFFAT_BETA = 3.0
 DRAWS = 512
 
 
@@ -83,7 +82,7 @@ class Reader(nn.Module):
         summaries, _ = self.network(Views(cells, view.context.expand(len(MOVES), -1)))
         facts = self.network.facts(summaries).mean(dim=0).double().numpy()
         fwhm = REFERENCE_FWHM * float(np.exp(facts[3]))
-        frames = [_with_psf(frame, fwhm) for frame in frames]
+        frames = [with_psf(frame, fwhm) for frame in frames]
         return Reading(frames, centres[best], *self._mixture(summaries), facts, each[best][1])
 
     def _mixture(self, summaries: torch.Tensor) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -98,10 +97,3 @@ class Reader(nn.Module):
             -1, *back.shape[1:]
         )
         return weights.ravel() - np.log(len(MOVES)), means.reshape(len(roots), -1), roots @ roots.mT
-
-
-def _with_psf(frame: Frame, fwhm: float) -> Frame:
-    if frame.psf is not None:
-        return frame
-    width = max(fwhm / frame.pixel, 1.0)
-    return replace(frame, psf=moffat(width, ASSUMED_MOFFAT_BETA, int(3 * width + 4)))
