@@ -26,7 +26,7 @@ HIDDEN = 48
 UNFITTED_SHARE = 0.15  # of the training examples, so that --no-fit is calibrated too
 _GROUP_COUNT = max(GROUPS) + 1
 _SCALARS = [GROUPS.count(group) == 1 for group in GROUPS]
-_FEATURES = 49
+_FEATURES, _FIT_FEATURES = 49, 29
 
 
 class Batch(dict[str, Tensor]):
@@ -55,8 +55,7 @@ def features(batch: Mapping[str, Tensor]) -> Tensor:
         batch["facts"].asinh(),
         batch["context"],
     ]
-    fitted = batch["fitted"][:, None]
-    return torch.cat([*own, fitted, torch.cat(of_fit, dim=1) * fitted], dim=1).float()
+    return torch.cat([*own, batch["fitted"][:, None], *of_fit], dim=1).float()
 
 
 class Arbiter(Embedding):
@@ -80,10 +79,12 @@ class Arbiter(Embedding):
 
     def fit_scales(self, inputs: Any) -> None:
         std, self.mean = torch.std_mean(features(inputs), dim=0)
-        self.std = std + 0.05
+        self.std = std + 0.2
 
     def _standard(self, batch: Batch) -> Tensor:
-        return ((features(batch) - self.mean) / self.std).clamp(-4, 4)
+        values = ((features(batch) - self.mean) / self.std).clamp(-4, 4)
+        own, of_fit = values.split([_FEATURES - _FIT_FEATURES, _FIT_FEATURES], dim=1)
+        return torch.cat([own, of_fit * batch["fitted"][:, None].float()], dim=1)
 
     def logits(self, batch: Batch) -> Tensor:
         """(B, 2) log odds, under the training population, of a lens and of a point source."""

@@ -1,6 +1,6 @@
 """Cutouts of the training population, as users would hand them in."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +12,8 @@ from sbilens.images.lenses.frames import Frame, moffat
 from sbilens.images.lenses.population import Columns, Population, draw_population
 from sbilens.simulators.images.render import render
 from sbilens.simulators.images.scene import Camera, Profile, Scene
+
+Layers = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 BAND_PLACES = np.array([0.0, 1.0, 0.5])  # from blue to red
 SIDE_STEP = 8  # pixels: images of about one size are drawn together
@@ -45,18 +47,24 @@ def simulate_lenses(
     if native:
         finer = np.where((survey["fwhm"] < 0.15) & (rng.random(count) < 0.75), 2, 1)
         survey |= {"pixel": survey["pixel"] / finer, "depth": survey["depth"] / finer}
+    return observe_population(population, rng)
+
+
+def observe_population(
+    population: Population, rng: np.random.Generator, *, draw: Callable[..., Layers] | None = None
+) -> Iterator[SimulatedLens]:
+    """Its cutouts, grouped by size. `draw` may stand in for `draw_layers`."""
+    survey = population.survey
     sides = SIDE_STEP * np.ceil(2 * survey["half_width"] / survey["pixel"] / SIDE_STEP).clip(3)
     for side, bands in np.unique(np.stack([sides, survey["bands"]], axis=1).astype(int), axis=0):
         rows = np.flatnonzero((sides == side) & (survey["bands"] == bands))
         for part in np.array_split(rows, 1 + len(rows) * side**2 // 1_000_000):
-            layers = draw_layers(population, part, side, bands)
+            layers = (draw or draw_layers)(population, part, side, bands)
             for row, *own in zip(part, *layers, strict=True):
                 yield _observe(population, row, *own, rng=rng)
 
 
-def draw_layers(
-    population: Population, rows: np.ndarray, side: int, bands: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def draw_layers(population: Population, rows: np.ndarray, side: int, bands: int) -> Layers:
     """Unblurred (rows, bands, y, x) images of the galaxy, its neighbours and the lensed source."""
     pixel, mass = population.survey["pixel"], population.mass
     fwhm = population.survey["fwhm"]

@@ -1,0 +1,209 @@
+"""Test the built-in lens model on fresh simulations, on real sources, and behind real galaxies.
+
+python scripts/check_lens_calibration.py REFERENCE_DATA -o out/calibration
+"""
+
+import argparse
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from astropy.io import fits
+from scipy import ndimage
+
+import sbilens
+from sbilens.calibration.verdict import judge
+from sbilens.images.fitting.scene import MASS
+from sbilens.images.lenses import simulation
+from sbilens.images.lenses.bands import observed_frames
+from sbilens.images.lenses.centres import candidate_centres
+from sbilens.images.lenses.frames import Frame, with_measured_noise
+from sbilens.images.lenses.labels import PARAMETERS
+from sbilens.images.lenses.population import Population, draw_population
+from sbilens.images.lenses.simulation import SimulatedLens
+from sbilens.observations.native import find_objects, read_object
+from sbilens.runtime import files
+from sbilens.runtime.seeds import derive_seed
+from sbilens.simulators.images.kernels import trace_power_law
+
+DRAWS = 500
+RAYS = 3  # along a pixel's side
+DES_PIXEL = 0.263
+FROM_SPACE = 0.25  # arcsec of FWHM
+
+
+def centred_stamp(image: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    """A galaxy of unit flux without its sky's noise, its centroid and its half-light radius."""
+    smooth = ndimage.gaussian_filter(image, 2)
+    rim = np.r_[smooth[[0, -1]].ravel(), smooth[:, [0, -1]].ravel()]
+    blobs, _ = ndimage.label(smooth > 2.5 * rim.std())
+    galaxy = image.clip(0) * (blobs == blobs[len(blobs) // 2, blobs.shape[1] // 2])
+    centroid = np.array(ndimage.center_of_mass(galaxy))
+    distance = np.hypot(*(np.indices(image.shape) - centroid[:, None, None])).ravel()
+    order = distance.argsort()
+    half = np.searchsorted(galaxy.ravel()[order].cumsum(), galaxy.sum() / 2)
+    return galaxy / galaxy.sum(), centroid, distance[order][half]
+
+
+def with_real_sources(
+    stamps: list[tuple], population: Population, rows: np.ndarray, side: int, bands: int
+) -> simulation.Layers:
+    """The usual layers, with a real galaxy of the drawn size and place as each source."""
+    galaxy, neighbours, arcs = simulation.draw_layers(population, rows, side, bands)
+    for place, row in enumerate(rows):
+        stamp, centroid, half_light = stamps[row % len(stamps)]
+        source = {key: column[row] for key, column in population.source[0].items()}
+        mass = np.array([population.mass[name][row] for name in MASS])
+        step = population.survey["pixel"][row] / RAYS
+        axis = (np.arange(side * RAYS) - (side * RAYS - 1) / 2) * step
+        x, y = (np.float32(v.ravel() - mass[3 + i]) for i, v in enumerate(np.meshgrid(axis, axis)))
+        beta_x, beta_y = np.empty_like(x), np.empty_like(y)
+        trace_power_law(x, y, mass * [1, 1, 1, 0, 0, 1, 1, 1], beta_x, beta_y)
+        offset = (
+            beta_x + mass[3] - source["center_x"] + 1j * (beta_y + mass[4] - source["center_y"])
+        )
+        zoom = half_light / source["R_sersic"]
+        offset *= zoom * np.exp(1j * row)
+        smooth = ndimage.gaussian_filter(stamp, 0.3 * zoom * step)  # or rays would miss its knots
+        light = ndimage.map_coordinates(
+            smooth, centroid[:, None] + [offset.imag, offset.real], order=1
+        )
+        lensed = (light * (zoom * step) ** 2).reshape(side, RAYS, side, RAYS).sum(axis=(1, 3))
+        arcs[place] = lensed * 10 ** (source["colour"] * simulation.BAND_PLACES[:bands, None, None])
+    return galaxy, neighbours, arcs
+
+
+def real_sources(reference: Path, count: int, rng: np.random.Generator) -> Iterator[SimulatedLens]:
+    with fits.open(reference / "real_galaxies/real_galaxy_images_23.5_n1.fits") as hdus:
+        stamps = [centred_stamp(hdu.data.astype(float)) for hdu in hdus]
+    population = draw_population(count, rng, most_bands=3)
+    population.survey["quasar"][:] = False
+    population = replace(population, source=population.source[:1])
+    return simulation.observe_population(population, rng, draw=partial(with_real_sources, stamps))
+
+
+def galaxy_shape(frame: Frame) -> tuple[complex, complex]:
+    """A galaxy's centre, and its ellipticity from moments within its inner isophote."""
+    centre = complex(*candidate_centres(frame)[0])
+    rows, columns = np.indices(frame.image.shape)
+    z = (columns - frame.origin[0] + 1j * (rows - frame.origin[1])) * frame.pixel - centre
+    smooth = ndimage.gaussian_filter(frame.image, 1) * (np.abs(z) < 3)
+    weight = (smooth - 0.15 * smooth.max()).clip(0)
+    distortion = (weight * z**2).sum() / (weight * np.abs(z) ** 2).sum()
+    return centre, distortion / (1 + np.sqrt(1 - abs(distortion) ** 2))
+
+
+def real_galaxies(reference: Path, count: int, rng: np.random.Generator) -> Iterator[SimulatedLens]:
+    """Arcs added to real galaxies, by masses drawn for a simulated galaxy of the same shape."""
+    options = sbilens.ReadOptions(pixel_scale=DES_PIXEL)
+    entries = find_objects([reference / "lenses/des_galaxies"], options)
+    for entry in entries:
+        frames = observed_frames(read_object(entry).bands)
+        centre, shape = galaxy_shape(frames[1])
+        population = draw_population(500 * count, rng)
+        light, survey = population.galaxy[0], population.survey
+        usable = (survey["fwhm"] > 0.5) & (survey["arc_snr"] > 0) & ~survey["quasar"]
+        unlike = np.abs(light["e1"] + 1j * light["e2"] - shape) + population.galaxy[2]["disc"]
+        rows = np.argsort(unlike + ~usable)[: count // len(entries)]
+        shifts = {
+            "center_x": centre.real - light["center_x"],
+            "center_y": centre.imag - light["center_y"],
+        }
+        for part in (population.mass, *population.source):
+            part |= {key: part[key] + shift for key, shift in shifts.items()}
+        survey["pixel"][:], population.satellite["theta_E"][:] = DES_PIXEL, 1e-6
+        *_, arcs = simulation.draw_layers(population, rows, len(frames[0].image), len(frames))
+        sigmas = [np.median(with_measured_noise(frame).noise) for frame in frames]
+        for row, sharp in zip(rows, arcs, strict=True):
+            seen = [simulation.blurred(a, f.psf) for a, f in zip(sharp, frames, strict=True)]
+            gain = survey["arc_snr"][row] / np.linalg.norm(seen[0])
+            lensed = [
+                replace(frame, image=np.float32(frame.image + gain * sigma * own))
+                for frame, sigma, own in zip(frames, sigmas, seen, strict=True)
+            ]
+            theta = simulation.true_parameters(population, row, sharp[0].sum())
+            yield SimulatedLens(lensed, theta, seen[0], theta[3:5], frames[0].fwhm, True, False)
+
+
+def study(model: Any, lenses: Iterator[SimulatedLens], output: Path) -> dict[str, Any]:
+    """Posteriors with and without the fit, stored for `sbilens calibrate`, and their figures."""
+    rows = []
+    for lens in lenses:
+        both, alone = (model.model_lens(lens.frames, draws=DRAWS, fit=fit) for fit in (True, False))
+        draws = [result.samples[:, : len(PARAMETERS)] for result in (both, alone)]
+        facts = [lens.fwhm, lens.is_lens, lens.is_quasar]
+        rows += [(*draws, lens.theta, both.flag, facts)] * bool(np.isfinite(draws[0]).all())
+    samples, alone, truth, flags, facts = map(np.array, zip(*rows, strict=True))
+    prior = model.arrays["prior_samples"].numpy()[:, : len(PARAMETERS)]
+    sbilens.Posteriors(samples, PARAMETERS, truth=truth, prior_samples=prior).write(output)
+    rng, flagged = np.random.default_rng(0), flags != ""
+    verdicts = {
+        name: judge(
+            draws[..., :d], truth[:, :d], prior_samples=prior[:, :d], names=PARAMETERS[:d], rng=rng
+        )
+        for name, draws, d in [
+            ("all", samples, None),
+            ("theta_E", samples, 1),
+            ("no fit", alone, None),
+        ]
+    }
+    quantiles = np.abs((samples < truth[:, None]).mean(axis=1) - 0.5)
+    metrics: dict[str, Any] = {
+        "count": len(truth),
+        "verdicts": {name: [v.verdict, v.summary, *v.faults] for name, v in verdicts.items()},
+        "coverage_68": dict(zip(PARAMETERS, (quantiles < 0.3413).mean(axis=0), strict=True)),
+        "coverage_95": dict(zip(PARAMETERS, (quantiles < 0.475).mean(axis=0), strict=True)),
+    }
+    seeing, is_lens, is_quasar = facts[:, 0], facts[:, 1] > 0, facts[:, 2] > 0
+    errors = [np.abs(np.median(d[..., 0], axis=1) / truth[:, 0] - 1) for d in (samples, alone)]
+    low, middle, high = np.percentile(samples[..., 0], [15.87, 50, 84.13], axis=1)
+    missed = np.abs(middle - truth[:, 0]) > 1.5 * (high - low)
+    ordinary = is_lens & ~is_quasar
+    for name, rows_in in {
+        "lenses": ordinary,
+        "from space": ordinary & (seeing < FROM_SPACE),
+        "from the ground": ordinary & (seeing >= 0.5),
+        "unflagged": ordinary & ~flagged,
+        "non-lenses": ~is_lens,
+        "quasars": is_quasar,
+    }.items():
+        if rows_in.any():
+            metrics[name] = {
+                "count": rows_in.sum(),
+                "flagged": flagged[rows_in].mean(),
+                "theta_E_error": np.median(errors[0][rows_in]),
+                "theta_E_error_without_fit": np.median(errors[1][rows_in]),
+                "over_3_sigma_unflagged": (missed & ~flagged)[rows_in].mean(),
+            }
+    return metrics
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("reference", type=Path, help="the folder of public reference data")
+    parser.add_argument("-o", "--output", type=Path, required=True)
+    parser.add_argument("--model", default="lens")
+    parser.add_argument("--simulated", type=int, default=1000)
+    parser.add_argument("--sources", type=int, default=400, help="lenses with COSMOS sources")
+    parser.add_argument("--galaxies", type=int, default=300, help="lenses behind DES galaxies")
+    arguments = parser.parse_args()
+    model = sbilens.load_model(arguments.model)
+    arguments.output.mkdir(parents=True, exist_ok=True)
+    makers = {
+        "simulated": partial(simulation.simulate_lenses, native=True),
+        "sources": partial(real_sources, arguments.reference),
+        "galaxies": partial(real_galaxies, arguments.reference),
+    }
+    for name, make in makers.items():
+        if count := getattr(arguments, name):
+            lenses = make(count, np.random.default_rng(derive_seed("check", name)))
+            text = files.to_json(study(model, lenses, arguments.output / f"{name}.h5"), indent=1)
+            (arguments.output / f"{name}.json").write_text(text)
+            print(name, text)
+
+
+if __name__ == "__main__":
+    main()

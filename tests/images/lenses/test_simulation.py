@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+from lenstronomy.LensModel.lens_model import LensModel
+from lenstronomy.LightModel.light_model import LightModel
+
+from sbilens.images.lenses.population import draw_population
+from sbilens.images.lenses.simulation import draw_layers, simulate_lenses, true_parameters
+
+SHAPE = ("R_sersic", "n_sersic", "e1", "e2", "center_x", "center_y")
+
+
+def test_the_labels_redraw_the_arcs_in_lenstronomy():
+    population = draw_population(200, np.random.default_rng(0))
+    del population.source[1:]
+    source, mass = population.source[0], population.mass
+    population.survey["pixel"][:], population.satellite["theta_E"][:] = 0.1, 1e-9
+    row = np.flatnonzero((source["R_sersic"] > 0.2) & (np.abs(mass["center_x"]) > 0.4))[0]
+    arcs = draw_layers(population, np.array([row]), 96, 1)[2][0, 0]
+    theta = true_parameters(population, row, arcs.sum())
+
+    axis = (np.arange(96 * 4) - 191.5) * 0.025
+    names = ("theta_E", "e1", "e2", "center_x", "center_y")
+    power_law = dict(zip(names, theta, strict=False), gamma=theta[7])
+    shear = {"gamma1": theta[5], "gamma2": theta[6], "ra_0": theta[3], "dec_0": theta[4]}
+    x, y = np.reshape(np.meshgrid(axis, axis), (2, -1))
+    rays = LensModel(["EPL", "SHEAR"]).ray_shooting(x, y, [power_law, shear])
+    light = {key: source[key][row] for key in SHAPE} | {"amp": 1}
+    light |= {"center_x": theta[8], "center_y": theta[9]}
+    model = LightModel(["SERSIC_ELLIPSE"])
+    expected = model.surface_brightness(*rays, [light]).reshape(96, 4, 96, 4).sum(axis=(1, 3))
+    expected *= 0.025**2 / model.total_flux([light])[0]
+    assert np.abs(arcs - expected).sum() < 0.02 * expected.sum()
+    assert theta[10] == pytest.approx(expected.sum(), rel=0.02)
+
+
+def test_cutouts_come_in_every_awkward_form():
+    lenses = list(simulate_lenses(120, np.random.default_rng(1), native=True))
+    frames = [frame for lens in lenses for frame in lens.frames]
+    assert all(np.isfinite(frame.image).all() for frame in frames)
+    assert {len(lens.frames) for lens in lenses} == {1, 2, 3}
+    for varies in (lambda f: f.psf is None, lambda f: f.noise is None, lambda f: f.bad.any()):
+        assert set(map(varies, frames)) == {True, False}
+    assert all(lens.arcs.any() == lens.is_lens for lens in lenses)
+    assert min(f.pixel for f in frames) < 0.06 and max(f.pixel for f in frames) > 0.26
