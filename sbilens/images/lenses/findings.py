@@ -15,7 +15,7 @@ STARTS = 128
 TAIL_FREEDOM = 8  # of the Student's t whose core stands for the network's draws
 EVIDENCE = (
     *("arc_gain", "arc_snr", "counter_snr", "residual_ratio", "misfit", "noise_scale"),
-    *("point_source", "image_size", "rival_gap", "prior_penalty", "neighbour_share"),
+    *("point_source", "image_size", "rival_gap", "prior_penalty", "neighbour_share", "roughness"),
 )
 
 

@@ -26,7 +26,7 @@ HIDDEN = 48
 UNFITTED_SHARE = 0.15  # of the training examples, so that --no-fit is calibrated too
 _GROUP_COUNT = max(GROUPS) + 1
 _SCALARS = [GROUPS.count(group) == 1 for group in GROUPS]
-_FEATURES, _FIT_FEATURES = 49, 29
+_FEATURES, _FIT_FEATURES = 50, 30
 
 
 class Batch(dict[str, Tensor]):
