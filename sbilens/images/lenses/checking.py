@@ -41,7 +41,8 @@ def checked(
     rows = np.flatnonzero(np.isfinite(posteriors.samples[:, 0, 0]) & request.options.fit)
     if scene.mass_follows_light is None:
         prior = _masses(np.asarray(posteriors.prior_samples), posteriors.parameters)
-        scene = scene.model_copy(update={"mass_follows_light": prior[:, 3].std() < CENTRED_PRIOR})
+        centred = bool(prior[:, 3].std() < CENTRED_PRIOR)
+        scene = scene.model_copy(update={"mass_follows_light": centred})
     tasks = [
         (
             _frames(cutouts, row, bands, pixel_scale),
