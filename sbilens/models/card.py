@@ -49,7 +49,8 @@ class Card(BaseModel):
     def doubts(self) -> Iterator[str]:
         """What training found against the model, for whoever makes or uses it."""
         if self.calibration_verdict in ("fail", "uninformative"):
-            yield f"its verdict on held-out simulations was `{self.calibration_verdict}`."
+            why = f" ({self.calibration_summary})" if self.calibration_summary else ""
+            yield f"its verdict on held-out simulations was `{self.calibration_verdict}`{why}."
         if self.shift_p_value is not None and self.shift_p_value < SHIFT_FALSE_ALARMS:
             yield (
                 f"it can tell its target from its source (p = {self.shift_p_value:.3f}). "

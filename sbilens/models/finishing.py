@@ -82,9 +82,11 @@ def finish(
         _in_parts(model.estimator.from_noise, noise[:judged], unseen.summaries[:judged]).numpy(),
         unseen.theta[:judged].numpy(),
         prior_samples=data.theta[rows[:20_000]],
+        names=model.parameters,
         rng=np.random.default_rng(seed),
     )
-    model.card.calibration_verdict, model.card.calibration_summary = found.verdict, found.summary
+    model.card.calibration_verdict = found.verdict
+    model.card.calibration_summary = "; ".join(found.faults) or found.summary
 
     draws = seen.theta[:marginal, None]
     if measured:
