@@ -32,7 +32,7 @@ def write_fields_page(
 
     `statements` are shown first. `comparisons` gives, by label, the values of the controls and of
     the simulation. `control_area` is in deg²; shared errors whose name has "control" in it are
-    taken to fall as its square root.
+    taken to fall as its power `config["control_error_power"]`, or else as its square root.
     """
     label = posteriors.config.get("label", "kappa").replace("kappa", "κ")
     flagged = sum(map(bool, posteriors.flags))
@@ -132,13 +132,17 @@ def _budget(
     header = ["Error on κ (1σ)", "A typical field", f"The mean of {len(own):,} fields"]
     rows = [[name, *(f"{value:.4f}" for value in values)] for name, values in parts.items()]
     width = 3 if len(own) > 1 else 2
-    caption = "Shared errors move all fields together, so more lenses do not shrink them."
+    caption = (
+        "Shared errors move all fields together, so more lenses do not shrink them. They move a "
+        "population's mean further, as `sbilens population` reports."
+    )
     blocks: list[Block] = [Table(header[:width], [row[:width] for row in rows], caption)]
     if control_area:
         shared = {name: error.mean() ** 2 for name, error in errors.items()}
         falling = sum(variance for name, variance in shared.items() if "control" in name)
         factors = np.array([1, 4, 16])
-        left = np.sqrt(sum(shared.values()) - falling * (1 - 1 / factors))
+        power = posteriors.config.get("control_error_power", 0.5)
+        left = np.sqrt(sum(shared.values()) - falling * (1 - factors ** (-2.0 * power)))
         areas = [
             [f"{k * control_area:.1f}", f"{e:.4f}"] for k, e in zip(factors, left, strict=True)
         ]

@@ -107,7 +107,9 @@ def calibration_in_bins(model: KappaModel, *, patches: int, seed: int) -> list[d
             inside = np.flatnonzero((found[name] >= low) & (found[name] < high))
             rows = rng.permutation(inside)[:ROWS_PER_BIN]
             samples, truth = found["samples"][rows], found["truth"][rows]
-            verdict = judge(samples, truth, prior_samples=found["prior"][rows], rng=rng)
+            # The shear is data, so the truths in a bin of it do not follow the prior.
+            prior = None if name == "shear" else found["prior"][rows]
+            verdict = judge(samples, truth, prior_samples=prior, rng=rng)
             ranks = (samples < truth[:, None]).mean(axis=1)
             results.append(
                 {

@@ -51,11 +51,12 @@ SKIES = {
         catalog_errors={"magnitude_offsets": 0.2, "lost_fraction": 0.3},
     ),
     "release 0.1": _release_1_sky(),
+    "release 0.1, Planck": _release_1_sky(cosmology={}),
     "release 0.1, Planck, half the satellites, +0.1 dex, too faint": _release_1_sky(
         _FEWER, cosmology={}, catalog_errors={"magnitude_offsets": 0.2}
     ),
 }
-"""The last two are outside the family that the model was trained on."""
+"""The last three are outside the family that the model was trained on."""
 
 
 class RelativeCounts:
