@@ -13,6 +13,7 @@ from sbilens.simulators.sightlines.photometry import MAX_GALAXIES, Catalogs
 
 UNSTATED_GAP = 0.05  # of an aperture; a smaller one is taken for the blurred rim of a stated one
 SAME_LENS = 2.0  # arcsec between two pointings
+MANY_FIELDS = 20  # enough to tell how many galaxies a shallow band misses everywhere
 LENS_RADIUS, BRIGHT_LENS_RADIUS, BRIGHT_LENS = 1.0, 3.0, 21.5  # arcsec, arcsec, magnitude
 
 
@@ -147,7 +148,8 @@ class Cutter:
             lost = np.bincount(owner[missing[:, index] & is_bright], minlength=count)
             unfit = ~completeness.is_measured(total - lost, total)
             # Faint galaxies drop out everywhere. An edge takes the bright ones too.
-            suspect = ~unfit & (lost > np.maximum(2, UNSTATED_GAP * total))
+            usual = np.median(lost / np.maximum(total, 1)) if count >= MANY_FIELDS else 0.0
+            suspect = ~unfit & (lost - usual * total > np.maximum(2, UNSTATED_GAP * total))
             if suspect.any():
                 whole, seen = (
                     self.rings.overall(
