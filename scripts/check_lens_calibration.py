@@ -59,7 +59,9 @@ def with_real_sources(
         mass = np.array([population.mass[name][row] for name in MASS])
         step = population.survey["pixel"][row] / RAYS
         axis = (np.arange(side * RAYS) - (side * RAYS - 1) / 2) * step
-        x, y = (np.float32(v.ravel() - mass[3 + i]) for i, v in enumerate(np.meshgrid(axis, axis)))
+        x, y = (
+            (v.ravel() - mass[3 + i]).astype("f4") for i, v in enumerate(np.meshgrid(axis, axis))
+        )
         beta_x, beta_y = np.empty_like(x), np.empty_like(y)
         trace_power_law(x, y, mass * [1, 1, 1, 0, 0, 1, 1, 1], beta_x, beta_y)
         offset = (
@@ -116,16 +118,20 @@ def real_galaxies(reference: Path, count: int, rng: np.random.Generator) -> Iter
             part |= {key: part[key] + shift for key, shift in shifts.items()}
         survey["pixel"][:], population.satellite["theta_E"][:] = DES_PIXEL, 1e-6
         *_, arcs = simulation.draw_layers(population, rows, len(frames[0].image), len(frames))
-        sigmas = [np.median(with_measured_noise(frame).noise) for frame in frames]
+        sigmas = [np.median(np.asarray(with_measured_noise(frame).noise)) for frame in frames]
         for row, sharp in zip(rows, arcs, strict=True):
-            seen = [simulation.blurred(a, f.psf) for a, f in zip(sharp, frames, strict=True)]
+            seen = [
+                simulation.blurred(a, np.asarray(f.psf)) for a, f in zip(sharp, frames, strict=True)
+            ]
             gain = survey["arc_snr"][row] / np.linalg.norm(seen[0])
             lensed = [
-                replace(frame, image=np.float32(frame.image + gain * sigma * own))
+                replace(frame, image=(frame.image + gain * sigma * own).astype("f4"))
                 for frame, sigma, own in zip(frames, sigmas, seen, strict=True)
             ]
             theta = simulation.true_parameters(population, row, sharp[0].sum())
-            yield SimulatedLens(lensed, theta, seen[0], theta[3:5], frames[0].fwhm, True, False)
+            yield SimulatedLens(
+                lensed, theta, seen[0], theta[3:5], frames[0].fwhm or 1.0, True, False
+            )
 
 
 def study(model: Any, lenses: Iterator[SimulatedLens], output: Path) -> dict[str, Any]:
@@ -134,8 +140,8 @@ def study(model: Any, lenses: Iterator[SimulatedLens], output: Path) -> dict[str
     for lens in lenses:
         both, alone = (model.model_lens(lens.frames, draws=DRAWS, fit=fit) for fit in (True, False))
         draws = [result.samples[:, : len(PARAMETERS)] for result in (both, alone)]
-        facts = [lens.fwhm, lens.is_lens, lens.is_quasar]
-        rows += [(*draws, lens.theta, both.flag, facts)] * bool(np.isfinite(draws[0]).all())
+        known = [lens.fwhm, lens.is_lens, lens.is_quasar]
+        rows += [(*draws, lens.theta, both.flag, known)] * bool(np.isfinite(draws[0]).all())
     samples, alone, truth, flags, facts = map(np.array, zip(*rows, strict=True))
     prior = model.arrays["prior_samples"].numpy()[:, : len(PARAMETERS)]
     sbilens.Posteriors(samples, PARAMETERS, truth=truth, prior_samples=prior).write(output)

@@ -8,7 +8,7 @@ import torch
 
 import sbilens
 from sbilens.calibration.verdict import judge
-from sbilens.images.kind import flag_missing_arcs
+from sbilens.images.prior_flags import flag_missing_arcs
 
 
 @pytest.fixture(scope="module")

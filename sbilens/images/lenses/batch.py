@@ -1,7 +1,6 @@
 """Many objects, shared among workers, with what is finished kept through a kill."""
 
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -34,11 +33,10 @@ def map_objects(
         results = journal.map_shards(
             "objects", work, shards, workers=request.workers, description="Fitting"
         )
-        with closing(results):
-            for start, arrays in zip(starts, results, strict=True):
-                for key, values in arrays.items():
-                    place, _, name = key.partition(":")
-                    records[start + int(place)][name] = values
+        for start, arrays in zip(starts, results, strict=True):
+            for key, values in arrays.items():
+                place, _, name = key.partition(":")
+                records[start + int(place)][name] = values
     return records
 
 

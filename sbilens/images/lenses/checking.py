@@ -20,7 +20,8 @@ from sbilens.images.trained_scene import TrainedScene
 from sbilens.observations.cutouts import Cutouts
 from sbilens.runtime.seeds import derive_seed
 
-LEAST_ARC_GAIN = 25.0  # in χ², which one simulated galaxy in twenty reaches with no arcs
+LEAST_ARC_GAIN = 25.0  # in χ², which one simulated galaxy in ten reaches with no arcs
+POINT_SOURCE_SNR = 15.0
 UNDERSTATEMENT = 1.5  # of the fit's formal errors
 RADIUS_ERROR, PLACE_ERROR = 0.02, 0.04  # a share of θ_E, and arcsec, that no fit gets below
 CENTRED_PRIOR = 0.2  # arcsec: a prior on the centre this narrow has the light there too
@@ -38,7 +39,7 @@ def checked(
     scene: TrainedScene,
 ) -> Inference:
     """The posteriors with the fit's flags, and the page and exports of the fits."""
-    rows = np.flatnonzero(np.isfinite(posteriors.samples[:, 0, 0]) & request.options.fit)
+    rows = np.flatnonzero(np.isfinite(posteriors.samples[:, 0, 0]) & request.options.fit).tolist()
     if scene.mass_follows_light is None:
         prior = _masses(np.asarray(posteriors.prior_samples), posteriors.parameters)
         centred = bool(prior[:, 3].std() < CENTRED_PRIOR)
@@ -98,12 +99,12 @@ def _check(scene: TrainedScene, task: tuple[list[Frame], np.ndarray]) -> Record:
 
 def check_flags(fit: LensFit, masses: np.ndarray, scene: TrainedScene) -> list[str]:
     """What a fit says against a network's (S, 8) draws, and against what it was trained on."""
-    if not fit.ok:
-        return [flags.NO_FIT]
     if fit.evidence.arc_gain < LEAST_ARC_GAIN:
         return [flags.NO_LENS]
-    reasons = flags.residual_flags(fit.evidence.residual_ratio, fit.evidence.misfit)
-    reasons += [flags.POINT_SOURCE] * bool(fit.evidence.point_source > flags.POINT_SOURCE_SNR)
+    reasons = flags.poor_fit_flags(fit)
+    if not fit.ok:
+        return reasons
+    reasons += [flags.POINT_SOURCE] * bool(fit.evidence.point_source > POINT_SOURCE_SNR)
     middle, errors = np.median(masses, axis=0), UNDERSTATEMENT * fit.mass_error
     floors = np.array([RADIUS_ERROR * middle[0], 0, 0, PLACE_ERROR, PLACE_ERROR, 0, 0, 0])
     sigmas = np.sqrt(masses.var(axis=0) + errors**2 + floors**2)

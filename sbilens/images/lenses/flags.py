@@ -1,19 +1,16 @@
-"""The reasons to distrust a lens model."""
+"""The reasons to distrust a lens model. Their limits were set on simulations."""
 
 import numpy as np
 
-from sbilens.images.lenses.findings import EVIDENCE, Findings
+from sbilens.images.fitting.result import LensFit
+from sbilens.images.lenses.findings import Findings
 from sbilens.images.lenses.frames import Frame
 
 NO_LENS = "no lens: no lensed source is needed to explain the image"
 POINT_SOURCE = "point source: lensed quasars and supernovae are not modelled"
-POOR_FIT = "poor fit: much of the arcs' light is left in the residual"
-NO_FIT = "poor fit: no model of the pixels was found"
 
 LEAST_LENS_LOGIT = 3.0
 DISAGREEMENT_SIGMAS, DISAGREEMENT = 3.0, 0.1  # in ln θ_E, and both must be passed
-WORST_RESIDUAL, WORST_MISFIT = 0.3, 3.0  # likewise
-POINT_SOURCE_SNR = 15.0
 COARSEST_PIXEL, WIDEST_PSF = 0.35, 2.4  # arcsec; the PSF's width is `Frame.fwhm`
 
 
@@ -22,21 +19,25 @@ def judged_flags(lens_logit: float, point_logit: float) -> list[str]:
     return [NO_LENS] * (lens_logit < LEAST_LENS_LOGIT) + [POINT_SOURCE] * (point_logit > 0)
 
 
-def fit_flags(findings: Findings) -> list[str]:
-    """What the fit says against itself, or against the network."""
-    if not findings["fitted"]:
-        return [NO_FIT]
-    evidence = dict(zip(EVIDENCE, findings["evidence"], strict=False))
-    flags = residual_flags(evidence["residual_ratio"], evidence["misfit"])
+def poor_fit_flags(fit: LensFit) -> list[str]:
+    """The first thing that a fit says against itself. Each is true of 3% of lenses or fewer."""
+    evidence = fit.evidence
+    faults = {
+        "no model of the pixels was found": not fit.ok,
+        "much of the arcs' light is left in the residual": evidence.residual_ratio > 0.25,
+        "most of the light near the arcs is left unlensed": evidence.neighbour_share > 0.6,
+        "the galaxy has strong arms or dust": evidence.roughness > 2.5,
+        "the mass is unlike a galaxy's": evidence.prior_penalty > 20,
+        "another theta_E does as well": evidence.rival_gap < 3,
+    }
+    return [f"poor fit: {fault}" for fault, found in faults.items() if found][:1]
+
+
+def disagreement_flags(findings: Findings) -> list[str]:
     fit, network = findings["fit_mean"][0], findings["core_mean"][0]
     sigma = np.sqrt(findings["core_covariance"][0, 0] + findings["fit_covariance"][0, 0])
-    if abs(fit - network) > max(DISAGREEMENT_SIGMAS * sigma, DISAGREEMENT):
-        flags.append(disagreement(np.exp(fit), np.exp(network)))
-    return flags
-
-
-def residual_flags(residual_ratio: float, misfit: float) -> list[str]:
-    return [POOR_FIT] * bool(residual_ratio > WORST_RESIDUAL and misfit > WORST_MISFIT)
+    far = abs(fit - network) > max(DISAGREEMENT_SIGMAS * sigma, DISAGREEMENT)
+    return [disagreement(np.exp(fit), np.exp(network))] if far else []
 
 
 def disagreement(fit: float, network: float) -> str:

@@ -52,7 +52,7 @@ def draw_mask(
             )
             # People stop a mask short of the arcs.
             bad |= np.abs(offset) < min(radius, max(0.8 * abs(abs(place) - theta_e), 2))
-    turned = np.rot90(bad, rng.integers(4))
+    turned = np.rot90(bad, int(rng.integers(4)))
     if rng.random() < 0.08:
         turned[:, : int(rng.uniform(0.05, 0.36) * side)] = True
     if rng.random() < 0.04:

@@ -75,7 +75,7 @@ class Arbiter(Embedding):
         with torch.no_grad():
             self.widths.weight.mul_(0.1)
             self.widths.bias.zero_()
-            self.judge[2].weight.mul_(0.1)
+            self.judge.get_parameter("2.weight").mul_(0.1)
 
     def fit_scales(self, inputs: Any) -> None:
         std, self.mean = torch.std_mean(features(inputs), dim=0)

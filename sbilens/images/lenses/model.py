@@ -90,7 +90,8 @@ class LensModel(Model):
         kind: LensKind = self.card.inputs  # type: ignore[assignment]
         reasons = [
             *flags.judged_flags(*self.fusion.network.logits(batch)[0].tolist()),
-            *(flags.fit_flags(findings) if fit else ()),
+            *(flags.poor_fit_flags(found) if fit else ()),
+            *flags.disagreement_flags(findings),
             *flags.range_flags(float(np.median(samples[:, 0])), kind.einstein_radii),
             *(flags.imaging_flags(reading.frames[0]) if kind.any_survey else ()),
         ]

@@ -30,7 +30,7 @@ class Views:
     facts: Tensor | None = None
 
     def to(self, device: torch.device) -> "Views":
-        return Views(*(None if part is None else part.to(device) for part in vars(self).values()))
+        return Views(**{k: part.to(device) for k, part in vars(self).items() if part is not None})
 
     def moved(self, turn: int, *, mirrored: bool) -> Self:
         """With y negated, if `mirrored`, and then turned by so many spokes."""

@@ -3,9 +3,9 @@ import pytest
 
 import sbilens
 from sbilens.images.fitting.fit import fit_lens
-from sbilens.images.kind import flag_prior_edge
 from sbilens.images.lenses.checking import check_flags
 from sbilens.images.lenses.findings import as_band
+from sbilens.images.prior_flags import flag_prior_edge
 from sbilens.images.trained_scene import TrainedScene
 
 WIDTHS = [0.02, 0.03, 0.03, 0.02, 0.02, 0, 0, 0]
