@@ -23,6 +23,7 @@ from sbilens.images.lenses.labels import DIMENSIONS, GROUPS
 
 PRODUCTS = 3
 HIDDEN = 48
+MARGINAL_WEIGHT = 3.0
 UNFITTED_SHARE = 0.15  # of the training examples, so that --no-fit is calibrated too
 _GROUP_COUNT = max(GROUPS) + 1
 _SCALARS = [GROUPS.count(group) == 1 for group in GROUPS]
@@ -30,7 +31,7 @@ _FEATURES, _FIT_FEATURES = 50, 30
 
 
 class Batch(dict[str, Tensor]):
-    """Stacked `Findings`. For training it also has `truths`: (B, 2), lens and point source."""
+    """Stacked `Findings`. For training it also has `labels`, and `truths`: lens, point source."""
 
     def to(self, device: torch.device) -> "Batch":
         return Batch({name: value.to(device) for name, value in self.items()})
@@ -69,7 +70,7 @@ class Arbiter(Embedding):
         self.register_buffer("mean", torch.zeros(_FEATURES))
         self.register_buffer("std", torch.ones(_FEATURES))
         self.hidden = nn.Sequential(nn.Linear(_FEATURES, HIDDEN), nn.SiLU())
-        self.widths = nn.Linear(HIDDEN, (1 + 4 * PRODUCTS) * _GROUP_COUNT)
+        self.widths = nn.Linear(HIDDEN, 4 * (1 + PRODUCTS) * _GROUP_COUNT)
         self.trust = nn.Linear(HIDDEN, PRODUCTS)
         self.judge = nn.Sequential(nn.Linear(_FEATURES, 16), nn.SiLU(), nn.Linear(16, 2))
         with torch.no_grad():
@@ -95,19 +96,33 @@ class Arbiter(Embedding):
         widths = 4 * (self.widths(hidden) / 4).tanh().unflatten(1, (-1, _GROUP_COUNT))[..., GROUPS]
         trust = self.trust(hidden) + 1e3 * (inputs["fitted"][:, None].float() - 1)
         shares = functional.pad(trust, (1, 0)).log_softmax(dim=1)
-        means, factors = _products(inputs, *widths[:, 1:].double().chunk(4, dim=1))
-        # The network's own components are stretched about its core.
-        stretch, middle = (widths[:, :1] / 4).exp(), inputs["core_mean"][:, None]
-        parts = [
-            torch.cat([shares[:, :1] + inputs["log_weights"], shares[:, 1:]], dim=1)[..., None],
-            torch.cat([middle + stretch * (inputs["means"] - middle), means], dim=1),
-            torch.cat([inputs["factors"] / stretch[:, :, None], factors], dim=1).flatten(2),
-        ]
-        packed = torch.cat([part.float() for part in parts], dim=2).flatten(1)
+        log_weights = torch.cat([shares[:, :1] + inputs["log_weights"], shares[:, 1:]], dim=1)
+        products = _products(inputs, *widths[:, 4:].double().chunk(4, dim=1))
+        # Last, each of the two families is stretched, and its scalars are shifted.
+        stretches = (widths[:, :2] / 4).exp()
+        spread = inputs["core_covariance"].diagonal(0, 1, 2).sqrt()[:, None]
+        shifts = widths[:, 2:4] / 4 * spread * spread.new_tensor(_SCALARS)
+        middle = inputs["core_mean"][:, None]
+        own = middle + stretches[:, :1] * (inputs["means"] - middle)
+        means = torch.cat([own + shifts[:, :1], products[0] + shifts[:, 1:]], dim=1)
+        factors = torch.cat(
+            [inputs["factors"] / stretches[:, :1, None], products[1] / stretches[:, 1:, None]],
+            dim=1,
+        )
+        packed = torch.cat([log_weights[..., None], means, factors.flatten(2)], dim=2).flatten(1)
         if "truths" not in inputs:
-            return packed, packed.new_zeros(())
+            return packed.float(), packed.new_zeros(())
         errors = functional.binary_cross_entropy_with_logits(self.logits(inputs), inputs["truths"])
-        return packed, errors
+        marginals = _marginal_loss(inputs["labels"], log_weights, means, factors)
+        return packed.float(), (errors + MARGINAL_WEIGHT * marginals).float()
+
+
+def _marginal_loss(labels: Tensor, log_weights: Tensor, means: Tensor, factors: Tensor) -> Tensor:
+    """−Σ ln q of each label alone. The joint loss would trade its intervals for correlations."""
+    identity = torch.eye(DIMENSIONS).to(factors)
+    variances = torch.linalg.solve_triangular(factors, identity, upper=True).square().sum(dim=-1)
+    terms = -((labels[:, None] - means).square() / variances + variances.log()) / 2
+    return -(log_weights[..., None] + terms).logsumexp(dim=1).sum(dim=1).mean()
 
 
 def _products(

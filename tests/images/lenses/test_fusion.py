@@ -41,5 +41,6 @@ def test_the_fusion_learns_the_exact_posterior_and_when_to_ignore_the_fit():
     trusted = (fresh["evidence"].sum(axis=1) == 0) & (fresh["fitted"] == 1)
     both = (NETWORK_ERROR**-2 + FIT_ERROR**-2) ** -0.5
     for rows, exact in [(trusted, both), (~trusted, NETWORK_ERROR)]:
-        assert np.median(draws[rows].std(axis=1)) == pytest.approx(exact, rel=0.1)
-        assert (draws.mean(axis=1) - fresh["labels"])[rows].std() == pytest.approx(exact, rel=0.1)
+        low, middle, high = np.percentile(draws[rows], [15.87, 50, 84.13], axis=1)
+        assert np.median(high - low) / 2 == pytest.approx(exact, rel=0.1)
+        assert (middle - fresh["labels"][rows]).std() == pytest.approx(exact, rel=0.1)
