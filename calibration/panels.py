@@ -68,7 +68,7 @@ class Panels:
         axes.xaxis.set_label_coords(0.5, -0.24 / height)
         axes.yaxis.set_label_coords(-0.68 / width, 0.5)
         for axis in (axes.xaxis, axes.yaxis):
-            axis.get_offset_text().set_size(FONT_SIZE - 2)
+            axis.get_offset_text().set_fontsize(FONT_SIZE - 2)
             axis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10], min_n_ticks=2))
         return axes
 

@@ -13,6 +13,7 @@ from .models.folder import load_model as load_model
 from .observations.options import ReadOptions as ReadOptions
 from .sightlines.dataset import SightlineData as SightlineData
 from .simulators.sightlines.photometry import Catalogs as Catalogs
+from .studies.example import example as example
 from .studies.run import run as run
 
 __version__: str

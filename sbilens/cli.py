@@ -253,6 +253,12 @@ def population(
 
 
 @app.command()
+def example(output: OutputFolder) -> None:
+    """Simulate a few lenses and fields, and give them to the built-in models."""
+    sbilens.example(output)
+
+
+@app.command()
 def init(
     experiment: Annotated[str, Argument(help="demo, images-des, images-hst or kappa-lsst.")],
 ) -> None:

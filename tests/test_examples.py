@@ -25,6 +25,7 @@ from astropy.io import fits
 import sbilens
 from sbilens import cli
 from sbilens.experiments.loading import load_experiment
+from sbilens.images.example import write_example_lenses
 from sbilens.simulators.images.config import load_config
 from sbilens.simulators.sightlines.settings import SightlineSettings
 from sbilens.training.trainer import Trainer
@@ -39,6 +40,8 @@ QUICK = ["epochs=1", "width=4"]
 FULL_SIZE_PAGES = ("figures.md",)
 OTHER_PROGRAMS = ("pip", "pytest")
 
+FIELDS = {"field.cat": "a.cat", "survey.parquet": "survey.parquet", "lenses.csv": "lenses.csv"}
+
 # The files that each page takes its reader to have, and which of `made_up` stands in for each.
 GIVEN = {
     "README.md": {"source.yaml": "source.yaml", "survey.yaml": "target.yaml", "field.cat": "a.cat"},
@@ -50,11 +53,9 @@ GIVEN = {
         "fields.h5": "kappa.h5",
         "lenses.h5": "radii.h5",
     },
-    "real-data.md": {"field.cat": "a.cat"}
-    | {
-        name: name
-        for name in ("kappa-model", "survey.parquet", "lenses.csv", "lens-model", "slacs")
-    },
+    "real-data.md": FIELDS,
+    "kappa.md": FIELDS,
+    "cutouts.md": {"euclid": "cutouts", "slacs": "cutouts", "lenses.csv": "manifest.csv"},
     "settings.md": {"my_source.yaml": "source.yaml", "my_survey.yaml": "target.yaml"},
 }
 
@@ -107,7 +108,7 @@ def exact_posteriors(name, mean, std):
 
 
 @pytest.fixture(scope="module")
-def made_up(tmp_path_factory, make_catalog, field_survey):
+def made_up(tmp_path_factory, make_catalog):
     folder = tmp_path_factory.mktemp("made_up")
     for domain in ("source", "target"):
         (folder / f"{domain}.yaml").write_text(sbilens.init(f"des_{domain}"))
@@ -115,18 +116,13 @@ def made_up(tmp_path_factory, make_catalog, field_survey):
     catalog["class"] = np.arange(len(catalog)) % 20 - 1
     catalog.write(folder / "a.cat", format="ascii.commented_header")
     catalog.write(folder / "survey.parquet")
-    (folder / "lenses.csv").write_text("name,ra,dec\nA,181.62,43.54\nB,181.64,43.53\n")
-    (folder / "slacs").mkdir()
-    fits.writeto(folder / "slacs/lens.fits", np.random.default_rng(0).normal(1, 0.1, (221, 221)))
+    (folder / "lenses.csv").write_text(
+        "name,ra,dec,z_lens,z_source\nA,181.62,43.54,0.745,1.789\nB,181.63,43.535,0.5,2\n"
+    )
+    write_example_lenses(folder / "cutouts", 1, seed=0)
+    (folder / "manifest.csv").write_text(f"name,image\nA,{folder}/cutouts/lens1/image.fits\n")
     exact_posteriors("kappa", 0.01, 0.04).write(folder / "kappa.h5")
     exact_posteriors("theta_E", 1.5, 0.3).write(folder / "radii.h5")
-    for experiment, model, survey in [
-        ("images-des", "lens-model", []),
-        ("kappa-lsst", "kappa-model", field_survey),
-    ]:
-        data = folder / f"{experiment}.h5"
-        sbilens.simulate(experiment, data, n=MOST_ROWS, workers=1, overrides=survey)
-        sbilens.train(experiment, source=data, output=folder / model, overrides=QUICK)
     return folder
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from sbilens.runtime import files, hdf5
 from sbilens.runtime.journal import Journal, open_journal
-from sbilens.runtime.shards import Workers, map_shards
+from sbilens.runtime.shards import Workers, map_shards, resolve_workers
 from sbilens.simulators.images.blocks import ImageBlock, simulate_block, split_rows, stream_key
 from sbilens.simulators.images.config import MAX_SEED, MAX_SIZE, ImageConfig
 from sbilens.simulators.images.targets import Targets, choose_targets
@@ -62,7 +62,7 @@ def simulate_images(
         blocks = map_shards(
             partial(simulate_block, config, key),
             tasks,
-            workers=workers,
+            workers=resolve_workers(workers),
             description=f"Simulating {role} images",
         )
         # The draft is its own record. Its layout is fixed by the first block, after which rows

@@ -148,6 +148,7 @@ class Model(ABC):
                 for place, flag in zip(places, found.flags, strict=True):
                     flags[place] = "; ".join(filter(None, [flags[place], flag]))
         fields: dict[str, Any] = {group: {} for group in GROUPS}
+        fields |= {name: self.arrays[name].numpy() for name in SHARED_ARRAYS if name in self.arrays}
         for key, values in arrays.items():
             group, _, name = key.partition("/")
             fields[group] = fields[group] | {name: values} if name else values
@@ -157,7 +158,6 @@ class Model(ABC):
             flags=tuple(flags),
             config=self.description() | {"observed": any(feed.observed for feed in feeds)},
             seed=seed,
-            **{name: self.arrays[name].numpy() for name in SHARED_ARRAYS if name in self.arrays},
             **fields,
         )
 

@@ -99,8 +99,8 @@ def choose_photometry(
     if zero_point is not None and all(own[0].main.zero_point is None for own in bands.values()):
         raise ValueError(f"--zero-point: has no effect, since {table.path} is read as magnitudes.")
     shift = () if mapped else reader.to_total(bands, usable[: usable.index(chosen)], scheme)
-    for own in bands.values() if shift else ():
-        own[:] = [replace(one, corrections=(*one.corrections, *shift)) for one in own]
+    for measures in bands.values() if shift else ():
+        measures[:] = [replace(one, corrections=(*one.corrections, *shift)) for one in measures]
     return Photometry(bands, prefix, total=bool(shift or mapped) or not scheme.aperture)
 
 

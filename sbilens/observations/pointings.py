@@ -47,12 +47,11 @@ class Pointings:
         """These rows, in the order given."""
         index = np.arange(len(self))[rows]
         values = {field.name: getattr(self, field.name) for field in fields(self)}
-        return type(self)(
-            **{
-                name: [own[row] for row in index] if isinstance(own, list) else _taken(own, index)
-                for name, own in values.items()
-            }
-        )
+        taken: dict[str, Any] = {
+            name: [own[row] for row in index] if isinstance(own, list) else _taken(own, index)
+            for name, own in values.items()
+        }
+        return type(self)(**taken)
 
 
 def _taken(values: Any, index: np.ndarray) -> Any:
@@ -71,7 +70,8 @@ def lens_pointings(options: ReadOptions, name: str) -> Pointings:
     if options.pointings is not None:
         pointings = read_pointings(Path(options.pointings), options)
     elif options.center is not None:
-        pointings = places(*np.transpose([sky.parse_center(options.center)]), names=[name])
+        ra, dec = sky.parse_center(options.center)
+        pointings = places([ra], [dec], names=[name])
     else:
         raise ValueError(
             f'{name}: a catalog needs the position of the lens. Give --center "RA DEC", or '

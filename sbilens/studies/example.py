@@ -1,0 +1,58 @@
+"""`sbilens example`: a first result from both built-in models, on files that it simulates."""
+
+import json
+import logging
+from pathlib import Path
+
+from sbilens.commands.infer import infer
+from sbilens.data.posteriors import Posteriors
+from sbilens.images.example import write_example_lenses
+from sbilens.observations.options import ReadOptions
+from sbilens.reports.estimates import summarise
+from sbilens.runtime import files
+from sbilens.runtime.ownership import is_ours
+from sbilens.sightlines.example import write_example_fields
+
+log = logging.getLogger(__name__)
+
+LENSES = 4
+
+
+def example(output: Path | str) -> dict[str, Posteriors]:
+    """Model four lenses and infer κ of four fields. Returns the posteriors of `lens` and `kappa`.
+
+    The folder `output` gets the inputs under `data`, and the results as `lenses.*` and `kappa.*`.
+    """
+    output = Path(output)
+    data = output / "data"
+    truth = _simulated(data)
+    pointings = ReadOptions(pointings=data / "pointings.csv")
+    found = {
+        "lens": infer("lens", data / "lenses", output / "lenses.h5"),
+        "kappa": infer("kappa", data / "catalog.csv", output / "kappa.h5", options=pointings),
+    }
+    for posteriors, name in zip(found.values(), ("theta_E", "kappa"), strict=True):
+        table = summarise(posteriors)
+        rows = zip(posteriors.names, table[f"{name}_median"], table[f"{name}_std"], strict=True)
+        for own, median, std in rows:
+            log.info("%s: %s = %.3f ± %.3f (truth %.3f)", own, name, median, std, truth[name][own])
+    log.info("Open %s and %s.", output / "lenses.html", output / "kappa.html")
+    return found
+
+
+def _simulated(data: Path) -> dict[str, dict[str, float]]:
+    """The true values of the files in `data`, which are made unless an earlier run left them."""
+    if not data.exists():
+        log.info("Simulating example files in %s.", data)
+        with files.atomic_path(data) as draft:
+            truth = {
+                "generator": "sbilens",
+                "theta_E": write_example_lenses(draft / "lenses", LENSES, seed=0),
+                "kappa": write_example_fields(
+                    draft / "catalog.csv", draft / "pointings.csv", seed=0
+                ),
+            }
+            (draft / "truth.json").write_text(files.to_json(truth, indent=1))
+    if not is_ours(data / "truth.json", '"generator": "sbilens"'):
+        raise files.foreign_output(data, "a folder of example files")
+    return json.loads((data / "truth.json").read_bytes())
