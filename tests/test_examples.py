@@ -20,7 +20,6 @@ import numpy as np
 import pytest
 import typer
 import yaml
-from astropy.io import fits
 
 import sbilens
 from sbilens import cli
