@@ -1,6 +1,8 @@
 """The command line. Each command calls the Python function of its name."""
 
+import atexit
 import functools
+import gc
 import inspect
 import logging
 import signal
@@ -283,6 +285,9 @@ def _repeat_lost_interrupt(unraisable: "sys.UnraisableHookArgs") -> None:
 
 
 def main() -> None:
+    # Importing torch makes millions of objects, and collecting among them costs a second.
+    gc.set_threshold(200_000, 20, 100)
+    atexit.register(gc.freeze)
     sys.unraisablehook = _repeat_lost_interrupt
     log = logging.getLogger("sbilens")
     log.handlers, log.propagate = [_Messages()], False
