@@ -108,7 +108,7 @@ def train_fusion(findings: Arrays, *, seed: int) -> Fusion:
     feed = FindingsFeed(names=numbered(count), arrays=findings)
     fusion.network.fit_scales(feed.inputs(np.arange(count)))
     settings = Training(
-        epochs=20, batch_size=128, learning_rate=1e-2, weight_decay=1.5, precision="single"
+        epochs=20, batch_size=128, learning_rate=1e-2, weight_decay=0.7, precision="single"
     )
     _train(fusion, feed, settings, seed, None, held_out=count // 20 + 1)
     return fusion
