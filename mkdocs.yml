@@ -14,17 +14,19 @@ plugins:
             docstring_options: {warn_unknown_params: false}
 nav:
   - index.md
-  - Tutorials:
-      - own-simulator.md
-      - adaptation.md
   - Lenses:
+      - lens.md
       - cutouts.md
+      - lens-fit.md
       - images.md
+      - adaptation.md
   - Sightlines:
+      - kappa.md
       - real-data.md
       - population.md
       - sightlines.md
   - Any model:
+      - own-simulator.md
       - training.md
       - calibration.md
       - posteriors.md

@@ -43,9 +43,10 @@ FIELDS = {"field.cat": "a.cat", "survey.parquet": "survey.parquet", "lenses.csv"
 
 # The files that each page takes its reader to have, and which of `made_up` stands in for each.
 GIVEN = {
-    "README.md": {"source.yaml": "source.yaml", "survey.yaml": "target.yaml", "field.cat": "a.cat"},
+    "README.md": FIELDS
+    | {"source.yaml": "source.yaml", "survey.yaml": "target.yaml", "cutouts": "cutouts"},
     "calibration.md": dict.fromkeys(["posteriors.h5", "source.h5", "target.h5"], "kappa.h5"),
-    "figures.md": {"J1206_i24_bpz_lephare.cat": "a.cat", "scripts": ROOT / "scripts"},
+    "figures.md": {"scripts": ROOT / "scripts"},
     "images.md": {"my_lenses.yaml": "source.yaml"},
     "population.md": {
         "posteriors.h5": "kappa.h5",
@@ -54,6 +55,8 @@ GIVEN = {
     },
     "real-data.md": FIELDS,
     "kappa.md": FIELDS,
+    "lens.md": {"slacs": "cutouts"},
+    "lens-fit.md": {"slacs": "cutouts"},
     "cutouts.md": {"euclid": "cutouts", "slacs": "cutouts", "lenses.csv": "manifest.csv"},
     "settings.md": {"my_source.yaml": "source.yaml", "my_survey.yaml": "target.yaml"},
 }
@@ -142,7 +145,7 @@ def validate_settings(experiment, *_, overrides=(), **__):
 def parse_cli(arguments):
     """Go through the command line, with each command replaced by a check of what it is given."""
     commands = dict.fromkeys(["run", "simulate", "train"], validate_settings)
-    commands |= {name: mock.Mock() for name in ("infer", "calibrate", "population")}
+    commands |= {name: mock.Mock() for name in ("infer", "calibrate", "population", "example")}
     with mock.patch.multiple(sbilens, **commands):
         call_cli(arguments)
 
@@ -160,6 +163,7 @@ def parse_script(path, arguments):
         raise Parsed
 
     with (
+        mock.patch.object(sys, "path", [str(path.parent), *sys.path]),
         mock.patch.object(argparse.ArgumentParser, "parse_args", parse_and_stop),
         pytest.raises(Parsed),
     ):
@@ -182,6 +186,8 @@ def follow_command(words, *, run):
             parse_cli(launched.training_script_args)
         case ["dask", program, *arguments]:
             import_module(f"distributed.cli.dask_{program}").main.make_context(program, arguments)
+        case ["python", "-m", module, *arguments]:
+            parse_script(ROOT / module.replace(".", "/") / "__main__.py", arguments)
         case ["python", script, *arguments]:
             parse_script(ROOT / script, arguments)
         case [program, *arguments]:

@@ -1,6 +1,6 @@
 """The files of one `infer`, which are replaced together so that none is left stale."""
 
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 
 from sbilens.data.kinds import Inference
@@ -56,10 +56,7 @@ class Outputs:
     def _remove_earlier(self) -> None:
         self.table.unlink(missing_ok=True)
         self.export.unlink(missing_ok=True)
-        folders = [self.beside(ending) for ending in FOLDERS]
-        for path in (self.page, *(path for folder in folders for path in folder.glob("*"))):
+        inside = (path for ending in FOLDERS for path in self.beside(ending).glob("*"))
+        for path in (self.page, *inside):
             if is_ours(path, MARK):
                 path.unlink()
-        for folder in folders:
-            with suppress(OSError):  # unless it holds something of the user's
-                folder.rmdir()

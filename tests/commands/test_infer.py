@@ -150,7 +150,7 @@ def test_blank_fields_are_flagged_and_faint_lenses_are_not(tmp_path, image_model
     lenses = sbilens.ImageData.read(target_images).images[:500]
     blanks = np.random.default_rng(0).normal(0, 0.003, (100, 1, 40, 40))
     np.save(tmp_path / "all.npy", np.concatenate([blanks, lenses]))
-    options = sbilens.ReadOptions(pixel_scale=0.263, zero_point=22.5)
+    options = sbilens.ReadOptions(pixel_scale=0.263, zero_point=22.5, fit=False)
     flags = sbilens.infer(
         image_model, tmp_path / "all.npy", tmp_path / "p.h5", draws=2, options=options
     ).flags
