@@ -283,12 +283,14 @@ def test_the_page_has_every_row_and_keeps_names_as_text(tmp_path):
     samples = np.random.default_rng(0).normal([1.2, 0.7], 0.01, (2, 4000, 2))
     samples[1] = np.nan
     names, flags = ("../<script>x</script>", "blank"), ("the fit is poor", "no <b>pixels</b>")
-    posteriors = Posteriors(samples, ("theta_E", "axis_ratio"), names, flags)
+    marks = {"axis_ratio_prior_only": np.ones(2)}
+    posteriors = Posteriors(samples, ("theta_E", "axis_ratio"), names, flags, conditions=marks)
     for ending, write in lens_files(posteriors, [record(fitted()[1]), {}]):
         (path := tmp_path / f"out{ending}").parent.mkdir(exist_ok=True)
         write(path)
     page = (tmp_path / "out.html").read_text(encoding="utf-8")
     assert "<script>x" not in page and "<b>" not in page and "no &lt;b&gt;pixels" in page
-    assert len(re.findall("<img", page)) == 5 and "1.200 ± 0.010" in page
+    assert len(re.findall("<img", page)) == 5
+    assert "1.200 ± 0.010<" in page and page.count("0.70 ± 0.01 (prior)") == 1
     coolest, lenstronomy = (json.loads(p.read_text()) for p in sorted(tmp_path.glob("*/*.json")))
     assert coolest["meta"]["flag"] == lenstronomy["flag"] == flags[0]

@@ -26,16 +26,19 @@ EXPORTS = {"lenstronomy": lenstronomy_model, "coolest": coolest_model}
 COLUMNS = {
     "theta_E": ("θ_E (″)", 3),
     "axis_ratio": ("Axis ratio", 2),
-    "position_angle": ("Angle (° E of N)", 0),
+    "position_angle": ("Angle (°)", 0),
     "shear": ("Shear", 3),
     "magnification": ("Magnification", 1),
 }
-CAPTION = (
-    "Values are the posterior's median ± half its 68% interval. Pictures are of the best fit to "
-    "the pixels, in the band where the arcs are clearest, with +x to the right and +y up: north up "
-    "and east left, if the image said how it lies. The residual runs from black to white over "
-    f"±{RESIDUAL_RANGE:g}σ. χ² is for each pixel, with the noise map as it was fitted. Point at a "
-    "picture for its size, and click a heading to sort."
+VALUES_NOTE = (
+    "Values are the posterior's median ± half its 68% interval, and angles run east of north. "
+    "(prior) marks one that the image has barely narrowed. Click a heading to sort."
+)
+PICTURES_NOTE = (
+    "Pictures are of the best fit to the pixels, in the band where the arcs are clearest, with +x "
+    "to the right and +y up: north up and east left, if the image said how it lies. The residual "
+    f"runs from black to white over ±{RESIDUAL_RANGE:g}σ. χ² is for each fitted pixel. Point at a "
+    "picture for its size."
 )
 
 
@@ -79,12 +82,12 @@ def _sections(posteriors: Posteriors, records: Sequence[Record]) -> list[Section
     low, median, high = np.percentile(draws, [15.87, 50, 84.13], axis=1)
     fitted, rows = any(records), []
     for row, (name, flag) in enumerate(zip(posteriors.names, posteriors.flags, strict=True)):
-        values = [
-            f"{value:.{digits}f} ± {width / 2:.{digits}f}" if np.isfinite(value) else ""
-            for value, width, (_, digits) in zip(
-                median[row], high[row] - low[row], columns, strict=True
-            )
-        ]
+        values = []
+        for column, (parameter, (_, digits)) in enumerate(zip(shown, columns, strict=True)):
+            value, error = median[row, column], (high[row, column] - low[row, column]) / 2
+            marks = posteriors.conditions.get(f"{parameter}_prior_only")
+            note = " (prior)" if marks is not None and marks[row] == 1 else ""
+            values.append(f"{value:.{digits}f} ± {error:.{digits}f}{note}" if error >= 0 else "")
         cells = _fit_cells(records[row]) if fitted else []
         rows.append(
             [name, values[0], flag, *cells[: len(PANELS)], *values[1:], *cells[len(PANELS) :]]
@@ -92,8 +95,8 @@ def _sections(posteriors: Posteriors, records: Sequence[Record]) -> list[Section
     pictures, checks = (PANELS, ["Fit's θ_E (″)", "χ²"]) if fitted else ((), [])
     first, *others = (heading for heading, _ in columns)
     header = ["Object", first, "Flag", *pictures, *others, *checks]
-    caption = CAPTION if fitted else CAPTION.partition(" Pictures")[0]
-    blocks: list[Block] = [_verdict(posteriors.flags), caption, Table(header, rows, sortable=True)]
+    notes = [VALUES_NOTE, PICTURES_NOTE] if fitted else [VALUES_NOTE]
+    blocks: list[Block] = [_verdict(posteriors.flags), *notes, Table(header, rows, sortable=True)]
     return [Section("Objects", blocks)]
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from .result import LensFit
 
-PANELS = ("Data", "Lens subtracted", "Model", "Residual", "Source")
+PANELS = ("Data", "Subtracted", "Model", "Residual", "Source")
 SIDE = 72  # pixels
 GREYS = 32  # enough for the eye, and they keep a page of a thousand lenses small
 RESIDUAL_RANGE = 5.0  # σ, from black to white about mid-grey
