@@ -15,7 +15,7 @@ LEAST_CONTROLS = 100
 AREA_POWER = 0.35
 SIMULATED_PATCHES, SIMULATED_PER_PATCH = 400, 16
 
-_LEAST_FIELDS = 10  # fewer cannot tell a survey's fault from voids or clusters
+_LEAST_FIELDS = 10  # fewer cannot tell a survey's excess from clusters
 _TYPICAL_CORRELATION = 0.8  # of a posterior mean with κ
 _ARCMIN_PER_RADIAN = 10800 / np.pi
 _SEPARATIONS = np.geomspace(0.1, 3000, 90)  # arcmin
@@ -73,10 +73,12 @@ def check_enough(count: int, origin: object) -> None:
         )
 
 
-def unlike_any_sky(relative_count: np.ndarray, trusted: tuple[float, float]) -> str:
-    """Why these fields, taken together, cannot do without controls, or ""."""
+def unlike_any_sky(relative_count: np.ndarray, galaxies: int, trusted: tuple[float, float]) -> str:
+    """Why fields with so many `galaxies` in all cannot do without controls, or ""."""
     ratio = float(relative_count.mean())
-    if trusted[0] <= ratio <= trusted[1] or len(relative_count) < _LEAST_FIELDS:
+    least = trusted[0] * galaxies / max(ratio, 1e-9)
+    too_few = galaxies < least - 3 * np.sqrt(least)
+    if not too_few and (ratio <= trusted[1] or len(relative_count) < _LEAST_FIELDS):
         return ""
     cause = "lost rows or faint magnitudes" if ratio < 1 else "stars or bright magnitudes"
     return (

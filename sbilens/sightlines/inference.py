@@ -53,7 +53,9 @@ def infer_on_one_sky(model: Any, request: Request) -> Inference:
         posteriors = one_sky.with_sky_error(posteriors, trained)
         relative = counts / _average_count(survey)
         usable = [not flag for flag in fields.flags]
-        if problem := unlike_any_sky(relative[usable], one_sky.TRUSTED_DENSITY):
+        if problem := unlike_any_sky(
+            relative[usable], counts[usable].sum(), one_sky.TRUSTED_DENSITY
+        ):
             raise ValueError(f"{request.paths[0]}: {problem}")
     else:
         sampling = Sampling.on_sky(controls.ra, controls.dec)

@@ -88,6 +88,8 @@ def test_without_controls_the_sky_is_a_shared_error(kappa_model, one_patch, tmp_
     lenses, catalog = one_patch
     with pytest.raises(ValueError, match=r"times the average sky's galaxies.*--controls"):
         infer(kappa_model, tmp_path, tmp_path / "p.h5", lenses, catalog[::2])
+    with pytest.raises(ValueError, match="lost rows"):
+        infer(kappa_model, tmp_path, tmp_path / "p.h5", lenses[:1], catalog[::4])
 
 
 def test_a_modelled_neighbour_leaves_kappa(kappa_model, one_patch, tmp_path):

@@ -39,7 +39,8 @@ def infer_conditioned(model: KappaModel, request: Request) -> Inference:
     relative, remarks, comparisons = context["relative_count"], [], {}
     if controls is None:
         usable = reading.feed.usable_rows()
-        if problem := unlike_any_sky(relative[usable], TRUSTED_DENSITY):
+        galaxies = np.diff(found.lenses.catalogs.offsets)[usable].sum()
+        if problem := unlike_any_sky(relative[usable], galaxies, TRUSTED_DENSITY):
             raise ValueError(f"{paths[0]}: {problem}")
     else:
         ratio = controls.baseline.galaxies / reading.expected.baseline.galaxies

@@ -77,7 +77,7 @@ class Rings:
 
     def density(self) -> np.ndarray:
         """(N,) galaxies per arcmin²."""
-        return self.counts.sum(axis=(1, 2)) / self.areas.sum(axis=1)
+        return self.counts.sum(axis=(1, 2)) / np.maximum(self.areas.sum(axis=1), 1e-9)
 
 
 @dataclass(frozen=True)

@@ -119,7 +119,8 @@ def check_sky(
     for index, aim in enumerate(aims):
         rows = pool.population(aim, small, rng)
         alone = pool.posteriors(model, rows, None)
-        refused = unlike_any_sky(alone.context["relative_count"], TRUSTED_DENSITY)
+        galaxies = int(pool.rings.counts[rows].sum())
+        refused = unlike_any_sky(alone.context["relative_count"], galaxies, TRUSTED_DENSITY)
         results.append(
             {
                 "mean": aim.mean,
