@@ -218,14 +218,16 @@ def follow_block(language, text, names, *, run=True):
 
 
 def follow_mention(words):
-    """A command within a sentence or a table, which may leave out its output."""
+    """A command within a sentence or a table, which may leave out its files."""
     if words[0].endswith(".py") and (script := ROOT / "scripts/benchmarks" / words[0]).exists():
         parse_script(script, words[1:])
     elif words[0] == "sbilens" and (len(words) < 3 or words[2].isupper()):
         call_cli([*words[1:2], "--help"])
     elif words[0] in ("sbilens", "python", "torchrun") and len(words) > 1:
         lacks_output = words[0] == "sbilens" and words[1] != "init" and "-o" not in words
-        follow_command(words + ["-o", "out"] * lacks_output, run=False)
+        lacks_source = words[1] == "train" and "--source" not in words
+        more = ["-o", "out"] * lacks_output + ["--source", "data"] * lacks_source
+        follow_command(words + more, run=False)
 
 
 def follow_page(text, *, run=True):

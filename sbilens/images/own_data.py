@@ -24,8 +24,8 @@ def write_images(
     shape = images.shape
     if len(shape) != 4 or shape[2] != shape[3]:
         raise ValueError(
-            f"images: have shape {shape}, and must be square, (N, bands, y, x). For any other "
-            "shape, save `x` and `theta` with numpy.savez and use `sbilens train arrays`."
+            f"images: have shape {shape}, and must be square, (N, bands, side, side). For any "
+            "other shape, save `x` and `theta` with numpy.savez and use `sbilens train arrays`."
         )
     check_shape(shape, origin="images")
     if not shape[1] == len(bands) == len(set(bands)):

@@ -64,4 +64,7 @@ def test_a_mass_sheet_transformation_leaves_the_image_unchanged(lens, factor):
     other["SERSIC_ELLIPSE-magnitude"] -= 5 * np.log10(factor)
     other["EPL-theta_E"] *= factor ** (1 / (lens["EPL-gamma"] - 1))
     other["CONVERGENCE-kappa"] = 1 - factor * (1 - lens["CONVERGENCE-kappa"])
-    assert_alike(image(other), image(lens))
+    # Adaptive sampling splits other pixels for another source, so both get the same rays.
+    fixed = replace(CAMERA, supersampling=3)
+    found, wanted = image(other, fixed), image(lens, fixed)
+    assert np.abs(found - wanted).max() < 0.001 * wanted.max()
