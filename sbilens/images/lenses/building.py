@@ -28,7 +28,7 @@ from sbilens.training.checkpoint import Checkpoint
 
 log = logging.getLogger(__name__)
 
-VIEWS, FITS, EPOCHS = 136_000, 9000, 8
+VIEWS, FITS, EPOCHS = 136_000, 8000, 8
 VIEWS_PER_SHARD, FITS_PER_SHARD = 4000, 250
 LEAST_VIEWS, LEAST_FITS = 100, 40
 JUDGED_SHARE = 1 / 6  # of the fits, which nothing is trained on

@@ -94,7 +94,7 @@ def binned(frame: Frame) -> Frame:
         frame,
         image=summed(frame.image),
         bad=summed(frame.bad) > 0,
-        noise=None if frame.noise is None else np.sqrt(summed(np.square(frame.noise))),
+        noise=None if frame.noise is None else np.sqrt(summed(np.square(frame.noise, dtype=float))),
         psf=psf,
         transform=frame.transform * factor,
         origin=(frame.origin - (factor - 1) / 2) / factor,
@@ -107,11 +107,11 @@ def with_measured_noise(frame: Frame) -> Frame:
     A given map keeps its pattern and is rescaled, since maps of resampled images often miss by a
     factor of two. Without one, the noise is the measured scatter plus an assumed shot noise.
     """
-    good = ~frame.bad
-    given = np.ones_like(frame.image) if frame.noise is None else frame.noise
-    frame = replace(
-        frame, image=np.where(good, frame.image, 0), noise_known=frame.noise is not None
-    )
+    given = np.ones(frame.image.shape) if frame.noise is None else frame.noise
+    good = ~frame.bad & np.isfinite(frame.image) & np.isfinite(given) & (given > 0)
+    # Double precision, since the squares of fluxes in cgs units are too small for single.
+    pixels = np.where(good, frame.image, 0).astype(float)
+    frame = replace(frame, image=pixels, bad=~good, noise_known=frame.noise is not None)
     given = np.where(good, given, 0)
     coarse = binned(replace(frame, noise=given))
     assert coarse.noise is not None
@@ -130,4 +130,4 @@ def with_measured_noise(frame: Frame) -> Frame:
     if not frame.noise_known:
         light = ndimage.uniform_filter(frame.image, 3) - np.percentile(frame.image[good], 30)
         noise = np.sqrt(scale**2 + scale * light.clip(0) * binning(frame) / ASSUMED_DEPTH)
-    return replace(frame, noise=np.where(good, noise, scale * level).astype(np.float32))
+    return replace(frame, noise=np.where(good, noise, scale * level))

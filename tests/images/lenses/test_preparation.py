@@ -23,9 +23,10 @@ def blank(pixel=0.1, side=120, **known):
     return Frame(image, image > 99, pixel * np.eye(2), np.full(2, (side - 1) / 2), **known)
 
 
-def test_a_view_depends_on_neither_the_unit_nor_the_sky(draw_lens):
+@pytest.mark.parametrize("unit", [1e-24, 1e20])
+def test_a_view_depends_on_neither_the_unit_nor_the_sky(draw_lens, unit):
     frame = draw_lens()
-    other = replace(frame, image=1e-3 * (frame.image + 50), noise=7 * frame.noise)
+    other = replace(frame, image=unit * (frame.image + 50), noise=7 * unit * frame.noise)
     assert np.abs(view(frame).astype(int) - view(other)).max() <= 1
 
 
