@@ -13,7 +13,6 @@ from sbilens.calibration.verdict import judge
 from sbilens.data.architecture import Architecture
 from sbilens.images.dataset import ImageData
 from sbilens.images.lenses import training
-from sbilens.images.lenses.fusion import Fusion
 from sbilens.images.lenses.kind import LensKind
 from sbilens.images.lenses.labels import PARAMETERS
 from sbilens.images.lenses.model import LensModel
@@ -87,10 +86,10 @@ def assemble(
     """Train the fusion on most of the findings, and judge it on the rest."""
     rng, theta = np.random.default_rng(provenance["seed"]), findings["theta"]
     judged, rows = np.split(rng.permutation(len(theta)), [int(JUDGED_SHARE * len(theta))])
-    fusion: Fusion = training.train_fusion(
-        {name: values[rows] for name, values in findings.items()}, seed=provenance["seed"]
-    )
-    draws = training.fused_draws(fusion, {k: values[judged] for k, values in findings.items()}, rng)
+    seen, seed = training.taken(findings, rows), provenance["seed"]
+    fusion = training.train_fusion(seen, seed=seed)
+    fusion.network.widening = torch.tensor(training.cross_widening(seen, seed=seed)).float()
+    draws = training.fused_draws(fusion, training.taken(findings, judged), rng)
     verdict = judge(draws, theta[judged], prior_samples=theta[rows], names=PARAMETERS, rng=rng)
     radii = (round(float(theta[:, 0].min()), 2), round(float(theta[:, 0].max()), 2))
     names = (*PARAMETERS, *DERIVED)

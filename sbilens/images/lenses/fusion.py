@@ -64,18 +64,22 @@ class Arbiter(Embedding):
 
     mean: Tensor
     std: Tensor
+    widening: Tensor  # (11,), which `training.cross_widening` measures
 
     def __init__(self) -> None:
         super().__init__(features=0)
         self.register_buffer("mean", torch.zeros(_FEATURES))
         self.register_buffer("std", torch.ones(_FEATURES))
+        self.register_buffer("widening", torch.ones(DIMENSIONS))
         self.hidden = nn.Sequential(nn.Linear(_FEATURES, HIDDEN), nn.SiLU())
         self.widths = nn.Linear(HIDDEN, 4 * (1 + PRODUCTS) * _GROUP_COUNT)
+        self.couplings = nn.Linear(HIDDEN, 3 * (1 + PRODUCTS))
         self.trust = nn.Linear(HIDDEN, PRODUCTS)
         self.judge = nn.Sequential(nn.Linear(_FEATURES, 16), nn.SiLU(), nn.Linear(16, 2))
         with torch.no_grad():
-            self.widths.weight.mul_(0.1)
-            self.widths.bias.zero_()
+            for layer in (self.widths, self.couplings):
+                layer.weight.mul_(0.1)
+                layer.bias.zero_()
             self.judge.get_parameter("2.weight").mul_(0.1)
 
     def fit_scales(self, inputs: Any) -> None:
@@ -109,12 +113,27 @@ class Arbiter(Embedding):
             [inputs["factors"] / stretches[:, :1, None], products[1] / stretches[:, 1:, None]],
             dim=1,
         )
+        couplings = self.couplings(hidden).tanh().unflatten(1, (-1, 3)).double()
+        family = (torch.arange(means.shape[1]) - own.shape[1] + 1).clamp(min=0)
+        factors = _coupled(factors, couplings[:, family])
+        factors = factors / self.widening ** inputs["fitted"][:, None, None, None]
         packed = torch.cat([log_weights[..., None], means, factors.flatten(2)], dim=2).flatten(1)
         if "truths" not in inputs:
             return packed.float(), packed.new_zeros(())
         errors = functional.binary_cross_entropy_with_logits(self.logits(inputs), inputs["truths"])
         marginals = _marginal_loss(inputs["labels"], log_weights, means, factors)
         return packed.float(), (errors + MARGINAL_WEIGHT * marginals).float()
+
+
+def _coupled(factors: Tensor, couplings: Tensor) -> Tensor:
+    """Factors with more or less correlation among θ_E, the slope and the magnification.
+
+    Mass that the fit leaves out moves all three together, which its covariance cannot show.
+    """
+    rows, columns = torch.combinations(torch.tensor(_SCALARS).nonzero()[:, 0]).T
+    diagonal, shear = factors.diagonal(0, 2, 3), torch.zeros_like(factors)
+    shear[..., rows, columns] = couplings * diagonal[..., columns] / diagonal[..., rows]
+    return factors + factors @ shear
 
 
 def _marginal_loss(labels: Tensor, log_weights: Tensor, means: Tensor, factors: Tensor) -> Tensor:

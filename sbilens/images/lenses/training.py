@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from scipy.special import ndtri
 
 from sbilens.data.feeds import Feed, batches, numbered
 from sbilens.images.dataset import ImageData
@@ -14,7 +15,7 @@ from sbilens.images.lenses.data_sets import labelled_lenses
 from sbilens.images.lenses.examples import ViewFeed, training_examples
 from sbilens.images.lenses.findings import fit_reading, gather_findings
 from sbilens.images.lenses.fusion import FindingsFeed, Fusion
-from sbilens.images.lenses.labels import DIMENSIONS, to_labels, to_parameters
+from sbilens.images.lenses.labels import DIMENSIONS, GROUPS, to_labels, to_parameters
 from sbilens.images.lenses.reading import Reader
 from sbilens.images.lenses.simulation import SimulatedLens, simulate_lenses
 from sbilens.runtime.seeds import derive_seed
@@ -26,6 +27,7 @@ from sbilens.training.trainer import Trainer
 Arrays = dict[str, np.ndarray]
 
 VALIDATION_VIEWS = 3000
+FOLDS = 3
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,25 @@ def train_fusion(findings: Arrays, *, seed: int) -> Fusion:
     )
     _train(fusion, feed, settings, seed, None, held_out=count // 20 + 1)
     return fusion
+
+
+def cross_widening(findings: Arrays, *, seed: int) -> np.ndarray:
+    """(11,): how much too narrow a fusion is on lenses that it was not trained on, or else 1."""
+    rng = np.random.default_rng(seed)
+    folds, scores = rng.permutation(len(findings["theta"])) % FOLDS, []
+    for fold in range(FOLDS):
+        fusion = train_fusion(taken(findings, folds != fold), seed=seed)
+        unseen = taken(findings, folds == fold)
+        draws = fused_draws(fusion, unseen, rng, 200)
+        ranks = (draws < unseen["theta"][:, None]).sum(axis=1)
+        scores.append(ndtri((ranks + 0.5) / (draws.shape[1] + 1)))
+    variances = np.square(np.concatenate(scores)).mean(axis=0)
+    by_group = np.bincount(GROUPS, variances) / np.bincount(GROUPS)
+    return np.sqrt(by_group[GROUPS]).clip(1)
+
+
+def taken(arrays: Arrays, rows: np.ndarray) -> Arrays:
+    return {name: values[rows] for name, values in arrays.items()}
 
 
 def _train(
