@@ -8,6 +8,7 @@ from sbilens.images.lenses.frames import Frame
 
 NO_LENS = "no lens: no lensed source is needed to explain the image"
 POINT_SOURCE = "point source: lensed quasars and supernovae are not modelled"
+UNCONSTRAINED = "unconstrained: theta_E is little narrower than its prior"
 
 LEAST_LENS_LOGIT = 3.5  # 95% of the galaxies with no arcs fall below it, even from the ground
 DISAGREEMENT_SIGMAS, DISAGREEMENT = 3.0, 0.1  # in ln θ_E, and both must be passed

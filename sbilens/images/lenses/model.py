@@ -98,6 +98,8 @@ class LensModel(Model):
         columns = [np.exp(findings["core_mean"][0]), found.mass[0], found.chi2]
         columns += [found.evidence.arc_snr, frames[0].psf is None, frames[0].noise is None]
         prior_only = is_prior_only(samples, self.arrays["prior_samples"].numpy())
+        if prior_only[0] and not reasons:
+            reasons.append(flags.UNCONSTRAINED)
         conditions = dict(
             zip(self.condition_names(), map(float, [*columns, *prior_only]), strict=True)
         )
