@@ -23,7 +23,8 @@ def galaxy_batch(offsets: np.ndarray | Tensor, **nodes: np.ndarray | Tensor) -> 
     """The batch in which sightline k has the nodes from `offsets[k]` to `offsets[k + 1]`."""
     ptr = torch.as_tensor(offsets)
     columns = {name: torch.as_tensor(values).float() for name, values in nodes.items()}
-    return Batch(batch=torch.repeat_interleave(ptr.diff()), ptr=ptr, **columns)
+    graph = np.repeat(np.arange(len(ptr) - 1), ptr.diff().cpu().numpy())  # faster than torch's
+    return Batch(batch=torch.from_numpy(graph).to(ptr.device), ptr=ptr, **columns)
 
 
 def padded(graphs: Batch) -> Batch:
@@ -49,8 +50,8 @@ def pool(values: Tensor, graphs: Batch) -> Tensor:
 
 def log_counts(graphs: Batch) -> Tensor:
     """(B, 2): ln(1 + N) and ln(1 + Σ 1/r) (Park et al. 2022, Eq. 20)."""
-    inverse = 1 / (radii(graphs) + 1e-5)
-    return pool(torch.cat([torch.ones_like(inverse), inverse], dim=1), graphs).log1p()
+    inverse = pool(1 / (radii(graphs) + 1e-5), graphs)
+    return torch.cat([graphs.ptr.diff()[:, None], inverse], dim=1).log1p()
 
 
 class JointLinear(DropoutLinear):

@@ -1,6 +1,7 @@
 """The table of estimates that `infer` writes beside its posteriors."""
 
 import csv
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -77,7 +78,7 @@ def write_table(path: Path, posteriors: Posteriors, columns: dict[str, np.ndarra
     texts["flag"] = posteriors.flags
     cells = [
         map(_as_text, posteriors.names),
-        *(["" if np.isnan(x) else f"{x:.6g}" for x in values] for values in numbers.values()),
+        *(["" if math.isnan(x) else f"{x:.6g}" for x in values] for values in numbers.values()),
         *(map(_as_text, values) for values in texts.values()),
     ]
     with files.atomic_path(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
