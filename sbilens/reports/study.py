@@ -137,7 +137,7 @@ def mismatch_table(skies: Scores) -> Table:
         ]
         for name, own in skies.items()
     ]
-    caption = "The bias on μ in set A when the test sky has another galaxy–halo connection."
+    caption = "The bias on μ in set A, with controls, under another galaxy–halo connection."
     return Table(["Test sky", *methods], rows, caption)
 
 
