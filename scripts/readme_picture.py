@@ -25,7 +25,8 @@ def main() -> None:
     page = (arguments.folder / "lenses.html").read_text()
     thumbnails = re.findall(r"data:image/png;base64,([\w+/=]+)", page)[SHOWN * len(PANELS) :]
     figure = Figure(figsize=(9.6, 6.4), layout="constrained")
-    top, bottom = figure.subfigures(2, 1, height_ratios=[1, 2])
+    rows = figure.add_gridspec(2, 1, height_ratios=[1, 2])
+    top, bottom = figure.add_subfigure(rows[0]), figure.add_subfigure(rows[1])
     for axes, title, text in zip(top.subplots(1, len(PANELS)), PANELS, thumbnails, strict=False):
         axes.imshow(imread(io.BytesIO(base64.b64decode(text))), cmap="magma", vmin=0, vmax=1)
         axes.set(title=title, xticks=[], yticks=[])
