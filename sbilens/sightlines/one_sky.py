@@ -29,10 +29,10 @@ class SkyErrors(NamedTuple):
     amplitude: float
 
 
-# Rough sizes, which `scripts/kappa/one_sky_errors.py` can measure: for a model of the default sky,
-# and for one of the sky of release 0.1, which stands for any other.
-DEFAULT_SKY_ERRORS = SkyErrors(0.6, 0.2, 0.08)
-OTHER_SKY_ERRORS = SkyErrors(0.7, 0.25, 0.16)
+# Root mean squares over the family of skies, from `scripts/kappa/one_sky_errors.py`: the largest
+# found for models of the default sky, and for any model, which includes one of release 0.1.
+DEFAULT_SKY_ERRORS = SkyErrors(0.76, 0.40, 0.075)
+OTHER_SKY_ERRORS = SkyErrors(0.76, 0.55, 0.22)
 # Beyond these multiples of the average sky's density, those errors would not cover the bias.
 TRUSTED_DENSITY = (0.72, 2.0)
 

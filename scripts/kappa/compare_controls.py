@@ -17,8 +17,8 @@ import torch
 import sbilens
 from sbilens.sightlines.conditioned.build import TRAINING, gather, train
 from sbilens.sightlines.conditioned.examples import Examples
-from sbilens.sightlines.conditioned.feed import BLIND_SHARE, RingFeed
-from sbilens.sightlines.conditioned.inputs import PARTS, field_inputs
+from sbilens.sightlines.conditioned.feed import RingFeed
+from sbilens.sightlines.conditioned.inputs import field_inputs
 from sbilens.sightlines.conditioned.model import KappaModel
 from sbilens.simulators.sightlines.family import draw_sky
 from sbilens.simulators.sightlines.settings import KappaDistribution
@@ -59,7 +59,9 @@ def training_set(model: KappaModel, skies: int, *, family: bool) -> RingFeed:
     return gather(simulated(), skies, PATCHES * FIELDS)
 
 
-def biases(model: KappaModel, pool: Pool, *, statistics: bool, ranks: bool) -> list[float | None]:
+def biases(
+    model: KappaModel, pool: Pool, prior: KappaModel, *, statistics: bool, ranks: bool
+) -> list[float | None]:
     rows, rng = pool.control_rows(), np.random.default_rng(0)
     controls: Any = pool.controls(rows)
     controls = controls if statistics else replace(controls, baseline=None) if ranks else None
@@ -67,9 +69,12 @@ def biases(model: KappaModel, pool: Pool, *, statistics: bool, ranks: bool) -> l
     for mean in MEANS:
         lenses = pool.population(KappaDistribution(mean, WIDTH), 1500, rng)
         posteriors = pool.posteriors(model, lenses, controls, ranks=ranks)
+        if prior is not model:
+            borrowed = pool.posteriors(prior, lenses, None).row_prior_density
+            posteriors = replace(posteriors, row_prior_density=borrowed, row_prior_samples=None)
         truth = pool.kappa[lenses].mean() - pool.kappa[rows].mean()
         result = recover(replace(posteriors, flags=(), shared_errors={}), truth)
-        found.append(round(result["bias"], 4) if result else None)
+        found.append(round(float(result["bias"]), 4) if result else None)
     return found
 
 
@@ -84,7 +89,6 @@ def main(output: Path, skies: int, weights: list[float]) -> None:
     for index, name in enumerate(TESTED):
         pool = Pool.simulate(built_in, SKIES[name], patches=222, fields=120, seed=10_000 + index)
         x = inputs(pool, controlled=False)[pool.control_rows()]
-        x[: int(BLIND_SHARE * len(x)), PARTS["blind"]] = 1  # as many as in the source
         ways = {
             "no controls": (plain, False, False),
             "ranks": (plain, False, True),
@@ -94,10 +98,14 @@ def main(output: Path, skies: int, weights: list[float]) -> None:
         for weight in weights:
             aligned = SETTINGS.model_copy(update={"alignment": "mmd", "alignment_weight": weight})
             target = RingFeed(names=("",) * len(x), x=x)
-            model = train(built_in.census, one_sky, seed=0, settings=aligned, target=target)
+            # Blind rows would let the network hide a shift from MMD, so the prior is borrowed.
+            source = replace(one_sky, blind_share=0.0)
+            model = train(built_in.census, source, seed=0, settings=aligned, target=target)
             ways[f"MMD at weight {weight:g}"] = (model, False, False)
         results[name] = {
-            way: biases(model, pool, statistics=statistics, ranks=ranks)
+            way: biases(
+                model, pool, plain if "MMD" in way else model, statistics=statistics, ranks=ranks
+            )
             for way, (model, statistics, ranks) in ways.items()
         }
         print(name, *(f"\n  {way}: {own}" for way, own in results[name].items()), flush=True)
@@ -108,5 +116,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("-o", "--output", type=Path, required=True, help="a JSON file")
     parser.add_argument("--skies", type=int, default=80)
-    parser.add_argument("--weights", type=float, nargs="*", default=[3.0, 30.0], help="of MMD")
+    parser.add_argument("--weights", type=float, nargs="*", default=[10.0, 100.0], help="of MMD")
     main(**vars(parser.parse_args()))

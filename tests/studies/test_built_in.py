@@ -30,3 +30,13 @@ def test_the_checks_find_a_bias_where_there_is_one(tmp_path, monkeypatch):
 def test_an_unknown_sky_is_refused(tmp_path):
     with pytest.raises(ValueError, match="has no 'Mars'"):
         run_checks(BuiltInChecks(skies=["Mars"]), Stages(tmp_path), seed=0)
+
+
+def test_a_dedicated_model_is_trained_and_compared(tmp_path, monkeypatch):
+    name = next(name for name in settings.SETTINGS if name.startswith("griz <"))
+    monkeypatch.setattr(settings, "SETTINGS", {name: settings.SETTINGS[name]})
+    monkeypatch.setattr(settings, "calibration_in_bins", lambda *_, **__: [])
+    checks = BuiltInChecks(skies=[], patches=8, lenses=200, dedicated_size=400)
+    found = run_checks(checks, Stages(tmp_path), seed=0)
+    assert found["dedicated"][name]["built_in"] > found["dedicated"][name]["dedicated"]
+    assert any("nats" in getattr(b, "summary", "") for b in built_in_section(found).blocks)

@@ -10,7 +10,6 @@ from torch import Tensor
 from sbilens.data.feeds import ArrayFeed
 from sbilens.sightlines.conditioned.inputs import PARTS
 
-BLIND_SHARE = 0.12
 # All the fields of one sky have the same survey and departures, by which the network could
 # recognise that sky and learn its κ by heart.
 _JITTER = {"survey": 0.12, "departures": 0.08}
@@ -18,7 +17,7 @@ _JITTER = {"survey": 0.12, "departures": 0.08}
 
 @dataclass(frozen=True, kw_only=True)
 class RingFeed(ArrayFeed):
-    """`x` is (N, INPUTS). In training some rows are made blind, and so teach the prior.
+    """`x` is (N, INPUTS). In training `blind_share` of the rows are blind, and teach the prior.
 
     Attributes:
         keys: (N, K) integers that seed each field's draws.
@@ -27,6 +26,7 @@ class RingFeed(ArrayFeed):
         independent: (N,) how many independent fields the controls are worth.
     """
 
+    blind_share: float = 0.12
     keys: np.ndarray | None = None
     origins: np.ndarray | None = None
     spread: np.ndarray | None = None
@@ -40,7 +40,7 @@ class RingFeed(ArrayFeed):
         for name, size in _JITTER.items():
             part = inputs[:, PARTS[name]]
             part += size * (part != 0) * torch.randn(part.shape, generator=generator)
-        inputs[:, PARTS["blind"]] = torch.rand(len(rows), 1, generator=generator) < BLIND_SHARE
+        inputs[:, PARTS["blind"]] = torch.rand(len(rows), 1, generator=generator) < self.blind_share
         return inputs, self.labels(rows)
 
     def _taken(self, rows: np.ndarray) -> dict[str, Any]:

@@ -36,6 +36,7 @@ ACCEPTED = Accepted(
     apertures=surveys.APERTURES,
     least_covered=surveys.LEAST_COVERED,
     least_controls=2 * LEAST_CONTROLS,
+    most_control_galaxies=2_000_000,  # more would take longer, and sample the same structures
 )
 ASSUMED_SHEAR_ERROR = 0.03  # lens models' shears hold about this much that is not external
 _ROWS_PER_READ = 2048
