@@ -92,11 +92,13 @@ def map_shards(
 
 def _on_one_thread(function: Callable[[Task], Result], task: Task) -> Result:
     """Rounding depends on how a library divides work among threads."""
-    with threadpool_limits(1), ExitStack() as restore:
+    with ExitStack() as restore:
+        # torch goes first, while it still reports its own number. threadpoolctl misses its MKL.
         if torch := sys.modules.get("torch"):
             restore.callback(torch.set_num_threads, torch.get_num_threads())
             torch.set_num_threads(1)
-        return function(task)
+        with threadpool_limits(1):
+            return function(task)
 
 
 def _pooled(

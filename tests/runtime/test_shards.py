@@ -131,3 +131,11 @@ def test_local_workers_change_no_models_posteriors(
     )
     assert np.isfinite(one.samples).all()
     np.testing.assert_equal(asdict(one), asdict(two))
+
+
+def test_a_shard_leaves_torchs_threads_as_they_were():
+    torch.set_num_threads(torch.get_num_threads())
+    before = torch.__config__.parallel_info()
+    inside = map_shards(lambda _: torch.get_num_threads(), [0], workers=1, description="")
+    assert list(inside) == [1]
+    assert torch.__config__.parallel_info() == before
