@@ -1,6 +1,7 @@
 import os
 import signal
 from dataclasses import asdict
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -18,6 +19,7 @@ from sbilens.runtime.shards import map_shards
 def cluster():
     """Dask starts a new worker for each that is killed."""
     with (
+        mock.patch.dict(os.environ),  # Dask sets one thread there, which later tests would inherit
         LocalCluster(
             n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
         ) as cluster,
