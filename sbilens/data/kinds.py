@@ -132,19 +132,18 @@ class Kind(Settings):
                 raise ValueError(f"{path}: no such file or folder.")
             if (held := hdf5.kind_of(path)) and not self.holds(path):
                 raise ValueError(f"{path}: holds {held}, and the model takes {self.kind}.")
-        sets = [path for path in paths if self.holds(path)]
-        if not sets:
+        if not (sets := self.data_sets(paths, options)):
             return [self.read_observed(paths, options)]
-        if len(sets) < len(paths):
+        return named_by_file([self.read_simulated(path, parameters) for path in sets], sets)
+
+    def data_sets(self, paths: Sequence[Path], options: ReadOptions) -> list[Path]:
+        """All of the paths if they are data sets, and none if they are real observations."""
+        sets = [path for path in paths if path.exists() and self.holds(path)]
+        if sets and len(sets) < len(paths):
             raise ValueError(f"{sets[0]}: data sets and real observations cannot be mixed.")
-        options.refuse_others((), "a data set")
-        feeds = [self.read_simulated(path, parameters) for path in sets]
-        if len(feeds) == 1:
-            return feeds
-        return [
-            replace(feed, names=tuple(f"{path.stem}:{name}" for name in feed.names))
-            for path, feed in zip(sets, feeds, strict=True)
-        ]
+        if sets:
+            options.refuse_others((), "a data set")
+        return sets
 
     # Inferring
 
@@ -178,6 +177,16 @@ class Kind(Settings):
     def reviewed(self, posteriors: Posteriors, feed: Any, request: Request) -> Inference:
         """The posteriors of real observations, with what only this kind can say of them."""
         return Inference(posteriors)
+
+
+def named_by_file(feeds: Sequence[Feed], paths: Sequence[Path]) -> list[Feed]:
+    """Rows of several data sets are told apart by their files' names."""
+    if len(feeds) == 1:
+        return list(feeds)
+    return [
+        replace(feed, names=tuple(f"{path.stem}:{name}" for name in feed.names))
+        for path, feed in zip(paths, feeds, strict=True)
+    ]
 
 
 def known_kind(name: str) -> type[Kind]:

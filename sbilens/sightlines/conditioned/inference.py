@@ -1,11 +1,9 @@
 """`sbilens infer kappa`."""
 
-from dataclasses import replace
-
 import numpy as np
 import torch
 
-from sbilens.data.kinds import Inference, Request
+from sbilens.data.kinds import Inference, Request, named_by_file
 from sbilens.sightlines.conditioned import geometry
 from sbilens.sightlines.conditioned.estimator import LEVELS, from_level
 from sbilens.sightlines.conditioned.model import KappaModel
@@ -20,16 +18,10 @@ _COMPARED_REDSHIFT, _COMPARED_DRAWS = 2.0, 2000
 
 def infer_conditioned(model: KappaModel, request: Request) -> Inference:
     paths, settings = request.paths, {"draws": request.draws, "seed": request.seed}
-    if sets := [path for path in paths if path.exists() and model.card.inputs.holds(path)]:
-        if len(sets) < len(paths):
-            raise ValueError(f"{sets[0]}: data sets and real observations cannot be mixed.")
-        request.options.refuse_others((), "a data set")
+    if sets := model.card.inputs.data_sets(paths, request.options):
         readings = [read_simulated(model, path, request.seed) for path in sets]
-        feeds = [
-            replace(own.feed, names=tuple(f"{path.stem}:{name}" for name in own.feed.names))
-            for path, own in zip(sets, readings, strict=True)
-        ]
-        posteriors = model.posteriors(feeds if len(sets) > 1 else [readings[0].feed], **settings)
+        feeds = named_by_file([own.feed for own in readings], sets)
+        posteriors = model.posteriors(feeds, **settings)
         controls = readings[0].controls
         return Inference(with_budget(posteriors, controls.sampling if controls else None))
 
