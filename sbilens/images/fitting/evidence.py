@@ -1,7 +1,7 @@
 """What a fit shows about whether to believe it."""
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass, fields
+from dataclasses import dataclass, fields
 
 import numpy as np
 
@@ -59,10 +59,6 @@ class Evidence:
     @classmethod
     def names(cls) -> tuple[str, ...]:
         return tuple(field.name for field in fields(cls))
-
-    def as_array(self) -> np.ndarray:
-        """The values, in the order of `names`."""
-        return np.array(astuple(self))
 
 
 @dataclass(frozen=True)

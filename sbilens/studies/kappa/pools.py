@@ -19,7 +19,6 @@ from sbilens.simulators.sightlines.selection import choose
 from sbilens.simulators.sightlines.settings import KappaDistribution, SightlineSettings
 from sbilens.simulators.sightlines.sky import BuiltInSky
 
-PATCHES_IN_20_DEG2 = 222
 CONTROLS_PER_PATCH = 36
 
 
