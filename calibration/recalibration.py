@@ -7,8 +7,6 @@ import numpy as np
 from .rank_fit import LOG_WIDTH, fit_ranks
 from .ranks import finite_rows, sbc_ranks, shared_variance
 
-SIGNIFICANCE = 2.0  # standard errors
-
 
 @dataclass(frozen=True)
 class Recalibration:
@@ -27,16 +25,15 @@ class Recalibration:
 
     @classmethod
     def fit(cls, samples: np.ndarray, truth: np.ndarray) -> "Recalibration":
-        """Widen all parameters alike, if together they are too narrow on held-out simulations.
+        """Widen all parameters alike, by as much as they are too narrow on held-out simulations.
 
-        A shift and a scale for each parameter gained nothing more, and their false alarms did harm.
+        Asking for proof of the fault would miss half of those that the verdict then finds. A shift
+        and a scale for each parameter gained nothing more, and their noise did harm.
         """
         samples, truth = finite_rows(np.asarray(samples), np.asarray(truth))
         _, draws, dimensions = samples.shape
         rng = np.random.default_rng(0)  # only breaks ties, so that a fit is repeatable
         ranks = sbc_ranks(samples, truth, rng=rng)
         fit = fit_ranks(list(ranks.T), draws, shared=shared_variance(samples))
-        widths, errors = fit.value[:, LOG_WIDTH], fit.error[:, LOG_WIDTH]
-        narrow = widths.sum() > SIGNIFICANCE * np.linalg.norm(errors)
-        scale = float(np.exp(widths.mean())) if narrow else 1.0
+        scale = max(float(np.exp(fit.value[:, LOG_WIDTH].mean())), 1.0)
         return cls((0.0,) * dimensions, (scale,) * dimensions)

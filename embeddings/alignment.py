@@ -1,4 +1,4 @@
-"""Losses that pull the (B, E) summaries of a source and a target domain together."""
+"""Losses that pull the (B, E) features of a source and a target domain together."""
 
 from collections.abc import Callable
 
@@ -32,7 +32,7 @@ def gaussian_mmd(source: Tensor, target: Tensor, scales: tuple[float, ...] = (1.
 
 
 def _standardised(source: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-    """Both sets in units of their joint spread, so that shrinking the summaries gains nothing."""
+    """Both sets in units of their joint spread, so that shrinking the features gains nothing."""
     std, mean = torch.std_mean(torch.cat([source, target]), dim=0)
     return (source - mean) / (std + 1e-8), (target - mean) / (std + 1e-8)
 

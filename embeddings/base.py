@@ -90,6 +90,9 @@ class Embedding(nn.Module):
     def fit_scales(self, inputs: Any) -> None:
         """Set any input standardisation from a sample of the training set."""
 
+    def cover_scales(self, inputs: Any) -> None:
+        """Widen that standardisation for a sample of a domain that is to be aligned with it."""
+
     def join(self, first: Any, second: Any) -> Any:
         """Two batches as one."""
         return torch.cat([first, second.to(first.device)])
@@ -97,6 +100,14 @@ class Embedding(nn.Module):
     def forward(self, inputs: Any) -> tuple[Tensor, Tensor]:
         """The summaries, and a scalar loss of the network's own, averaged over the batch."""
         raise NotImplementedError
+
+    def with_aligned(self, inputs: Any) -> tuple[Tensor, Tensor, list[Tensor]]:
+        """`forward`'s results, and the (rows, F) features that an alignment loss compares.
+
+        Each observation has as many rows as the others, in the order of the batch.
+        """
+        summaries, loss = self(inputs)
+        return summaries, loss, [summaries]
 
     def _dropout_layers(self) -> list[DropoutLinear]:
         return [part for part in self.modules() if isinstance(part, DropoutLinear) and part.dropout]

@@ -8,6 +8,13 @@ from torch import Tensor, nn
 from .base import DropoutLinear, Embedding, perceptron
 
 MIN_PIXELS = 12
+PATCHES = 2  # of each image, in each layer that is aligned
+
+
+def _channels_last(*layers: nn.Module) -> nn.Sequential:
+    """In the faster layout, which an image of one band cannot ask for by its own strides."""
+    layers[0].to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return nn.Sequential(*layers)
 
 
 class PaperCNN(Embedding):
@@ -22,10 +29,10 @@ class PaperCNN(Embedding):
             layers += [
                 nn.Conv2d(inputs, outputs, 3, padding=padding),
                 nn.BatchNorm2d(outputs),
-                nn.ReLU(inplace=True),
                 nn.MaxPool2d(2),
+                nn.ReLU(inplace=True),
             ]
-        self.convolutions = nn.Sequential(*layers, nn.Flatten())
+        self.convolutions = _channels_last(*layers, nn.Flatten())
         self.summary = DropoutLinear(32 * ((num_pix + 2) // 8) ** 2, self.features, dropout)
         self.register_buffer("scale", torch.ones(bands, 1, 1))
 
@@ -95,7 +102,7 @@ class ResidualCNN(Embedding):
             layers += _convolution(channels, wider, stride=2)
             layers.append(_Residual(*_convolution(wider, wider)))
             channels, height, length = wider, (height + 1) // 2, (length + 1) // 2
-        self.convolutions = nn.Sequential(*layers)
+        self.convolutions = _channels_last(*layers)
         self.flat = DropoutLinear(channels * height * length, 8 * width, dropout)
         self.summary = perceptron(8 * width, 8 * width, self.features, dropout=dropout, smooth=True)
         self.register_buffer("softening", torch.ones(bands, 1, 1))
@@ -106,18 +113,47 @@ class ResidualCNN(Embedding):
             nn.init.zeros_(self.given.weight)
 
     def fit_scales(self, inputs: Tensor) -> None:
-        # The typical step between adjacent pixels is the noise, or faint light if there is none.
-        steps = inputs.diff(dim=-1).abs().transpose(0, 1).flatten(1)
-        floor = 1e-2 * steps.mean(dim=1) + 1e-12
-        self.softening[:, 0, 0] = 2 * steps.median(dim=1).values.maximum(floor)
+        self.softening[:, 0, 0] = _softening(inputs)
+
+    def cover_scales(self, inputs: Tensor) -> None:
+        self.softening[:, 0, 0] = self.softening[:, 0, 0].maximum(_softening(inputs))
 
     def forward(self, inputs: Tensor, context: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        maps = self.convolutions(self._views(inputs))
+        return self._summarise(maps, context), inputs.new_zeros(())
+
+    def with_aligned(self, inputs: Tensor) -> tuple[Tensor, Tensor, list[Tensor]]:
+        """Small patches are aligned, which show the noise and the blur but hardly the lens.
+
+        Aligned summaries give noisy images the error bars of clean ones, and force the simulated
+        population's parameters on the survey's.
+        """
+        first = self.convolutions[:3](self._views(inputs))
+        second = self.convolutions[3:6](first)
+        summaries = self._summarise(self.convolutions[6:](second), None)
+        return summaries, inputs.new_zeros(()), [_patches(first), _patches(second)]
+
+    def _views(self, inputs: Tensor) -> Tensor:
         pixels = _asinh(inputs / self.softening)
         if self.contrast:
             pixels = torch.cat([pixels / 3, _unsharp(pixels, 3), _unsharp(pixels, 7)], dim=1)
-        maps = self.convolutions(pixels.contiguous(memory_format=torch.channels_last))
+        return pixels.contiguous(memory_format=torch.channels_last)
+
+    def _summarise(self, maps: Tensor, context: Tensor | None) -> Tensor:
         flat = self.flat(maps.permute(0, 2, 3, 1).flatten(1))
         # Half precision is coarser than the posteriors of bright lenses.
         with torch.autocast(flat.device.type, enabled=False):
-            hidden = flat.float() if context is None else flat + self.given(context)
-            return self.summary(hidden), inputs.new_zeros(())
+            return self.summary(flat.float() if context is None else flat + self.given(context))
+
+
+def _softening(images: Tensor) -> Tensor:
+    """(bands,) twice the typical step between pixels: the noise, or faint light if it is absent."""
+    steps = images.diff(dim=-1).abs().transpose(0, 1).flatten(1)
+    return 2 * steps.median(dim=1).values.maximum(1e-2 * steps.mean(dim=1) + 1e-12)
+
+
+def _patches(maps: Tensor) -> Tensor:
+    """(B PATCHES, C): the features at random places in each of (B, C, y, x) maps."""
+    places = maps.permute(0, 2, 3, 1).flatten(1, 2)
+    chosen = torch.randint(places.shape[1], (len(maps), PATCHES, 1), device=maps.device)
+    return places.take_along_dim(chosen, dim=1).flatten(0, 1)

@@ -5,10 +5,7 @@ from torch import Tensor, nn
 from torch_geometric.data import Batch
 
 from .base import DropoutLinear, perceptron
-from .graphs import GraphEmbedding, log_counts, padded, pool, radii
-
-# Sums over a sightline's galaxies are brought to order one by this.
-POOLING_SCALE = 1 / 32
+from .graphs import POOLING_SCALE, GraphEmbedding, log_counts, padded, pool, radii
 
 
 class DeepSet(GraphEmbedding):
@@ -46,4 +43,6 @@ class DeepSet(GraphEmbedding):
         nodes = self.galaxy(self.first(self.node_scale(self.node_inputs(graphs))))
         sums = POOLING_SCALE * pool(nodes.relu(), graphs)
         pooled = torch.cat([sums.log1p(), self.count_scale(log_counts(graphs))], dim=1)
-        return self.summary(self.mix(pooled[:-1])), self.galaxy_loss(nodes, graphs)
+        total, galaxies = self.galaxy_loss(nodes, graphs)
+        # A mean over galaxies, so that rich sightlines do not drown the loss on κ.
+        return self.summary(self.mix(pooled[:-1])), total / galaxies

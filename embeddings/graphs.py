@@ -16,6 +16,7 @@ from .base import DropoutLinear, Embedding, Standardise
 
 NODE_BLOCK = 512
 GALAXY_LOSS_WEIGHT = 0.1
+POOLING_SCALE = 1 / 32  # brings a sum over a sightline's galaxies to order one
 PADDING = {"pos": 30.0, "x": 24.0, "y": np.nan}
 
 
@@ -88,19 +89,18 @@ class GraphEmbedding(Embedding):
         self.count_scale.fit(log_counts(inputs))
         self.label_scale.fit(_labels(inputs))
 
-    def galaxy_loss(self, nodes: Tensor, graphs: Batch) -> Tensor:
-        """The Gaussian loss of each galaxy's redshift and stellar mass (Eq. 14), in training.
-
-        It is averaged over galaxies, so that rich sightlines do not drown the loss on κ.
+    def galaxy_loss(self, nodes: Tensor, graphs: Batch) -> tuple[Tensor, Tensor]:
+        """The summed Gaussian loss of the galaxies' redshifts and stellar masses (Eq. 14), and
+        how many have those labels. The loss is zero outside training.
         """
         if not self.training:
-            return nodes.new_zeros(())
+            return nodes.new_zeros(()), nodes.new_ones(())
         mean, log_std = self.galaxy_head(nodes).float().chunk(2, dim=1)
         log_std, labels = log_std.clamp(-5, 5), _labels(graphs)
         known = labels.isfinite()
         residual = (self.label_scale(labels).nan_to_num() - mean) * (-log_std).exp()
         loss = (known * (residual.square() / 2 + log_std)).sum()
-        return GALAXY_LOSS_WEIGHT * loss / known[:, 0].sum().clamp_min(1)
+        return GALAXY_LOSS_WEIGHT * loss, known[:, 0].sum().clamp_min(1)
 
 
 def _labels(graphs: Batch) -> Tensor:

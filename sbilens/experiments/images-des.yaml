@@ -12,7 +12,7 @@ images:
     recipe: default # or paper
     epochs: 6
   # Further models that `sbilens run` trains and reports side by side. `baselines=null` drops them.
+  # `images-paper` has the talk's own recipe.
   baselines:
     no adaptation: {data: source}
-    paper: {training: {recipe: paper, epochs: 6}}
     ceiling: {data: target}

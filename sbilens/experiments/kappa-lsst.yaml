@@ -18,8 +18,7 @@ sightlines:
   # What follows is for `sbilens run` alone.
   test_sets: [A, B1, B2, B3, C1, C2, C3, C4]
   repeats: 10
-  baselines: # `baselines=null` drops them
-    paper: {training: {recipe: paper, epochs: 10}} # the paper trained for 118
+  baselines: # `baselines=null` drops them; `kappa-paper` has the paper's own network
     N matching: {training: {recipe: count}}
     1-over-r matching: {training: {recipe: inverse_distance}}
     joint matching: {training: {recipe: joint}}

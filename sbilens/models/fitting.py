@@ -77,6 +77,9 @@ def fit_model(
         rows, held_out = split_rows(data.source, settings.validation_fraction, seed)
         sample = np.random.default_rng(seed).permutation(rows)[:SCALE_ROWS]
         model.network.fit_scales(data.source.examples(sample, seed)[0])
+        if aligning and data.target is not None:
+            others = np.random.default_rng(seed).permutation(data.target.usable_rows())
+            model.network.cover_scales(data.target.inputs(others[:SCALE_ROWS]))
         model.estimator.support.fit(
             torch.from_numpy(data.theta[rows]).float(), torch.from_numpy(data.bounds)
         )

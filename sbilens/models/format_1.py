@@ -11,10 +11,13 @@ RENAMED = {"density.output.": "density.net.", "density.flow.": "density."}
 def upgraded_card(stored: dict[str, Any]) -> dict[str, Any]:
     """Format 1 rebuilt a model from its training settings."""
     training = stored["training"]
+    options = {"contrast": True} if training["contrast"] else {}
+    if stored["instrument"]["kind"] == "sightlines":
+        options = {"averaging": True} if training["network"] == "paper" else {}
     architecture = {
         "method": "network" if training["recipe"] in ("default", "paper") else training["recipe"],
         "network": "own" if stored["own_network"] else training["network"],
-        "options": {"contrast": True} if training["contrast"] else {},
+        "options": options,
         "adjustment": training["refine"],
         "recalibration": stored["recalibration"],
         **{name: training[name] for name in ("width", "dropout", "estimator")},

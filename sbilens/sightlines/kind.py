@@ -80,7 +80,10 @@ class SightlineKind(Kind):
         bands = self.survey.bands
         if architecture.network == "paper":
             return BayesianGraphNetwork(
-                len(bands), width=architecture.width, dropout=architecture.dropout
+                len(bands),
+                width=architecture.width,
+                dropout=architecture.dropout,
+                **architecture.options,
             )
         return DeepSet(
             len(bands),

@@ -122,18 +122,19 @@ def _recover(
 ) -> tuple[dict[str, Any], dict[str, Population]]:
     """Each method's scores on draws of one population, and its result for the first draw.
 
-    The main model takes every draw, and baselines the first, as in the paper. The truth is the
-    distribution really reached, over all draws.
+    The truth is the distribution really reached, over all draws.
     """
     kappa = np.concatenate([SightlineData.read(path).theta for path in paths]).astype(float)
     truth = {"mu": kappa.mean(), "sigma": kappa.std()}
     methods, first_draw = {}, {}
     for name, model in models.items():
         found = []
-        for path in paths if name == study.main else paths[:1]:
+        # Park et al. sample ln σ, under a flat prior.
+        sigma_prior = "log_uniform" if model.card.architecture.network == "paper" else "uniform"
+        for path in paths:
             posteriors = _posteriors(model, path, study.seed)
             try:
-                found.append(infer_population(posteriors, family="gaussian"))
+                found.append(infer_population(posteriors, family="gaussian", sigma_prior=sigma_prior))
             except ValueError as refusal:
                 methods[name] = {"refused": str(refusal)}
                 break

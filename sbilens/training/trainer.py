@@ -142,17 +142,17 @@ class Trainer:
 
     def _loss(self, rows: np.ndarray, seed: int) -> Tensor:
         inputs, theta = self.source.examples(rows, seed)
-        if self.target is not None:
-            # One pass for both domains, so that batch normalisation cannot tell them apart.
-            others = np.random.default_rng(seed).choice(self.target_rows, len(rows))
-            inputs = self.network.join(inputs, self.target.inputs(others))
-        embedding, own_loss = self._embed(inputs)
-        loss = own_loss - self._log_prob(theta, embedding[: len(rows)]).mean()
         if self.target is None:
-            return loss
-        gap = ALIGNMENT_LOSSES[self.settings.alignment](
-            embedding[: len(rows)], embedding[len(rows) :]
-        )
+            embedding, own_loss = self._embed(inputs)
+            return own_loss - self._log_prob(theta, embedding).mean()
+        # One pass for both domains, so that batch normalisation cannot tell them apart.
+        others = np.random.default_rng(seed).choice(self.target_rows, len(rows))
+        both = self.network.join(inputs, self.target.inputs(others)).to(self.hardware.device)
+        with self.hardware.autocast():
+            embedding, own_loss, compared = self.network.with_aligned(both)
+        measure = ALIGNMENT_LOSSES[self.settings.alignment]
+        gap = sum(measure(*features.float().chunk(2)) for features in compared)
+        loss = own_loss.mean() - self._log_prob(theta, embedding[: len(rows)].float()).mean()
         return loss + self.settings.alignment_weight * gap
 
     def _embed(self, inputs: Any) -> tuple[Tensor, Tensor]:
