@@ -33,7 +33,7 @@ nav:
       - scale.md
       - api.md
   - Reference:
-      - figures.md
+      - results.md
       - settings.md
       - conventions.md
       - glossary.md

@@ -36,7 +36,7 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.DOTALL | re.MULTILINE)
 MOST_ROWS = 300
 QUICK = ["epochs=1", "width=4"]
-FULL_SIZE_PAGES = ("figures.md",)
+FULL_SIZE_PAGES = ("results.md",)
 OTHER_PROGRAMS = ("pip", "pytest")
 
 FIELDS = {"field.cat": "a.cat", "survey.parquet": "survey.parquet", "lenses.csv": "lenses.csv"}
@@ -46,7 +46,7 @@ GIVEN = {
     "README.md": FIELDS
     | {"source.yaml": "source.yaml", "survey.yaml": "target.yaml", "cutouts": "cutouts"},
     "calibration.md": dict.fromkeys(["posteriors.h5", "source.h5", "target.h5"], "kappa.h5"),
-    "figures.md": {"scripts": ROOT / "scripts"},
+    "results.md": {"scripts": ROOT / "scripts"},
     "images.md": {"my_lenses.yaml": "source.yaml"},
     "population.md": {
         "posteriors.h5": "kappa.h5",
