@@ -8,6 +8,8 @@ from sbilens.data.posteriors import Posteriors
 
 UNCONSTRAINED_WIDTH = 0.7  # of the prior's
 EDGE_SIGMAS = 2.0
+NO_ARCS = "no arcs are found in the model's field, so theta_E is barely constrained"
+AT_AN_END = "outside the prior: theta_E is at an end of its range, and may lie beyond it"
 
 
 def flag_missing_arcs(posteriors: Posteriors) -> Posteriors:
@@ -19,9 +21,8 @@ def flag_missing_arcs(posteriors: Posteriors) -> Posteriors:
     wide = (
         posteriors.samples[..., column].std(axis=1) > UNCONSTRAINED_WIDTH * prior[:, column].std()
     )
-    reason = "no arcs are found in the model's field, so theta_E is barely constrained"
     pairs = zip(posteriors.flags, wide.tolist(), strict=True)
-    return replace(posteriors, flags=tuple(flag or reason * unseen for flag, unseen in pairs))
+    return replace(posteriors, flags=tuple(flag or NO_ARCS * unseen for flag, unseen in pairs))
 
 
 def flag_prior_edge(posteriors: Posteriors) -> Posteriors:
@@ -30,6 +31,5 @@ def flag_prior_edge(posteriors: Posteriors) -> Posteriors:
     draws, prior = posteriors.samples[..., column], np.asarray(posteriors.prior_samples)[:, column]
     mean, margin = draws.mean(axis=1), EDGE_SIGMAS * draws.std(axis=1)
     pressed = (mean - margin < prior.min()) | (mean + margin > prior.max())
-    reason = "outside the prior: theta_E is at an end of its range, and may lie beyond it"
     pairs = zip(posteriors.flags, pressed.tolist(), strict=True)
-    return replace(posteriors, flags=tuple(flag or reason * edge for flag, edge in pairs))
+    return replace(posteriors, flags=tuple(flag or AT_AN_END * edge for flag, edge in pairs))

@@ -6,6 +6,7 @@ from sbilens.data.posteriors import Posteriors
 from sbilens.populations.convergence import is_kappa
 
 MAX_FLAGGED_FRACTION = 0.25
+MAX_WITH_ORDINARY_FLAGS = 2 / 3  # those that `config["ordinary_flags"]` says good data often get
 MIN_FLAGGED_TO_REFUSE = 3
 MAX_OBSERVATIONS = 1_000_000
 UNNAMED = ("theta_1",)
@@ -47,11 +48,13 @@ def screen(posteriors: Posteriors, column: int) -> tuple[np.ndarray, np.ndarray]
         )
     estimated = estimated_rows(posteriors, column)
     flagged = estimated & np.array([bool(flag) for flag in posteriors.flags])
-    count = flagged.sum()
-    if count >= MIN_FLAGGED_TO_REFUSE and count > MAX_FLAGGED_FRACTION * estimated.sum():
-        raise ValueError(
-            f"`flags` marks {count} of {estimated.sum()} observations (the first: "
-            f"{posteriors.flags[flagged.argmax()]}), so these data are not from the model's "
-            "domain. Retrain on simulations that match them."
-        )
+    ordinary = {"", *posteriors.config.get("ordinary_flags", ())}
+    foreign = flagged & np.array([not set(f.split("; ")) <= ordinary for f in posteriors.flags])
+    for rows, most in ((foreign, MAX_FLAGGED_FRACTION), (flagged, MAX_WITH_ORDINARY_FLAGS)):
+        if rows.sum() >= MIN_FLAGGED_TO_REFUSE and rows.sum() > most * estimated.sum():
+            raise ValueError(
+                f"`flags` marks {rows.sum()} of {estimated.sum()} observations (the first: "
+                f"{posteriors.flags[rows.argmax()]}), so these data are not from the model's "
+                "domain. Retrain on simulations that match them."
+            )
     return estimated, flagged

@@ -19,9 +19,10 @@ def test_it_repairs_narrow_posteriors_on_other_data(gaussian, rng):
     assert judge(**other, rng=rng).verdict == "pass"
 
 
-def test_an_exact_or_a_wide_posterior_is_left_as_it_is(binomial, gaussian, rng):
-    fits = [fitted(binomial(rng, count=500, draws=30, dimensions=3)) for _ in range(100)]
-    assert sum(map(bool, fits)) <= 8  # 2.3 are expected
+def test_an_exact_posterior_is_barely_widened_and_a_wide_one_not_at_all(binomial, gaussian, rng):
+    scales = [fitted(binomial(rng, count=1000, draws=100, dimensions=3)).scale for _ in range(40)]
+    # The widths of three parameters are measured to 1.4%, and only excesses count.
+    assert np.min(scales) == 1 and np.mean(scales) < 1.01
     assert not fitted(gaussian(rng, width=1.3))
 
 
@@ -36,5 +37,5 @@ def test_wild_outliers_and_missing_rows_barely_move_it(gaussian, rng):
 def test_a_slight_narrowness_that_all_parameters_share_is_mended(gaussian, rng):
     problems = [gaussian(rng, count=1000, draws=200, width=0.96) for _ in range(20)]
     scales = np.array([fitted(problem).scale for problem in problems])
-    assert np.mean(scales > 1) > 0.6  # alone, a fifth would show
+    assert scales.min() > 1.01
     assert scales.mean() == pytest.approx(1 / 0.96, abs=0.01)

@@ -16,6 +16,7 @@ from sbilens.images.lenses.bands import chosen_bands
 from sbilens.images.lenses.batch import Record, fit_record, map_objects, page_record
 from sbilens.images.lenses.findings import STARTS, as_band
 from sbilens.images.lenses.frames import Frame, with_measured_noise, with_psf
+from sbilens.images.prior_flags import AT_AN_END, NO_ARCS
 from sbilens.images.trained_scene import TrainedScene
 from sbilens.observations.cutouts import Cutouts
 from sbilens.runtime.seeds import derive_seed
@@ -26,6 +27,8 @@ UNDERSTATEMENT = 1.5  # of the fit's formal errors
 RADIUS_ERROR, PLACE_ERROR = 0.02, 0.04  # a share of θ_E, and arcsec, that no fit gets below
 CENTRED_PRIOR = 0.2  # arcsec: a prior on the centre this narrow has the light there too
 FWHM_IN_PIXELS = 2.5  # where neither the cutout nor the training set says
+# A training set's own faint and small rings get these, so they do not show that data are foreign.
+ORDINARY_FLAGS = [flags.NO_LENS, NO_ARCS, AT_AN_END]
 _UNINFERRED = np.array([1, 0, 0, 0, 0, 0, 0, 2.0])
 
 
@@ -60,7 +63,8 @@ def checked(
     for row, record in zip(rows, found, strict=True):
         records[row] = record
         reasons[row] = "; ".join(filter(None, [reasons[row], str(record["flag"])]))
-    posteriors = replace(posteriors, flags=tuple(reasons))
+    config = {**posteriors.config, "ordinary_flags": ORDINARY_FLAGS}
+    posteriors = replace(posteriors, flags=tuple(reasons), config=config)
     return Inference(posteriors, lens_files(posteriors, list(map(page_record, records))))
 
 

@@ -1,12 +1,16 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 
 import sbilens
 from sbilens.images.fitting.fit import fit_lens
-from sbilens.images.lenses.checking import check_flags
+from sbilens.images.lenses.checking import ORDINARY_FLAGS, check_flags
 from sbilens.images.lenses.findings import as_band
-from sbilens.images.prior_flags import flag_prior_edge
+from sbilens.images.lenses.flags import NO_LENS
+from sbilens.images.prior_flags import AT_AN_END, flag_prior_edge
 from sbilens.images.trained_scene import TrainedScene
+from sbilens.populations.screening import screen
 
 WIDTHS = [0.02, 0.03, 0.03, 0.02, 0.02, 0, 0, 0]
 ANYWHERE, CENTRED = TrainedScene(), TrainedScene(source_box=(0, 0, 0, 0))
@@ -45,3 +49,21 @@ def test_a_training_set_says_what_it_takes_for_granted(few_images, tmp_path):
     path = sbilens.simulate("images-hst", tmp_path / "hst.h5", n=20, workers=1)
     hst = TrainedScene.of(sbilens.ImageData.read(path))
     assert hst.mass_follows_light and hst.source_box[1] > 0.3 and 0.07 < hst.seeing < 0.17
+
+
+@pytest.mark.parametrize(
+    ("flag", "count", "refused"),
+    [
+        (f"{AT_AN_END}; {NO_LENS}", 40, False),
+        (NO_LENS, 70, True),
+        (f"{AT_AN_END}; poor fit: the mass is unlike a galaxy's", 30, True),
+    ],
+)
+def test_flags_that_faint_lenses_get_do_not_stop_a_population(flag, count, refused):
+    posteriors = sbilens.Posteriors(
+        np.ones((100, 5)),
+        flags=(flag,) * count + ("",) * (100 - count),
+        config={"ordinary_flags": ORDINARY_FLAGS},
+    )
+    with pytest.raises(ValueError, match=f"marks {count} of 100") if refused else nullcontext():
+        assert screen(posteriors, 0)[1].sum() == count
