@@ -140,7 +140,7 @@ def study(model: Any, lenses: Iterator[SimulatedLens], output: Path) -> dict[str
     for lens in lenses:
         both, alone = (model.model_lens(lens.frames, draws=DRAWS, fit=fit) for fit in (True, False))
         draws = [result.samples[:, : len(PARAMETERS)] for result in (both, alone)]
-        known = [lens.fwhm, lens.is_lens, lens.is_quasar]
+        known = [lens.fwhm, lens.is_lens, lens.is_quasar, both.fit.mass_error[0] / lens.theta[0]]
         rows += [(*draws, lens.theta, both.flag, known)] * bool(np.isfinite(draws[0]).all())
     samples, alone, truth, flags, facts = map(np.array, zip(*rows, strict=True))
     prior = model.arrays["prior_samples"].numpy()[:, : len(PARAMETERS)]
@@ -182,6 +182,8 @@ def study(model: Any, lenses: Iterator[SimulatedLens], output: Path) -> dict[str
                 "flagged": flagged[rows_in].mean(),
                 "theta_E_error": np.median(errors[0][rows_in]),
                 "theta_E_error_without_fit": np.median(errors[1][rows_in]),
+                # What the fit would reach if its model were exact, and its errors Gaussian.
+                "formal_error": 0.6745 * np.nanmedian(facts[rows_in, 3]),
                 "over_3_sigma_unflagged": (missed & ~flagged)[rows_in].mean(),
             }
     return metrics
@@ -192,9 +194,9 @@ def main() -> None:
     parser.add_argument("reference", type=Path, help="the folder of public reference data")
     parser.add_argument("-o", "--output", type=Path, required=True)
     parser.add_argument("--model", default="lens")
-    parser.add_argument("--simulated", type=int, default=1000)
-    parser.add_argument("--sources", type=int, default=400, help="lenses with COSMOS sources")
-    parser.add_argument("--galaxies", type=int, default=300, help="lenses behind DES galaxies")
+    parser.add_argument("--simulated", type=int, default=1500)
+    parser.add_argument("--sources", type=int, default=500, help="lenses with COSMOS sources")
+    parser.add_argument("--galaxies", type=int, default=400, help="lenses behind DES galaxies")
     arguments = parser.parse_args()
     model = sbilens.load_model(arguments.model)
     arguments.output.mkdir(parents=True, exist_ok=True)
@@ -203,12 +205,12 @@ def main() -> None:
         "sources": partial(real_sources, arguments.reference),
         "galaxies": partial(real_galaxies, arguments.reference),
     }
+    metrics = {}
     for name, make in makers.items():
         if count := getattr(arguments, name):
             lenses = make(count, np.random.default_rng(derive_seed("check", name)))
-            text = files.to_json(study(model, lenses, arguments.output / f"{name}.h5"), indent=1)
-            (arguments.output / f"{name}.json").write_text(text)
-            print(name, text)
+            metrics[name] = study(model, lenses, arguments.output / f"{name}.h5")
+    print(files.to_json(metrics))
 
 
 if __name__ == "__main__":

@@ -44,22 +44,42 @@ def published_values(folder: Path, names: tuple[str, ...]) -> np.ndarray:
     return values
 
 
-def compare(found: sbilens.Posteriors, published: np.ndarray) -> tuple[Table, dict[str, Any]]:
+def misses(found: sbilens.Posteriors, published: np.ndarray) -> dict[str, np.ndarray]:
+    """(N, 3) medians, errors and gaps from the published values, and (N,) columns beside them."""
     columns = [found.parameters.index(n) for n in ("theta_E", "axis_ratio", "position_angle")]
     low, median, high = np.percentile(found.samples[..., columns], [15.87, 50, 84.13], axis=1)
-    sigma, gap, radius = (high - low) / 2, median - published, published[:, 0]
+    sigma, gap = (high - low) / 2, median - published
     gap[:, 2] = (gap[:, 2] + 90) % 180 - 90
-    flagged = np.array([bool(flag) for flag in found.flags])
-    scores = gap[:, 0] / np.hypot(sigma[:, 0], PUBLISHED_ERROR * radius)
-    metrics = {"count": len(found), "flagged": flagged.sum()}
-    metrics["over_3_sigma_unflagged"] = np.sum((np.abs(scores) > 3) & ~flagged)
-    metrics["theta_E_error"] = np.median(np.abs(gap[:, 0] / radius))
-    for part in ("network", "fit"):
-        alone = found.conditions[f"theta_E_{part}"]
-        metrics[f"theta_E_error_{part}"] = np.median(np.abs(alone / radius - 1))
-    if np.isfinite(published[:, 1]).all():
-        metrics["axis_ratio_error"] = np.median(np.abs(gap[:, 1]))
-        metrics["angle_error"] = np.median(np.abs(gap[published[:, 1] < FLATTENED, 2]))
+    return {
+        "published": published,
+        "median": median,
+        "sigma": sigma,
+        "gap": gap,
+        "score": gap[:, 0] / np.hypot(sigma[:, 0], PUBLISHED_ERROR * published[:, 0]),
+        "flagged": np.array([bool(flag) for flag in found.flags]),
+        "network": found.conditions["theta_E_network"],
+    }
+
+
+def summary(own: dict[str, np.ndarray]) -> dict[str, Any]:
+    (radius, ratio, _), gap = own["published"].T, np.abs(own["gap"])
+    metrics = {
+        "count": len(radius),
+        "flagged": own["flagged"].sum(),
+        "over_3_sigma_unflagged": np.sum((np.abs(own["score"]) > 3) & ~own["flagged"]),
+        "theta_E_error": np.median(gap[:, 0] / radius),
+        "theta_E_error_network": np.median(np.abs(own["network"] / radius - 1)),
+    }
+    if (shaped := np.isfinite(ratio)).any():
+        metrics["with_shapes"] = shaped.sum()
+        metrics["axis_ratio_error"] = np.median(gap[shaped, 1])
+        metrics["axis_ratio_over_3_sigma"] = np.sum(gap[:, 1] > 3 * own["sigma"][:, 1])
+        metrics["angle_error"] = np.median(gap[ratio < FLATTENED, 2])
+    return metrics
+
+
+def lens_table(found: sbilens.Posteriors, own: dict[str, np.ndarray]) -> Table:
+    published, median, sigma, scores = (own[k] for k in ("published", "median", "sigma", "score"))
     rows = []
     for row, name in enumerate(found.names):
         cells = [
@@ -72,7 +92,7 @@ def compare(found: sbilens.Posteriors, published: np.ndarray) -> tuple[Table, di
         ]
         rows.append([name, *cells, f"{scores[row]:+.1f}", found.flags[row]])
     header = ["Lens", "Published θ_E", "θ_E", "Published q", "q", "Published angle", "Angle"]
-    return Table([*header, "θ_E's miss (σ)", "Flag"], rows), metrics
+    return Table([*header, "θ_E's miss (σ)", "Flag"], rows)
 
 
 def main() -> None:
@@ -82,7 +102,7 @@ def main() -> None:
     parser.add_argument("--model", default="lens")
     parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
     arguments = parser.parse_args()
-    model, sections, metrics = sbilens.load_model(arguments.model), [], {}
+    model, sections, metrics, compared = sbilens.load_model(arguments.model), [], {}, []
     for name in arguments.sets:
         folder, output = arguments.reference / "lenses" / name, arguments.output / f"{name}.h5"
         options = sbilens.ReadOptions(pixel_scale=SETS[name])
@@ -91,10 +111,12 @@ def main() -> None:
             table = Table(["Object", "Flag"], list(zip(found.names, found.flags, strict=True)))
             metrics[name] = {"count": len(found), "flagged": sum(map(bool, found.flags))}
         else:
-            table, metrics[name] = compare(found, published_values(folder, found.names))
-        summary = ", ".join(f"{key} {value:.3g}" for key, value in metrics[name].items())
-        print(f"{name}: {summary}")
-        sections.append(Section(name, [summary, table]))
+            compared.append(misses(found, published_values(folder, found.names)))
+            table, metrics[name] = lens_table(found, compared[-1]), summary(compared[-1])
+        figures = ", ".join(f"{key} {value:.3g}" for key, value in metrics[name].items())
+        sections.append(Section(name, [figures, table]))
+    if compared:
+        metrics["all"] = summary({k: np.concatenate([c[k] for c in compared]) for k in compared[0]})
     print(write_report(arguments.output / "report", "Real lenses", sections, metrics))
 
 

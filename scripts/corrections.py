@@ -4,7 +4,6 @@ python scripts/corrections.py REFERENCE_DATA -o out/corrections
 """
 
 import argparse
-import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ from domain_shifts import Config, shifts
 
 import sbilens
 from sbilens.calibration.verdict import judge
+from sbilens.runtime.files import to_json
 
 SMALL = ["epochs=3", "width=16"]
 # Two of the corrections have no setting, so the limit that calls for each is put out of reach.
@@ -31,9 +31,8 @@ def scores(model: Any, test: Path) -> dict[str, Any]:
     (feed,) = model.card.inputs.read([test], sbilens.ReadOptions(), model.parameters)
     samples = model.posteriors([feed], draws=250, seed=0).samples
     low, high = np.quantile(samples, [0.16, 0.84], axis=1)
-    context = {} if feed.context is None else {"context": feed.context}
     return {
-        "loss": -model.log_prob(feed.theta, feed.images, **context).mean(dtype=float),
+        "loss": -model.log_prob(feed.theta, feed.images).mean(dtype=float),
         "chi2": np.mean((samples.mean(axis=1) - feed.theta) ** 2 / samples.var(axis=1)),
         "coverage_68": np.mean((low < feed.theta) & (feed.theta < high)),
         "verdict": judge(samples, feed.theta, rng=np.random.default_rng(0)).verdict,
@@ -49,11 +48,10 @@ def trials(
         return sbilens.simulate("images-des", folder / name, workers=1, overrides=settings, **more)
 
     source, test = simulated("source.h5"), simulated("test.h5", n=4000, domain="target", test=True)
-    with_context = shift == "With context"
-    target = None if with_context else simulated("target.h5", n=4000, domain="target")
+    target = simulated("target.h5", n=4000, domain="target")
 
     def trained(*changes: str) -> Any:
-        overrides = [*settings, *SMALL, *changes, *["context=true"] * with_context]
+        overrides = [*settings, *SMALL, *changes]
         return sbilens.train(
             "images-des", source=source, target=target, output=folder / "model", overrides=overrides
         )
@@ -69,7 +67,7 @@ def trials(
         return
     for name, changes in {"all": [], "no refinement": ["refine=false"]}.items():
         model = trained(*changes)
-        yield name, scores(model, test) | {"recalibration": str(model.estimator.recalibration)}
+        yield name, scores(model, test)
         model.estimator.recalibration = None
         yield f"{name}, no recalibration", scores(model, test)
 
@@ -84,11 +82,13 @@ def main() -> None:
     known = shifts(arguments.reference, arguments.output)
     clean, survey = known["DES"]
     pairs = {name: known[name] for name in ("DES", "Real galaxies")}
-    pairs |= {"Cleaner survey": (survey, clean), "With context": (survey, survey)}
+    pairs |= {"Cleaner survey": (survey, clean)}
+    results: dict[str, dict[str, list]] = {}
     for shift in arguments.shifts or pairs:
         for seed in range(1, 1 + arguments.seeds):
             for name, found in trials(shift, pairs[shift], seed, arguments.output):
-                print(shift, seed, name, json.dumps(found, default=float), sep=" | ", flush=True)
+                results.setdefault(shift, {}).setdefault(name, []).append(found)
+    print(to_json(results))
 
 
 if __name__ == "__main__":

@@ -61,7 +61,6 @@ def shifts(reference: Path, folder: Path) -> dict[str, tuple[Config, Config]]:
     radii = "SPECIES.GALAXY_1.MASS_PROFILE_1.PARAMETERS.theta_E.DISTRIBUTION.PARAMETERS"
     return {
         "DES": (source, target),
-        "Same domain": (target, target),
         "Noiseless source": (changed(source, "IMAGE.PARAMETERS", noise=False), target),
         "Moffat PSF": (
             source,
@@ -84,18 +83,20 @@ def compare(
         {"seed": seed, "images": {"source": configs[0], "target": configs[1], "size": size}}
     )
     source = sbilens.simulate(experiment, folder / "source.h5", workers=1)
-    target = sbilens.simulate(experiment, folder / "target.h5", workers=1, domain="target")
+    target = sbilens.simulate(
+        experiment, folder / "target.h5", n=size // 2, workers=1, domain="target"
+    )
     test = sbilens.simulate(
         experiment, folder / "test.h5", n=2000, workers=1, domain="target", test=True
     )
     methods: dict[str, tuple[Path, Path | None, list[str]]] = {
         "no adaptation": (source, None, []),
+        "unrefined": (source, None, ["refine=false"]),  # as the aligned models are
+        **{method: (source, target, own) for method, own in ALIGNMENTS.items()},
         "default": (source, target, []),
     }
-    if name == "DES":
-        methods |= {"paper": (source, target, ["recipe=paper"]), "ceiling": (target, None, [])}
-    elif name != "Same domain":
-        methods |= {method: (source, target, own) for method, own in ALIGNMENTS.items()}
+    if seed > 1:
+        del methods["CORAL"], methods["KL"]
     scores = {}
     for method, (labelled, unlabelled, own) in methods.items():
         model = sbilens.train(
@@ -105,7 +106,7 @@ def compare(
             output=folder / "model",
             overrides=overrides + own,
         )
-        run = assess(sbilens.infer(model, test, folder / "posteriors.h5", draws=500))
+        run = assess(sbilens.infer(model, test, folder / "posteriors.h5", draws=200, workers=1))
         scores[method] = found = image_scores(run, model, sbilens.ImageData.read(test))
         shown = {key: round(float(found[key]), 4) for key in ("loss", "mse", "chi2", "coverage_68")}
         print(f"{name}, seed {seed}, {method}: {shown}, {found['verdict']}", flush=True)
@@ -116,7 +117,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("reference", type=Path, help="the folder that holds lenses/des_galaxies")
     parser.add_argument("-o", "--output", type=Path, required=True)
-    parser.add_argument("-n", type=int, default=20_000, help="images in each domain")
+    parser.add_argument("-n", type=int, default=20_000, help="source images; the target has half")
     parser.add_argument("--epochs", type=int, default=3)
     arguments = parser.parse_args()
     folder, overrides = arguments.output, [f"epochs={arguments.epochs}", "width=16"]

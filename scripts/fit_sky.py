@@ -13,6 +13,7 @@ import numpy as np
 from scipy.optimize import approx_fprime, least_squares
 from sky_checks.comparisons import References
 
+from sbilens.runtime.files import to_json
 from sbilens.simulators.sightlines.settings import SightlineSettings
 
 Priors = dict[str, tuple]
@@ -103,11 +104,13 @@ def main() -> None:
     priors, sigmas = FITTED | HELD, np.append(best, np.zeros(len(HELD)))
     slopes, values = jacobian(sigmas, data, priors, weights), unpack(sigmas, priors)
     errors = np.sqrt(np.diag(np.linalg.inv(slopes.T @ slopes)))
-    for name, high in unpack(sigmas + errors, priors).items():
-        print(f"{name}: {values[name].round(3).tolist()} ± {(high - values[name]).round(3)}")
-    for name, comparison in compare(data, values).items():
-        misses = comparison.whitening() @ comparison.misses()
-        print(f"{name}: χ² = {misses @ misses:.0f} for {len(misses)} points")
+    fitted = {
+        name: {"value": values[name].round(3), "error": (high - values[name]).round(3)}
+        for name, high in unpack(sigmas + errors, priors).items()
+    }
+    misses = {name: own.whitening() @ own.misses() for name, own in compare(data, values).items()}
+    chi2 = {name: {"chi2": own @ own, "points": len(own)} for name, own in misses.items()}
+    print(to_json({"fitted": fitted, "data": chi2}, indent=1))
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from scipy import stats
 
 from sbilens.data.posteriors import Posteriors
 from sbilens.populations.inference import infer_population
+from sbilens.runtime.files import to_json
 from sbilens.simulators.sightlines.settings import TEST_SETS
 
 COUNT = 1000
@@ -64,12 +65,9 @@ def skewed_truth(overdensity: float) -> tuple[float, float]:
     return mean, np.sqrt(square - mean**2)
 
 
-def table_row(
-    name: str,
-    surveys: Mapping[tuple[float, float], Survey],
-    repeats: int,
-    family: str | None = None,
-) -> str:
+def recovery(
+    surveys: Mapping[tuple[float, float], Survey], repeats: int, family: str | None = None
+) -> dict[str, float]:
     """Over surveys by their true (μ, σ)."""
     held, biases, rng = np.zeros(2, int), [], np.random.default_rng(0)
     for truth, survey in surveys.items():
@@ -78,22 +76,23 @@ def table_row(
             held[index] += sum(m[key]["p2_5"] < truth[index] < m[key]["p97_5"] for m in results)
         biases.append(np.mean([m["mu"]["median"] for m in results]) - truth[0])
     total = len(surveys) * repeats
-    return f"| {name} | {held[0]} of {total} | {held[1]} of {total} | {np.abs(biases).max():.4f} |"
+    return {"total": total, "mu_held": held[0], "sigma_held": held[1], "bias": np.abs(biases).max()}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=10, help="of each population")
-    repeats = parser.parse_args().repeats
+    repeats, found = parser.parse_args().repeats, {}
     for name, draws in (("Gaussian, densities", False), ("Gaussian, draws", True)):
         surveys = {
             (each.mean, each.std): partial(gaussian_sky, mu=each.mean, sigma=each.std, draws=draws)
             for each in TEST_SETS.values()
         }
-        print(table_row(name, surveys, repeats))
+        found[name] = recovery(surveys, repeats)
     skewed = {skewed_truth(value): partial(skewed_sky, overdensity=value) for value in (0, 0.7)}
-    print(table_row("Skewed", skewed, repeats))
-    print(table_row("Skewed, with `family` gaussian", skewed, repeats, "gaussian"))
+    found["Skewed"] = recovery(skewed, repeats)
+    found["Skewed, with `family` gaussian"] = recovery(skewed, repeats, "gaussian")
+    print(to_json(found))
 
 
 if __name__ == "__main__":

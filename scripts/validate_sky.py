@@ -162,7 +162,7 @@ def main() -> None:
     ]
     blocks: list[Block] = [verdict, Table(("Measure", "Value", "From", "To"), rows)]
     sections = [Section("Summary", blocks), Section("Plots", [plot for plot, _ in results])]
-    metrics = {"verdict": status} | {name: row[0] for name, row in measures.items()}
+    metrics = {"verdict": status, "measures": measures}
     print(write_report(args.output, "The built-in sky", sections, metrics))
 
 

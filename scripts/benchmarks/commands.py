@@ -1,21 +1,29 @@
-"""Time and memory of every command, at a small size, the usual size and ten times that.
+"""Time and memory of the commands, at a small size, the usual size and ten times that.
 
 Each runs once, in a new process. The command's time includes the imports, and the function's does
 not. Memory is the peak over all its processes, without files that are mapped from the disk.
 """
 
 import argparse
+import json
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
+import h5py
+import numpy as np
+import pandas as pd
 import psutil
-import yaml
+from survey import write_survey
 
-import sbilens
+from sbilens.images.example import write_lens
+from sbilens.images.lenses.simulation import simulate_lenses
+from sbilens.runtime.files import to_json
 
 TIMED_CLI = """
 import sys, time, sbilens, sbilens.cli
@@ -27,19 +35,7 @@ def timed(*args, **options):
 setattr(sbilens, sys.argv[1], timed)
 sbilens.cli.main()
 """
-TRAINING_ROWS = (2000, 200_000, 2_000_000)
-OBSERVATIONS = (1, 2000, 20_000)
-STUDY_ROWS = (2000, 20_000, 200_000)
-
-
-def write_experiments(folder: Path) -> None:
-    """Another grid, survey and redshift than those of any built-in experiment."""
-    config = yaml.safe_load(sbilens.init("des_target"))
-    config["IMAGE"]["PARAMETERS"].update(numPix=36, pixel_scale=0.3)
-    sky = {"source_redshift": 1.6, "survey": {"bands": ["g", "r", "i", "z"], "depth": 24.5}}
-    for kind, part in {"images": {"source": config}, "sightlines": {"simulation": sky}}.items():
-        text = yaml.safe_dump({kind: part | {"training": {"epochs": 1}}})
-        (folder / f"{kind}.yaml").write_text(text)
+Timing = dict[str, Any]
 
 
 def private_bytes(process: psutil.Process) -> int:
@@ -49,7 +45,7 @@ def private_bytes(process: psutil.Process) -> int:
     return 0
 
 
-def measure(command: str, folder: Path) -> None:
+def measure(command: str, folder: Path) -> Timing:
     start, peak = time.perf_counter(), 0
     with tempfile.TemporaryFile("w+") as messages:
         words = [sys.executable, "-c", TIMED_CLI, *command.split()]
@@ -61,35 +57,75 @@ def measure(command: str, folder: Path) -> None:
             messages.seek(0)
             sys.exit(f"{command}\n{messages.read()}")
     whole, function = time.perf_counter() - start, float(process.stdout.read().split()[-1])
-    print(f"{whole:7.1f} s {function:7.1f} s {peak / 1e9:6.2f} GB  {command}", flush=True)
+    return {"command": whole, "function": function, "gigabytes": peak / 1e9}
 
 
-def measure_kind(kind: str, sizes: int, folder: Path) -> None:
-    for rows in TRAINING_ROWS[:sizes]:
-        measure(f"simulate {kind}.yaml -n {rows} -o {kind}.h5", folder)
-        measure(f"train {kind}.yaml --source {kind}.h5 -o {kind}-model", folder)
-        (folder / f"{kind}.h5").unlink()
-    parameter = "theta_E" if kind == "images" else "kappa"
-    for rows in OBSERVATIONS[:sizes]:
-        measure(f"simulate {kind}.yaml -n {rows} --test -o {kind}.h5", folder)
-        measure(f"infer {kind}-model {kind}.h5 -o posteriors.h5", folder)
-        if rows > 1:
-            measure("calibrate posteriors.h5 -o calibration", folder)
-            measure(f"population posteriors.h5 --parameter {parameter} -o population", folder)
-    for rows in STUDY_ROWS[:sizes]:
-        measure(f"run {kind}.yaml size={rows} -o {kind}-run", folder)
+def example(folder: Path) -> Iterator[tuple[str, str, Timing]]:
+    """This goes first, so that it pays for any compilation."""
+    for name in ("first run", "second run"):
+        yield "example", name, measure(f"example -o {name.split()[0]}", folder)
+
+
+def lens(folder: Path) -> Iterator[tuple[str, str, Timing]]:
+    for count in (1, 30, 300):
+        for row, own in enumerate(simulate_lenses(count, np.random.default_rng(1), native=True)):
+            write_lens(folder / f"cutouts{count}/lens{row}", own.frames[0])
+        yield (
+            "infer lens",
+            f"{count} cutouts",
+            measure(f"infer lens cutouts{count} -o l.h5", folder),
+        )
+
+
+def kappa(folder: Path) -> Iterator[tuple[str, str, Timing]]:
+    for side, count in ((2, 10), (6, 200), (20, 2000)):
+        place = folder / f"survey{side}"
+        size = f"{count:,} lenses in {write_survey(place, side, count):,} rows"
+        yield (
+            "infer kappa",
+            size,
+            measure("infer kappa tiles --pointings lenses.csv -o k.h5", place),
+        )
+        timing = measure("population k.h5 -o population", place)
+        mu = json.loads((place / "population/metrics.json").read_text())["mu"]
+        truth = pd.read_csv(place / "lenses.csv")["truth"].mean()
+        yield "population", f"{count:,} lenses", timing | {"mu": mu, "truth": truth}
+
+
+def arrays(folder: Path) -> Iterator[tuple[str, str, Timing]]:
+    rng = np.random.default_rng(0)
+    for rows in (2000, 20_000, 200_000):
+        for name, count in (("train", rows), ("test", rows // 10)):
+            theta = rng.normal(size=(count, 3))
+            np.savez(folder / f"{name}.npz", theta=theta, x=rng.normal(np.repeat(theta, 8, axis=1)))
+        size = f"{rows // 10:,} rows"
+        yield (
+            "train arrays",
+            f"{rows:,} rows",
+            measure("train arrays --source train.npz -o m", folder),
+        )
+        yield "infer, arrays", size, measure("infer m test.npz -o a.h5", folder)
+        yield "calibrate", size, measure("calibrate a.h5 -o calibration", folder)
+
+
+def sightlines(folder: Path) -> Iterator[tuple[str, str, Timing]]:
+    for rows in (1000, 10_000, 100_000):
+        timing = measure(f"simulate kappa-lsst -n {rows} -o s.h5", folder)
+        with h5py.File(folder / "s.h5") as file:
+            size = f"{rows:,} written, of {file.attrs['traced']:,} traced"
+        yield "simulate kappa-lsst", size, timing
 
 
 def main() -> None:
+    parts = {part.__name__: part for part in (example, lens, kappa, arrays, sightlines)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kinds", nargs="+", choices=["images", "sightlines"])
-    parser.add_argument("--sizes", type=int, choices=[1, 2, 3], default=3, help="from the smallest")
-    arguments = parser.parse_args()
-    print("  command  function    memory")
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    chosen, found = parser.parse_args().parts, {}
     with tempfile.TemporaryDirectory() as scratch:
-        write_experiments(Path(scratch))
-        for kind in arguments.kinds:
-            measure_kind(kind, arguments.sizes, Path(scratch))
+        for part in chosen:
+            for name, size, timing in parts[part](Path(scratch)):
+                found.setdefault(name, []).append({"size": size} | timing)
+    print(to_json(found))
 
 
 if __name__ == "__main__":

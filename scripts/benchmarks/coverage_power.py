@@ -3,6 +3,7 @@
 import argparse
 import tempfile
 from collections.abc import Callable
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from sbilens.observations.completeness import sky_density
 from sbilens.observations.coverage import find_gaps
 from sbilens.observations.rings import Rings
 from sbilens.observations.zones import Members
+from sbilens.runtime.files import to_json
 
 # Aperture, the radius out to which the catalog is given, and depth.
 SETTINGS = [(60, 60, 24.0), (60, 180, 24.0), (60, 60, 25.3), (120, 125, 22.0), (120, 150, 25.3)]
@@ -39,17 +41,13 @@ def main() -> None:
         fields = sbilens.SightlineData.read(path).observe(range(n), seed=seed)
     everything = Members(slice(n), fields.offsets, np.arange(len(fields.x)), fields.x, fields.y)
     z = fields.x + 1j * fields.y
-    print("The share of fields with a gap, and the mean error of the share that is called covered.")
-    print(f"{'aperture, catalog, depth':26}", *(f"{setting!s:>17}" for setting in SETTINGS))
-    for name, cut in CUTS.items():
-        print(f"{name:26}", end="")
-        for aperture, reach, depth in SETTINGS:
-            rings = Rings((0, aperture), 0, aperture)
-            kept = cut(z / aperture) & (abs(z) < reach) & (fields.magnitudes[:, 0] < depth)
-            gaps, shares = find_gaps(everything.where(kept), rings, sky_density(depth))
-            true = cut(rings.probes.T @ [1, 1j] / aperture).mean()
-            print(f"{np.mean(gaps > 0):10.1%} {shares.mean() - true:+7.3f}", end="")
-        print(flush=True)
+    shares: dict[str, list[float]] = {name: [] for name in CUTS}
+    for (name, cut), (aperture, reach, depth) in product(CUTS.items(), SETTINGS):
+        kept = cut(z / aperture) & (abs(z) < reach) & (fields.magnitudes[:, 0] < depth)
+        rings = Rings((0, aperture), 0, aperture)
+        gaps, _ = find_gaps(everything.where(kept), rings, sky_density(depth))
+        shares[name].append(np.mean(gaps > 0))
+    print(to_json({"fields": n, "settings": SETTINGS, "found": shares}))
 
 
 if __name__ == "__main__":

@@ -23,9 +23,11 @@ from lenstronomy.Workflow.fitting_sequence import FittingSequence
 from threadpoolctl import threadpool_limits
 
 import sbilens
+from sbilens.runtime.files import to_json
 
 SIDE, COPIES = 70, 10
 EDGE = 5  # pixels left out of χ², since lenstronomy blurs no light in from beyond the image
+SWARM_SCALES = (1.0, 0.3, 0.1, 0.03)  # one swarm stalls, so each restarts nearer the best
 MASS_MODELS = ["EPL_NUMBA", "SHEAR"]  # the quickest of lenstronomy's power laws
 # Each parameter's starting spread, and its lower and upper bounds.
 RANGES = {
@@ -142,9 +144,10 @@ def theirs(
     particles, iterations, chain_steps = steps
     np.random.seed(0)
     start = time.process_time()
-    sequence.fit_sequence([["PSO", {"n_particles": particles, "n_iterations": iterations}]])
+    size = {"n_particles": particles, "n_iterations": iterations}
+    sequence.fit_sequence([["PSO", size | {"sigma_scale": scale}] for scale in SWARM_SCALES])
     swarm, found = time.process_time() - start, [sequence.best_fit(bijective=True)]
-    chain = {"n_burn": 0, "n_run": chain_steps, "walkerRatio": 3, "sigma_scale": 0.01}
+    chain = {"n_burn": 0, "n_run": chain_steps, "walkerRatio": 3, "sigma_scale": 0.002}
     [(_, samples, _, log_likelihood)] = sequence.fit_sequence(
         [["emcee", chain | {"progress": False}]]
     )
@@ -168,7 +171,7 @@ def main() -> None:
     parser.add_argument("--pixel-scale", type=float, default=0.08)
     parser.add_argument("--theta-e", type=float, default=1.5, help="where lenstronomy starts")
     parser.add_argument(
-        "--steps", type=int, nargs=3, default=[80, 170, 200], help="particles, moves, MCMC steps"
+        "--steps", type=int, nargs=3, default=[60, 130, 200], help="particles, moves, MCMC steps"
     )
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
@@ -196,12 +199,12 @@ def main() -> None:
         swarm, sampling, radius_found, best = theirs(
             images, pixel, mask.astype(float), arguments.theta_e, 2 if real else 1, arguments.steps
         )
-    print(f"χ² over {mask.sum()} pixels; CPU seconds on one thread")
-    print(f"sbilens      {seconds:7.2f} s  χ² {chi2(image):8.0f}  θ_E {theta_e:.3f}")
-    print(f"lenstronomy  {swarm + sampling:7.2f} s  χ² {chi2(best):8.0f}  θ_E {radius_found:.3f}")
-    if truth is not None:
-        print(f"the true model          χ² {chi2(truth):8.0f}")
-    print(f"{(swarm + sampling) / seconds:.0f} times faster; the swarm alone took {swarm:.0f} s")
+    found = {
+        "pixels": mask.sum(),
+        "sbilens": {"seconds": seconds, "chi2": chi2(image), "theta_E": theta_e},
+        "lenstronomy": {"seconds": swarm + sampling, "chi2": chi2(best), "theta_E": radius_found},
+    }
+    print(to_json(found | {"true_chi2": None if truth is None else chi2(truth)}))
 
 
 if __name__ == "__main__":

@@ -1,10 +1,9 @@
-"""Time population inference against direct evaluations of Eq. 23, and count matching."""
+"""Time population inference against one direct evaluation of Eq. 23, as in an MCMC step."""
 
 import argparse
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import get_args
 
 import numpy as np
 from scipy import stats
@@ -12,12 +11,11 @@ from threadpoolctl import threadpool_limits
 
 from sbilens.data.posteriors import Posteriors
 from sbilens.populations.inference import infer_population
-from sbilens.sightlines.matching import CountMatcher, Statistic
+from sbilens.runtime.files import to_json
 
 PRIOR = stats.norm(0.01, 0.04)
 NOISE = 0.025
 WIDTH = (NOISE**-2 + 1 / PRIOR.var()) ** -0.5
-MCMC_EVALUATIONS = 8400
 
 
 def seconds(work: Callable[[], object], repeats: int = 3) -> float:
@@ -60,32 +58,14 @@ def main() -> None:
     size = parser.parse_args().size
     rng = np.random.default_rng(0)
 
-    for count, repeats in ((size, 3), (100 * size, 1)):
-        taken = seconds(partial(infer_population, from_densities(count, rng)), repeats)
-        print(f"{count:,} densities: {taken:.3f} s")
-    taken = seconds(partial(infer_population, from_draws(100 * size, 500, rng)), 1)
-    print(f"{100 * size:,} × 500 draws: {taken:.2f} s")
-
     posteriors = from_draws(size, 20_000, rng)
     kappa = posteriors.samples[:, :, 0]
-    ours = seconds(partial(infer_population, posteriors))
-    direct = seconds(partial(equation_23, kappa, 1 / PRIOR.pdf(kappa), 0.04, 0.02))
-    print(
-        f"{size:,} × 20,000 draws: {ours:.2f} s; one direct evaluation {direct:.3f} s; "
-        f"{MCMC_EVALUATIONS * direct / ours:,.0f} times faster than {MCMC_EVALUATIONS:,} of them"
-    )
-
-    number = rng.poisson(rng.lognormal(np.log(170), 0.2, 201 * size))
-    counts = np.column_stack([number, number / 30 * rng.lognormal(0, 0.1, len(number))])
-    reference = counts[size:], PRIOR.rvs(200 * size, random_state=rng)
-
-    def match(statistic: Statistic) -> np.ndarray:
-        matcher = CountMatcher(*reference, statistic=statistic)
-        return matcher.sample(counts[:size], draws=1000, seed=0)
-
-    for statistic in get_args(Statistic):
-        taken = seconds(partial(match, statistic))
-        print(f"matching {size:,} against {200 * size:,} by {statistic}: {taken:.3f} s")
+    work = {
+        "densities": partial(infer_population, from_densities(size, rng)),
+        "draws": partial(infer_population, posteriors),
+        "one_evaluation": partial(equation_23, kappa, 1 / PRIOR.pdf(kappa), 0.04, 0.02),
+    }
+    print(to_json({"size": size} | {name: seconds(own) for name, own in work.items()}))
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from sbilens.runtime.files import to_json
 from sbilens.simulators.sightlines.background import tabulate_background
 from sbilens.simulators.sightlines.raytrace import nfw_lenses
 from sbilens.simulators.sightlines.settings import Cosmology
@@ -47,9 +48,5 @@ for cone, (rendered, _) in zip(cones[: args.peer_cones], traced, strict=False):
     rendering += (middle - start) / args.peer_cones
     calibration += (time.process_time() - middle) / args.peer_cones
 
-print(f"sbilens, calibrated: {1 / ours:,.0f} sightlines/s; largest difference {miss:.1e}")
-for name, seconds in (
-    ("uncalibrated", rendering),
-    (f"{args.placements} placements", rendering + calibration),
-):
-    print(f"lenstronomy, {name}: {1 / seconds:.2f} sightlines/s; ratio {seconds / ours:,.0f}")
+rates = {"sbilens": 1 / ours, "uncalibrated": 1 / rendering}
+print(to_json(rates | {"calibrated": 1 / (rendering + calibration), "largest_difference": miss}))

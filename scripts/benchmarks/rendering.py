@@ -1,18 +1,13 @@
 """Image simulation against deeplenstronomy and caustics, on one core, noise and writing included.
 
-    python scripts/benchmarks/rendering.py peers    # 40-pixel images of the prior of images-des
-    python scripts/benchmarks/rendering.py sizes    # 32, 64 and 128 pixels, and three bands
-    python scripts/benchmarks/rendering.py study    # 400,000 images on two workers, and memory
-
-`--scale 0.1` makes a tenth of the images. The lens light's radius is drawn, since a shape
-that never changes is rendered only once. Rates are per second of CPU time, except in `study`.
+The lens light's radius is drawn, since a shape that never changes is rendered only once. Rates are
+per second of CPU time.
 """
 
 import argparse
 import contextlib
 import io
 import logging
-import resource
 import tempfile
 import time
 from collections.abc import Callable
@@ -24,10 +19,12 @@ from typing import Any
 
 import h5py
 import numpy as np
+import torch
 import yaml
 
 from sbilens.images.dataset import ImageData
 from sbilens.images.simulate import simulate_images
+from sbilens.runtime.files import to_json
 from sbilens.simulators.documents import read_yaml
 from sbilens.simulators.images.config import ImageConfig, load_config
 
@@ -83,7 +80,6 @@ def deeplenstronomy_rate(content: dict[str, Any], n: float) -> float:
 
 def caustics_parameters(config: ImageConfig, values: dict) -> list[Any]:
     """Tensors (parameters, rows, 1) for the SIE, the shear, the source and the lens light."""
-    import torch
     from scipy.special import gamma
 
     def shape(prefix: str) -> list[np.ndarray]:
@@ -106,7 +102,6 @@ def caustics_parameters(config: ImageConfig, values: dict) -> list[Any]:
 def caustics_simulator(config: ImageConfig, values: dict, order: int, step: int) -> Any:
     """caustics as it is meant to be used: LensSource under vmap, with each image's own PSF."""
     import caustics
-    import torch
 
     cosmology = caustics.FlatLambdaCDM()
     parts = (caustics.SIE(cosmology), caustics.ExternalShear(cosmology))
@@ -131,7 +126,6 @@ def caustics_simulator(config: ImageConfig, values: dict, order: int, step: int)
 
 def caustics_functions(config: ImageConfig, values: dict, order: int, step: int) -> Any:
     """The most we could get from caustics: its bare functions, then our own blur."""
-    import torch
     from caustics import func
 
     from sbilens.simulators.images import psf
@@ -170,9 +164,9 @@ def caustics_rates(config: ImageConfig, order: int, n: float) -> dict[str, float
         with h5py.File("caustics.h5", "w") as file:
             file["images"] = images.numpy()
 
-    ways = {"caustics": caustics_simulator, "its functions with our blur": caustics_functions}
+    ways = {"caustics": caustics_simulator, "bare functions": caustics_functions}
     return {
-        f"{name}, upsampled {order}": max(rate(partial(make, draw, 2**p), n) for p in (16, 18, 20))
+        name: max(rate(partial(make, draw, 2**p), n) for p in (16, 18, 20))
         for name, draw in ways.items()
     }
 
@@ -199,81 +193,53 @@ def lenstronomy_images(config: ImageConfig, values: dict) -> np.ndarray:
     return np.array(images)
 
 
-def cheapest_accurate_caustics(config: ImageConfig, n: float) -> int:
+def cheapest_accurate_caustics(config: ImageConfig, n: float) -> dict[str, Any]:
     """The least upsampling within the limits. Its `quad_level` is no better on these cusps."""
     data = ImageData.read(simulate_images(config, "lenses.h5", n=max(int(n), 10)))
     values = data.values(np.arange(len(data)))
     truth = lenstronomy_images(config, values)
 
-    def is_accurate(name: str, images: Any) -> bool:
-        errors = 100 * np.abs(np.asarray(images)[:, 0] - truth).max((1, 2)) / truth.max((1, 2))
-        print(f"  {name}: error {np.median(errors):.2f}% median, {errors.max():.2f}% worst")
-        return np.median(errors) <= MEDIAN_LIMIT and errors.max() <= WORST_LIMIT
+    def errors(images: Any) -> dict[str, float]:
+        found = 100 * np.abs(np.asarray(images)[:, 0] - truth).max((1, 2)) / truth.max((1, 2))
+        return {"median": np.median(found), "worst": found.max()}
 
-    is_accurate("sbilens", data.rerender(slice(None)))
     for order in range(2, 16):
-        if is_accurate(
-            f"caustics, upsampled {order}", caustics_functions(config, values, order, 4)
-        ):
-            return order
+        theirs = errors(caustics_functions(config, values, order, 4))
+        if theirs["median"] <= MEDIAN_LIMIT and theirs["worst"] <= WORST_LIMIT:
+            ours = errors(data.rerender(slice(None)))
+            return {"upsampling": order, "sbilens": ours, "caustics": theirs}
     raise SystemExit("caustics never reached the accuracy")
 
 
-def compare(title: str, ours: float, theirs: dict[str, float]) -> None:
-    print(f"{title}: {ours:,.0f}/s")
-    for name, other in theirs.items():
-        print(f"  {ours / other:.1f} times {name} ({other:,.0f}/s)")
-
-
-def contest(title: str, order: int | None, scale: float, **settings: Any) -> None:
+def contest(order: int | None, scale: float, **settings: Any) -> dict[str, Any]:
+    """Images a second: at full accuracy, and with one sample in each pixel."""
     content = document(**settings)
     config = load_config(content)
     n = 3e7 * scale / config.num_pix**2
-    ours, theirs = our_rate(content, n), {}
-    theirs["deeplenstronomy"] = deeplenstronomy_rate(content, 300 * scale)
-    compare(title, ours, theirs | (caustics_rates(config, order, n / 100) if order else {}))
-    coarse = our_rate(document(**settings, supersampling_factor=1), n)
-    compare(f"{title}, supersampling off", coarse, caustics_rates(config, 1, n / 4))
+    accurate = {
+        "sbilens": our_rate(content, n),
+        "deeplenstronomy": deeplenstronomy_rate(content, 300 * scale),
+    }
+    coarse = {"sbilens": our_rate(document(**settings, supersampling_factor=1), n)}
+    return {
+        "accurate": accurate | (caustics_rates(config, order, n / 100) if order else {}),
+        "coarse": coarse | caustics_rates(config, 1, n / 4),
+    }
 
 
-def peers(scale: float) -> None:
-    print("Accuracy against lenstronomy at supersampling 15")
-    order = cheapest_accurate_caustics(load_config(document()), 200 * scale)
-    contest("40 pixels", order, scale)
-
-
-def sizes(scale: float) -> None:
-    for size, bands in ((32, "g"), (64, "g"), (128, "g"), (40, "g,r,i")):
-        contest(f"{size} pixels, bands {bands}", None, scale, numPix=size, bands=bands)
-
-
-def study(scale: float) -> None:
-    """Peak memory is the main process's plus twice the largest worker's."""
-    from loky import get_reusable_executor
-
-    for n in (int(20_000 * scale), int(200_000 * scale)):
-        start = time.perf_counter()
-        for role in ("source", "target"):
-            config = load_config(CONFIGS / f"des_{role}.yaml")
-            simulate_images(config, f"{role}.h5", n=n, workers=2, role=role)
-        seconds = time.perf_counter() - start
-        get_reusable_executor(reuse=True).shutdown()  # type: ignore[arg-type]
-        main, worker = (
-            resource.getrusage(who).ru_maxrss / 2**20
-            for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
-        )
-        print(f"{2 * n:,} images: {seconds:.1f} s, {main + 2 * worker:.2f} GiB")
+def compare(scale: float) -> dict[str, Any]:
+    accuracy = cheapest_accurate_caustics(load_config(document()), 200 * scale)
+    rates = {"40 pixels": contest(accuracy["upsampling"], scale)}
+    rates |= {f"{size} pixels": contest(None, scale, numPix=size) for size in (64, 128)}
+    rates["40 pixels, three bands"] = contest(None, scale, bands="g,r,i")
+    return {"accuracy": accuracy, "rates": rates}
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("part", choices=["peers", "sizes", "study"])
-    parser.add_argument("--scale", type=float, default=1.0)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--scale", type=float, default=0.5, help="a factor on the number of images")
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
+    torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-        if arguments.part != "study":
-            import torch
-
-            torch.set_num_threads(1)
-        {"peers": peers, "sizes": sizes, "study": study}[arguments.part](arguments.scale)
+        print(to_json(compare(arguments.scale)))

@@ -1,11 +1,8 @@
-"""Training speed against sbi and against torch-geometric, on the same data and cores.
-
-python scripts/benchmarks/training.py images|graphs [-n ROWS]
-python scripts/benchmarks/training.py study FOLDER
-"""
+"""Training speed against sbi and against torch-geometric, on the same data and cores."""
 
 import argparse
 import contextlib
+import io
 import tempfile
 import time
 from pathlib import Path
@@ -19,11 +16,11 @@ from torch import Tensor, nn
 from torch_geometric.data import Batch, Data
 from torch_geometric.loader import DataLoader
 from torch_geometric.nn import MetaLayer, global_add_pool
-from torch_geometric.utils import softmax
 
 import sbilens
 from sbilens.embeddings.cnn import PaperCNN
 from sbilens.models.model import Model
+from sbilens.runtime.files import to_json
 
 WIDTH, DROPOUT, BATCH = 50, 0.005, 1000
 
@@ -40,33 +37,27 @@ class Summaries(PaperCNN):
         return super().forward(inputs)[0]
 
 
-def images(n: int) -> None:
-    path = sbilens.simulate("images-des", "images.h5", n=n, domain="target")
+def images(n: int) -> dict[str, float]:
+    """Trainers, by an epoch of the same network; and recipes, by the time to sbi's best loss."""
+    path = sbilens.simulate("images-des", "images.h5", n=n, domain="target", workers=1)
     data = sbilens.ImageData.read(path)
     low, high = torch.tensor(data.bounds).float().T
     network = posterior_nn("maf", embedding_net=Summaries(1, 40), z_score_x="structured")
     peer = NPE(BoxUniform(low, high), network, show_progress_bars=False)
-    peer.append_simulations(torch.tensor(data.theta).float(), torch.tensor(data.images)).train()
-    losses = peer.summary["validation_loss"]
+    with contextlib.redirect_stdout(io.StringIO()):
+        peer.append_simulations(torch.tensor(data.theta).float(), torch.tensor(data.images)).train()
+    losses, epochs = peer.summary["validation_loss"], peer.summary["epoch_durations_sec"]
     best = int(np.argmin(losses))
-    theirs = sum(peer.summary["epoch_durations_sec"][: best + 1])
-    model = sbilens.train("images-des", source=path, output="model")
-    ours = seconds_to_reach(model, losses[best])
-    final = min(epoch["validation_loss"] for epoch in model.card.history)
-    print(f"\nNPE.train: best loss {losses[best]:.2f} after {best + 1} epochs and {theirs:.0f} s")
-    print(f"sbilens: that loss after {ours:.1f} s, {theirs / ours:.1f} times sooner")
-    print(f"sbilens: best loss {final:.2f}")
-
-
-def study(folder: Path) -> None:
-    """Both recipes as `sbilens run kappa-lsst` trained them, on the same validation sightlines."""
-    paper = sbilens.load_model(folder / "baselines/sightlines/paper")
-    best = min(epoch["validation_loss"] for epoch in paper.card.history)
-    theirs, ours = (
-        seconds_to_reach(m, best) for m in (paper, sbilens.load_model(folder / "model"))
-    )
-    print(f"paper: best loss {best:.3f} after {theirs:.0f} s")
-    print(f"default: that loss after {ours:.0f} s, {theirs / ours:.1f} times sooner")
+    default = sbilens.train("images-des", source=path, output="model")
+    paper = ["recipe=paper", "alignment=none", "epochs=5"]
+    same = sbilens.train("images-des", source=path, output="model", overrides=paper)
+    return {
+        "rows": n,
+        "sbi_epoch": np.median(epochs),
+        "our_epoch": np.median([epoch["seconds"] for epoch in same.card.history]),
+        "sbi_to_best": sum(epochs[: best + 1]),
+        "default_to_same": seconds_to_reach(default, losses[best]),
+    }
 
 
 def layers(inputs: int, outputs: int) -> nn.Sequential:
@@ -92,13 +83,11 @@ class NodeUpdate(nn.Module):
 class GlobalUpdate(NodeUpdate):
     def __init__(self) -> None:
         super().__init__()
-        self.message, self.attention = layers(2 * WIDTH, WIDTH), layers(2 * WIDTH, 1)
+        self.message = nn.Sequential(layers(2 * WIDTH, WIDTH), nn.LayerNorm(WIDTH))
 
     def forward(self, x: Tensor, edges: Tensor, _: None, u: Tensor, batch: Tensor) -> Tensor:
         joint = torch.cat([x, u[batch]], dim=1)
-        pooled = global_add_pool(
-            softmax(self.attention(joint), batch) * self.message(joint), batch, len(u)
-        )
+        pooled = global_add_pool(self.message(joint), batch, len(u))
         return u + self.update(torch.cat([pooled, u], dim=1))
 
 
@@ -154,28 +143,21 @@ def direct_rate(path: Path, rows: int) -> float:
     return rows / (times[-1] - times[0])
 
 
-def graphs(n: int) -> None:
-    path = sbilens.simulate("kappa-lsst", "sightlines.h5", n=n)
-    theirs = direct_rate(path, 2 * BATCH)
+def graphs(n: int) -> dict[str, float]:
+    """Sightlines a second through the paper's network."""
+    path = sbilens.simulate("kappa-lsst", "sightlines.h5", n=n, workers=1)
+    rates = {"direct": direct_rate(path, 2 * BATCH)}
     for precision in ("auto", "single"):
         overrides = ["recipe=paper", "epochs=2", f"precision={precision}"]
         model = sbilens.train("kappa-lsst", source=path, output="model", overrides=overrides)
-        ours = 0.9 * n / model.card.history[-1]["seconds"]
-        print(f"{precision}: {ours:.0f} a second against {theirs:.0f}, {ours / theirs:.1f} times")
+        rates[precision] = 0.9 * n / model.card.history[-1]["seconds"]
+    return rates
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("which", choices=["images", "graphs", "study"])
-    parser.add_argument("folder", type=Path, nargs="?", default=Path("out"))
-    parser.add_argument("-n", type=int)
-    arguments = parser.parse_args()
-    folder = arguments.folder.resolve()
+    parser.add_argument("-n", type=int, default=4000, help="rows to train on")
+    rows = parser.parse_args().n
     torch.manual_seed(0)
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-        if arguments.which == "images":
-            images(arguments.n or 10_000)
-        elif arguments.which == "graphs":
-            graphs(arguments.n or 4000)
-        else:
-            study(folder)
+        print(to_json({"images": images(rows), "graphs": graphs(rows)}))

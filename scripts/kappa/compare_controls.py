@@ -5,16 +5,16 @@ on the same populations with the same controls. MMD is trained again for every t
 """
 
 import argparse
-import json
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
 import sbilens
+from sbilens.embeddings.alignment import multiscale_mmd
+from sbilens.runtime.files import to_json
 from sbilens.sightlines.conditioned.build import TRAINING, gather, train
 from sbilens.sightlines.conditioned.examples import Examples
 from sbilens.sightlines.conditioned.feed import RingFeed
@@ -78,14 +78,22 @@ def biases(
     return found
 
 
-def main(output: Path, skies: int, weights: list[float]) -> None:
+@torch.no_grad()
+def gap(model: KappaModel, source: RingFeed, target: np.ndarray) -> float:
+    """The MMD² between the two domains' summaries, which shows whether alignment acted."""
+    rng = np.random.default_rng(0)
+    both = (torch.from_numpy(rng.permutation(x)[:2000]).float() for x in (source.x, target))
+    return float(multiscale_mmd(*(model.network(x)[0] for x in both)))
+
+
+def main(skies: int, weights: list[float]) -> None:
     built_in: Any = sbilens.load_model("kappa")
     one_sky = training_set(built_in, skies, family=False)
     plain = train(built_in.census, one_sky, seed=0, settings=SETTINGS)
     family = train(
         built_in.census, training_set(built_in, skies, family=True), seed=0, settings=SETTINGS
     )
-    results = {}
+    results, gaps = {}, {}
     for index, name in enumerate(TESTED):
         pool = Pool.simulate(built_in, SKIES[name], patches=222, fields=120, seed=10_000 + index)
         x = inputs(pool, controlled=False)[pool.control_rows()]
@@ -102,19 +110,24 @@ def main(output: Path, skies: int, weights: list[float]) -> None:
             source = replace(one_sky, blind_share=0.0)
             model = train(built_in.census, source, seed=0, settings=aligned, target=target)
             ways[f"MMD at weight {weight:g}"] = (model, False, False)
+        gaps[name] = {
+            way: gap(ways[way][0], one_sky, x)
+            for way in ways
+            if "ranks" not in way and "family" not in way
+        }
         results[name] = {
             way: biases(
                 model, pool, plain if "MMD" in way else model, statistics=statistics, ranks=ranks
             )
             for way, (model, statistics, ranks) in ways.items()
         }
-        print(name, *(f"\n  {way}: {own}" for way, own in results[name].items()), flush=True)
-    output.write_text(json.dumps({"means": MEANS, "biases": results}, indent=1) + "\n")
+    print(to_json({"means": MEANS, "biases": results, "mmd": gaps}))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("-o", "--output", type=Path, required=True, help="a JSON file")
     parser.add_argument("--skies", type=int, default=80)
-    parser.add_argument("--weights", type=float, nargs="*", default=[10.0, 100.0], help="of MMD")
+    parser.add_argument(
+        "--weights", type=float, nargs="*", default=[100.0, 10_000.0], help="of MMD"
+    )
     main(**vars(parser.parse_args()))

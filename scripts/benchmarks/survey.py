@@ -1,11 +1,5 @@
-"""`sbilens infer kappa` and `population` on a simulated survey: time, memory and the bias on μ."""
+"""A simulated survey as tiles of Parquet, with a table of lenses in it."""
 
-import argparse
-import json
-import os
-import subprocess
-import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -21,19 +15,22 @@ from sbilens.simulators.sightlines.structure import PATCH_SIDE
 SKY = SightlineSettings.model_validate(
     {"source_redshift": 3.0, "galaxy_halo": {"stellar_mass_shift": 0.1, "satellite_abundance": 0.7}}
 )
-SIDE, SITES = 20, 40  # patches along the survey's edge, and places for lenses in each
+SITES = 40  # places for lenses in each patch
 
 
-def write_survey(folder: Path, lenses: int) -> None:
-    """A tile for each row of patches, and lenses of mixed redshifts whose mean κ is near 0.04."""
+def write_survey(folder: Path, side: int, lenses: int) -> int:
+    """`side` tiles of as many patches, and lenses of mixed redshifts whose mean κ is near 0.04.
+
+    Returns the number of galaxies.
+    """
     sky, rng = BuiltInSky(SKY, seed=0, role="test"), np.random.default_rng(0)
     limits, sites, rows = np.array(list(limiting_magnitudes(SKY.survey).values())), [], 0
     (folder / "tiles").mkdir(parents=True)
-    for row in range(SIDE):
+    for row in range(side):
         tile = []
-        for column in range(SIDE):
-            patch = sky.open(row * SIDE + column)
-            corner = PATCH_SIDE * np.array([[column], [row - SIDE / 2]])
+        for column in range(side):
+            patch = sky.open(row * side + column)
+            corner = PATCH_SIDE * np.array([[column], [row - side / 2]])
             galaxies = patch.all_galaxies()
             noise = 0.184 * 10 ** (-0.4 * limits)
             flux = 10 ** (-0.4 * galaxies.magnitudes) + noise * rng.normal(
@@ -55,31 +52,4 @@ def write_survey(folder: Path, lenses: int) -> None:
     table = pd.DataFrame(np.hstack(sites).T, columns=["ra", "dec", "z_lens", "z_source", "truth"])
     chosen = choose(table["truth"].to_numpy(), KappaDistribution(0.04, 0.02), lenses, rng)
     table.iloc[chosen].to_csv(folder / "lenses.csv", index_label="name")
-    print(f"{rows:,} rows, whose random sightlines have a mean κ of {table['truth'].mean():.4f}")
-
-
-def run(*arguments: object) -> None:
-    start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, "-m", "sbilens", *map(str, arguments)])
-    _, status, used = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(1)
-    print(
-        f"{arguments[0]}: {time.perf_counter() - start:.1f} s, {used.ru_utime + used.ru_stime:.1f} "
-        f"s of processor time, {used.ru_maxrss / 2**20:.2f} GiB"
-    )
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("-o", "--output", type=Path, required=True, help="reused if it exists")
-    parser.add_argument("--lenses", type=int, default=2000)
-    arguments = parser.parse_args()
-    out = arguments.output
-    if not (out / "lenses.csv").exists():
-        write_survey(out, arguments.lenses)
-    run("infer", "kappa", out / "tiles", "--pointings", out / "lenses.csv", "-o", out / "kappa.h5")
-    run("population", out / "kappa.h5", "-o", out / "population")
-    mu = json.loads((out / "population/metrics.json").read_text())["mu"]
-    truth = pd.read_csv(out / "lenses.csv")["truth"].mean()
-    print(f"μ = {mu['median']:.4f} ± {mu['std']:.4f}, and the truth is {truth:.4f}")
+    return rows
