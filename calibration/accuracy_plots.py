@@ -25,16 +25,15 @@ MOST_POINTS = 300
 
 
 def truth_against_prediction(runs: Runs) -> Figure:
-    """Posterior means ± σ of up to `MOST_POINTS` observations, a row of panels per run."""
+    """Posterior means ± σ of up to `MOST_POINTS` observations, with the runs side by side."""
     names = parameter_names(runs)
-    panels = Panels(
-        len(names) * len(runs), columns=len(names) if 1 < len(names) < 6 and len(runs) > 1 else 4
-    )
+    side_by_side = len(names) > 1 and 1 < len(runs) < 6
+    panels = Panels(len(names) * len(runs), columns=len(runs) if side_by_side else None)
     for number, (label, run) in enumerate(runs.items()):
         rows = np.linspace(0, len(run.truth) - 1, min(len(run.truth), MOST_POINTS)).astype(int)
         for index, name in enumerate(run.names):
             axes = panels.add(
-                number * len(names) + names.index(name),
+                names.index(name) * len(runs) + number,
                 title=label if len(runs) > 1 else "",
                 x=f"true {name}",
                 y="posterior mean ± σ",
@@ -69,12 +68,11 @@ def corner(
 ) -> Figure:
     """One observation's (S, D) draws by run number, with 68% and 95% contours and the truth."""
     count = len(names)
-    size = (1.25, 1.25) if count > 2 else (2.8, 2.4)
+    side = min(max(7.5 / count, 1.25), 2.6)
+    size = (side, side) if count > 1 else None
     panels = Panels(count**2, labels=labels, columns=count, size=size, gap=(0.12, 0.12))
-    reach = np.vstack(
-        [truth, *(np.quantile(run, [0.002, 0.998], axis=0) for run in draws.values())]
-    )
-    padding = 0.12 * np.ptp(reach, axis=0)
+    reach = np.vstack([truth, *(np.quantile(run, [0.01, 0.99], axis=0) for run in draws.values())])
+    padding = 0.15 * np.ptp(reach, axis=0)
     padding = np.where(padding > 0, padding, np.maximum(np.abs(truth), 1))
     edges = np.linspace(reach.min(axis=0) - padding, reach.max(axis=0) + padding, 41).T
     centres = (edges[:, 1:] + edges[:, :-1]) / 2
@@ -109,8 +107,8 @@ def _diagonal(axes: Axes, truth: np.ndarray) -> None:
 
 
 def _smoothed(draws: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """A histogram of (S, 1) or (S, 2) draws, smoothed by somewhat less than Scott's rule."""
+    """A histogram of (S, 1) or (S, 2) draws, smoothed by Scott's rule."""
     count, dimensions = draws.shape
     low, high = np.quantile(draws, [0.16, 0.84], axis=0)
-    bandwidth = 0.4 * (high - low) * count ** (-1 / (4 + dimensions)) / (edges[:, 1] - edges[:, 0])
+    bandwidth = 0.5 * (high - low) * count ** (-1 / (4 + dimensions)) / (edges[:, 1] - edges[:, 0])
     return ndimage.gaussian_filter(np.histogramdd(draws, list(edges))[0], bandwidth)

@@ -12,7 +12,8 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#0
 BAND = "#dfe3e8"
 GUIDE = "#6b7280"
 FONT_SIZE = 9
-MOST_COLUMNS = 4
+SIZES = {1: (4.2, 2.8), 2: (3.8, 2.6), 3: (2.5, 2.1)}  # of a panel in inches, by columns
+SMALLEST = (1.7, 1.6)
 PAGE_WIDTH = 10.0  # inches
 
 LEFT, RIGHT, BOTTOM, TOP, LEGEND_ROW = 0.9, 0.3, 0.6, 0.28, 0.2
@@ -23,6 +24,11 @@ def colour(index: int) -> str:
     return COLOURS[index % len(COLOURS)]
 
 
+def default_columns(count: int) -> int:
+    """Few enough that the panels stay large, and that none stands alone in the last row of two."""
+    return 2 if count == 4 else 3 if count <= 9 else 4
+
+
 class Panels:
     """A figure of `count` cells, filled row by row, under a legend of `labels`. Sizes in inches."""
 
@@ -31,13 +37,13 @@ class Panels:
         count: int,
         *,
         labels: Sequence[str] = (),
-        columns: int = MOST_COLUMNS,
+        columns: int | None = None,
         size: tuple[float, float] | None = None,
         gap: tuple[float, float] = (0.7, 0.8),
     ) -> None:
-        self.columns = min(count, columns)
+        self.columns = min(count, columns or default_columns(count))
         self.rows = -(-count // self.columns)
-        self.size = size or ((1.7, 1.6) if self.columns > 3 else (2.5, 2.1))
+        self.size = size or SIZES.get(self.columns, SMALLEST)
         self.gap = gap
         self.labels = [_shortened(label, 36) for label in labels]
         width = LEFT + self.columns * (self.size[0] + gap[0]) - gap[0] + RIGHT
@@ -69,7 +75,9 @@ class Panels:
         axes.yaxis.set_label_coords(-0.68 / width, 0.5)
         for axis in (axes.xaxis, axes.yaxis):
             axis.get_offset_text().set_fontsize(FONT_SIZE - 2)
-            axis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10], min_n_ticks=2))
+            axis.set_major_locator(
+                MaxNLocator(3 if width < 2 else 5, steps=[1, 2, 5, 10], min_n_ticks=2)
+            )
         return axes
 
     def finish(self, handles: Sequence[Artist] = ()) -> Figure:

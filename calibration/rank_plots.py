@@ -97,7 +97,8 @@ def binned_calibration(runs: Runs) -> Figure:
             error_bars(axes, x, size, error, alpha=0.5, **style)
             axes.plot(x, size, "o-", markersize=2.5, **style)
         centres = np.arange(len(group)) * (BINS + 1) + (BINS - 1) / 2
-        ticks = [fill(key.removeprefix("the ")[:26], 52 // len(group)) for key in group]
+        words = (key.removeprefix("the ").replace("_", " ") for key in group)
+        ticks = [fill(text[:26], 52 // len(group)) for text in words]
         axes.set_xticks(centres, ticks, parse_math=False)
     return panels.finish(handles(len(names)))
 
@@ -118,8 +119,7 @@ def _diagonal_curves(
     names = parameter_names(runs)
     methods = list(JOINT_STYLES) if joint and any(r.joint_quantiles for r in runs.values()) else []
     labels = names + [f"joint ({method})" for method in methods]
-    size = (3.8, 3.3) if len(runs) < 3 else (1.8, 1.8)
-    panels = Panels(len(runs), labels=labels, columns=4, size=size)
+    panels = Panels(len(runs), labels=labels, size=(3.8, 3.3) if len(runs) < 3 else None)
     styles: dict[str, dict] = {
         method: {"color": "black", "linewidth": 1.2, "linestyle": JOINT_STYLES[method]}
         for method in methods

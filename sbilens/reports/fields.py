@@ -8,7 +8,8 @@ import numpy as np
 from sbilens.data.posteriors import Posteriors
 from sbilens.observations.fields import Fields
 from sbilens.observations.observing import Observing
-from sbilens.reports.page import Block, Plot, Section, Table, Thumbnail, Verdict, write_page
+from sbilens.reports.opening import opening
+from sbilens.reports.page import Block, Plot, Section, Table, Thumbnail, write_page
 
 MOST_PICTURES, MOST_ROWS = 200, 5000
 PICTURE_SIDE = 144  # pixels
@@ -30,20 +31,15 @@ def write_fields_page(
 ) -> None:
     """`summary` has the columns of the table of estimates, and `relative_count` is (N,).
 
-    `statements` are shown first. `comparisons` gives, by label, the values of the controls and of
+    `statements` follow the result. `comparisons` gives, by label, the values of the controls and of
     the simulation. `control_area` is in deg²; shared errors whose name has "control" in it are
     taken to fall as its power `config["control_error_power"]`, or else as its square root.
     """
     label = posteriors.config.get("label", "kappa").replace("kappa", "κ")
     flagged = sum(map(bool, posteriors.flags))
-    opening: list[Block] = [*(statements or [str(observing)])]
-    if flagged:
-        words = (
-            f"{flagged:,} of {len(posteriors):,} fields cannot be used. The last table says why."
-        )
-        opening.append(Verdict("flagged", words))
+    found = opening(posteriors, "field", label, summary[f"{posteriors.parameters[0]}_median"])
     table = _field_table(posteriors, summary, fields, observing, relative_count, label)
-    sections = [Section("What was measured", opening)]
+    sections = [Section("Result", [found, *(statements or [str(observing)])])]
     if posteriors.shared_errors and flagged < len(posteriors):
         sections.append(Section("Error budget", _budget(posteriors, summary, control_area)))
     if comparisons:
@@ -91,8 +87,8 @@ def _field_table(
     columns = {name: cells for name, cells in columns.items() if any(cells)}
     caption = (
         f"A picture is {2 * observing.aperture:g}″ across, with north up and east left. Larger "
-        "dots are brighter galaxies, and red ones are in the lens model. A relative count of 1 "
-        "is the average sky. Click a heading to sort."
+        f"dots are brighter galaxies{', and red ones are in the lens model' * bool(modelled.any())}"
+        ". A relative count of 1 is the average sky. Click a heading to sort."
     )
     if len(fields) > MOST_PICTURES:
         caption += f" The first {MOST_PICTURES} fields have pictures."
@@ -134,7 +130,7 @@ def _budget(
     width = 3 if len(own) > 1 else 2
     caption = (
         "Shared errors move all fields together, so more lenses do not shrink them. They move a "
-        "population's mean further, as `sbilens population` reports."
+        "population's mean further, as the population command reports."
     )
     blocks: list[Block] = [Table(header[:width], [row[:width] for row in rows], caption)]
     if control_area:
@@ -154,7 +150,7 @@ def _budget(
 def _controls_plot(comparisons: Comparisons) -> Plot:
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(4.2 * len(comparisons), 3.2))
+    figure = Figure(figsize=(6 * len(comparisons), 3.4))
     figure.subplots_adjust(left=0.03, right=0.97, bottom=0.16, top=0.97, wspace=0.08)
     panels = figure.subplots(1, len(comparisons), squeeze=False)[0]
     for axes, (label, (controls, simulated)) in zip(panels, comparisons.items(), strict=True):

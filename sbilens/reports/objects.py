@@ -112,9 +112,9 @@ def _draw_field(axes: Axes, field: "Catalogs", survey: "Survey") -> None:
         edgecolors="0.2",
         linewidths=0.4,
     )
-    axes.figure.colorbar(
-        galaxies, ax=axes, label=f"{survey.selection_band} magnitude"
-    ).ax.invert_yaxis()
+    bar = axes.figure.colorbar(galaxies, ax=axes).ax
+    bar.invert_yaxis()
+    bar.set_title(survey.selection_band, fontsize="medium")
     axes.add_patch(Circle((0, 0), survey.aperture, fill=False, color="0.4"))
     axes.add_patch(Circle((0, 0), survey.inner_mask, color="0.8", zorder=0))
     axes.plot(0, 0, "+", color="C3")

@@ -27,13 +27,14 @@ class Table:
     """Cells are shown as given, so format numbers first. A cell may be a `Thumbnail`.
 
     A click on the header of a `sortable` table sorts it by the number that starts each cell of
-    that column, or else by its text.
+    that column, or else by its text. A `folded` table is hidden behind those words until a click.
     """
 
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
     caption: str = ""
     sortable: bool = False
+    folded: str = ""
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,8 @@ Block = str | Table | Plot | Verdict
 
 @dataclass(frozen=True)
 class Section:
+    """A page's first section stands under the page's own title, before the links to the rest."""
+
     title: str
     blocks: Sequence[Block]
 

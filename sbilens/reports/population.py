@@ -42,7 +42,7 @@ def population_sections(
             f"{prefix} population".strip(),
             population_figure(populations, truth, name),
             "Left: 68% and 95% credible regions of the population's mean and standard deviation. "
-            "Right: the population averaged over that posterior, and the prior divided out.",
+            "Right: the population averaged over that posterior, beside the interim prior.",
         ),
         *(_budget(first.metrics) if len(populations) == 1 else ()),
         _inputs(populations),
@@ -139,8 +139,8 @@ def _results(populations: Mapping[str, Population], truth: Truth, *, with_h0: bo
             row["Bias on μ"] = _rounded(mu["median"] - truth[0], mu)
         if with_h0:
             h0 = population.metrics["h0"]
-            row["H0 error, Eq. 11"] = f"{h0['error_from_mean']:.3%}"
-            row["H0 error, Eq. 12"] = f"{h0['error_from_scatter']:.3%}"
+            row["H0 error from μ"] = f"{h0['error_from_mean']:.2%}"
+            row["H0 error from σ"] = f"{h0['error_from_scatter']:.2%}"
             if truth:
                 row["H0 bias, Eq. 13"] = f"{h0_bias(mu['median'], truth[0]):+.3%}"
         rows.append(row)

@@ -1,30 +1,38 @@
 """A population's credible regions and density: Figures 6 to 8 of Park et al. (2022)."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.interpolate import RegularGridInterpolator
+from scipy.ndimage import gaussian_filter1d
 
 from sbilens.populations.distributions import Distribution, centres, quantiles
 from sbilens.populations.inference import Population
 
 Truth = tuple[float, float] | None
 
+CELLS = 1000  # across the panel of densities
+
 
 def population_figure(populations: Mapping[str, Population], truth: Truth, name: str) -> Figure:
     """Each method's μ and σ of the parameter `name`, against the true ones if known."""
-    figure = Figure(figsize=(9.5, 3.8))
+    figure = Figure(figsize=(10, 3.8))
     figure.subplots_adjust(left=0.09, right=0.98, bottom=0.14, top=0.96, wspace=0.25)
     left, right = figure.subplots(1, 2)
     prior = next(iter(populations.values())).prior
-    _draw_density(right, prior, color="0.6", linestyle="--", label="Interim prior")
+    shown = [prior, *(population.distribution for population in populations.values())]
+    ends = [quantiles(each.edges, each.masses, [0.002, 0.995]) for each in shown]
+    edges = np.linspace(np.min(ends), np.max(ends), CELLS + 1)
+    right.plot(centres(edges), _density(prior, edges), "--", color="0.6", label="Interim prior")
     corners = [truth] if truth else []
     for index, (method, population) in enumerate(populations.items()):
         corners += _draw_contours(left, population, f"C{index}")
-        _draw_density(right, population.distribution, color=f"C{index}", label=_literal(method))
+        # It is a mean of finitely many populations, and one whose σ is near 0 would be a spike.
+        blur = population.metrics["mu"]["std"] / 2 / (edges[1] - edges[0])
+        density = gaussian_filter1d(_density(population.distribution, edges), blur, mode="nearest")
+        right.plot(centres(edges), density, color=f"C{index}", label=_literal(method))
     if truth:
         left.plot(*truth, "k+", markersize=12)
         right.axvline(truth[0], color="k", linewidth=0.8, label="True mean")
@@ -34,9 +42,7 @@ def population_figure(populations: Mapping[str, Population], truth: Truth, name:
     left.set(xlabel=f"Mean μ of {_literal(name)}", ylabel="Standard deviation σ")
     left.locator_params(nbins=6)
     right.locator_params(axis="x", nbins=6)
-    shown = [prior, *(population.distribution for population in populations.values())]
-    ends = [quantiles(each.edges, each.masses, [0.001, 0.999]) for each in shown]
-    right.set(xlabel=_literal(name), ylabel="Density", xlim=(np.min(ends), np.max(ends)))
+    right.set(xlabel=_literal(name), ylabel="Density", xlim=edges[[0, -1]])
     right.set_ylim(bottom=0)
     right.legend(frameon=False, fontsize="small")
     return figure
@@ -47,9 +53,10 @@ def _literal(text: str) -> str:
     return text.replace("$", r"\$")
 
 
-def _draw_density(axes: Axes, distribution: Distribution, **style: Any) -> None:
-    edges = distribution.edges
-    axes.plot(centres(edges), distribution.masses / np.diff(edges), **style)
+def _density(distribution: Distribution, edges: np.ndarray) -> np.ndarray:
+    own = distribution.edges
+    heights = distribution.masses / np.diff(own)
+    return np.interp(centres(edges), centres(own), heights, left=0, right=0)
 
 
 def _draw_contours(axes: Axes, population: Population, colour: str) -> list[tuple[float, float]]:

@@ -5,8 +5,12 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
-from sbilens.reports.page import Table
+from sbilens.calibration.panels import colour
+from sbilens.reports.calibration import ADVICE
+from sbilens.reports.page import Table, Verdict
 
 Scores = Mapping[str, Mapping[str, Any]]
 
@@ -33,6 +37,24 @@ SIGHTLINE_COLUMNS = {
 }
 
 
+def main_result(kind: str, metrics: Mapping[str, Any]) -> Verdict:
+    """How well one kind's main model does, and whether it can be used, from its study's metrics."""
+    domain = next(name for name in ("target", "source", "single") if name in metrics)
+    own = metrics[domain][metrics["main"]]
+    errors = [
+        f"{name} {np.sqrt(scores['mse']):.2g}"
+        for name, scores in own["parameters"].items()
+        if scores["mse"] is not None
+    ]
+    tested = f"{own['observations']:,} {'target ' * (domain == 'target')}{kind}"
+    return Verdict(
+        own["verdict"],
+        f"On {tested}, the {metrics['main']} model has rms errors of: {', '.join(errors)}. "
+        + ADVICE[own["verdict"]],
+        [f"{fault}." for fault in own["faults"]] or [own["summary"]],
+    )
+
+
 def _table(scores: Scores, columns: Mapping[str, tuple[str, str]], caption: str) -> Table:
     rows = [
         [
@@ -48,7 +70,11 @@ def _table(scores: Scores, columns: Mapping[str, tuple[str, str]], caption: str)
 
 
 def score_table(scores: Scores, where: str) -> Table:
-    return _table(scores, IMAGE_COLUMNS, f"{where}. Scores are means over the parameters.")
+    caption = (
+        f"{where}. A lower loss is better, and the other scores are means over the parameters. A "
+        "calibrated model has χ² near 1 and both C2ST near 0.5; DAP is the data-averaged posterior."
+    )
+    return _table(scores, IMAGE_COLUMNS, caption)
 
 
 def sightline_table(scores: Scores) -> Table:
@@ -78,8 +104,9 @@ def binned_table(scores: Scores) -> Table:
         ]
         for name, own in sorted(bins, key=lambda pair: pair[1]["low"])
     ]
-    caption = "Table 3 of Park et al. 2022: medians and spreads in bins of the true κ."
-    return Table(["κ", "Model", "Sightlines", "log p", "MAE", "MAD"], rows, caption)
+    header = ["κ", "Model", "Sightlines", "log p", "MAE", "MAD"]
+    caption = "Medians and spreads, as in Table 3 of Park et al. 2022."
+    return Table(header, rows, caption, folded="Scores in bins of the true κ")
 
 
 def population_table(sets: Scores) -> Table:
@@ -142,13 +169,27 @@ def mismatch_table(skies: Scores) -> Table:
 
 
 def learning_curves(histories: Mapping[str, Sequence[Mapping[str, float]]]) -> Figure:
-    figure = Figure(figsize=(6, 3))
-    axes = figure.add_axes((0.13, 0.17, 0.84, 0.8), xlabel="Epoch", ylabel="Validation loss (nats)")
-    for name, history in histories.items():
-        if losses := [epoch["validation_loss"] for epoch in history]:
-            axes.plot(np.arange(len(losses)) + 1, losses, marker=".", label=name)
-    if axes.lines:
-        axes.legend(frameon=False)
+    """The best loss so far, which is the one kept, over a faint line of each epoch's own."""
+    figure = Figure(figsize=(9, 3.6))
+    axes = figure.add_axes(
+        (0.09, 0.14, 0.62, 0.82), xlabel="Epoch", ylabel="Validation loss (nats)"
+    )
+    curves = {
+        (number, name): np.array([epoch["validation_loss"] for epoch in history], float)
+        for number, (name, history) in enumerate(histories.items())
+        if history
+    }
+    for (number, name), losses in curves.items():
+        epochs, marker = np.arange(len(losses)) + 1, "." if len(losses) < 30 else ""
+        axes.plot(epochs, np.fmin.accumulate(losses), c=colour(number), marker=marker, label=name)
+        # As an artist it takes no part in the limits, so one bad epoch does not flatten the rest.
+        axes.add_artist(Line2D(epochs, losses, color=colour(number), alpha=0.3, linewidth=0.7))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    if max(map(len, curves.values()), default=0) >= 30:
+        axes.set_xscale("log")
+        axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+    if curves:
+        axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     return figure
 
 

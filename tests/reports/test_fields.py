@@ -42,6 +42,8 @@ def test_the_page_has_each_field_and_the_budget(found, tmp_path):
     )
     page = path.read_text()
     assert "&lt;b&gt;A" in page and "<b>A" not in page and "<td>1.23</td>" in page
-    assert "1 of 3 fields cannot be used" in page and "does not cover" in page
+    opening = page[: page.index("<nav>")]
+    assert "runs from 0.040 to 0.040. 1 of 3 fields cannot be used" in opening
+    assert "does not cover" in opening
     assert f"<td>{np.hypot(0.02 / np.sqrt(2), 0.005):.4f}</td>" in page
     assert f"<td>20.0</td><td>{np.hypot(0.002, 0.003):.4f}</td>" in page

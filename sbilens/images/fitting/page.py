@@ -1,7 +1,6 @@
 """The files beside real lenses' posteriors: a page to look them over, and each one's model."""
 
 import json
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
@@ -9,7 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sbilens.data.posteriors import Posteriors
-from sbilens.reports.page import Block, Section, Table, Thumbnail, Verdict, write_page
+from sbilens.reports.opening import opening
+from sbilens.reports.page import Section, Table, Thumbnail, write_page
 from sbilens.runtime import files
 
 from .exports import AXES, coolest_model, lenstronomy_model
@@ -80,7 +80,7 @@ def _sections(posteriors: Posteriors, records: Sequence[Record]) -> list[Section
     columns = [COLUMNS.get(name, (name, 3)) for name in shown]
     draws = posteriors.samples[..., [posteriors.parameters.index(name) for name in shown]]
     low, median, high = np.percentile(draws, [15.87, 50, 84.13], axis=1)
-    fitted, rows = any(records), []
+    fitted, flagged, rows = any(records), any(posteriors.flags), []
     for row, (name, flag) in enumerate(zip(posteriors.names, posteriors.flags, strict=True)):
         values = []
         for column, (parameter, (_, digits)) in enumerate(zip(shown, columns, strict=True)):
@@ -89,15 +89,14 @@ def _sections(posteriors: Posteriors, records: Sequence[Record]) -> list[Section
             note = " (prior)" if marks is not None and marks[row] == 1 else ""
             values.append(f"{value:.{digits}f} ± {error:.{digits}f}{note}" if error >= 0 else "")
         cells = _fit_cells(records[row]) if fitted else []
-        rows.append(
-            [name, values[0], flag, *cells[: len(PANELS)], *values[1:], *cells[len(PANELS) :]]
-        )
+        thumbnails, numbers = cells[: len(PANELS)], cells[len(PANELS) :]
+        rows.append([name, values[0], *[flag] * flagged, *thumbnails, *values[1:], *numbers])
     pictures, checks = (PANELS, ["Fit's θ_E (″)", "χ²"]) if fitted else ((), [])
     first, *others = (heading for heading, _ in columns)
-    header = ["Object", first, "Flag", *pictures, *others, *checks]
+    header = ["Object", first, *["Flag"] * flagged, *pictures, *others, *checks]
     notes = [VALUES_NOTE, PICTURES_NOTE] if fitted else [VALUES_NOTE]
-    blocks: list[Block] = [_verdict(posteriors.flags), *notes, Table(header, rows, sortable=True)]
-    return [Section("Objects", blocks)]
+    found = opening(posteriors, "object", first, median[:, 0])
+    return [Section("Objects", [found, *notes, Table(header, rows, sortable=True)])]
 
 
 def _fit_cells(kept: Record) -> list[object]:
@@ -111,12 +110,3 @@ def _fit_cells(kept: Record) -> list[object]:
         for pixels, title, side in zip(panels, PANELS, summary["fields"], strict=True)
     ]
     return [*pictures, f"{summary['theta_E']:.3f}", f"{summary['chi2']:.2f}"]
-
-
-def _verdict(flags: Sequence[str]) -> Verdict:
-    flagged = sum(map(bool, flags))
-    if not flagged:
-        return Verdict("pass", f"No object is flagged, of {len(flags):,}.")
-    reasons = Counter(reason for flag in flags if flag for reason in flag.split("; "))
-    details = [f"{count:,}: {reason}" for reason, count in reasons.most_common(6)]
-    return Verdict("check", f"Flagged, and not to be used: {flagged:,} of {len(flags):,}.", details)
