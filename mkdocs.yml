@@ -2,6 +2,8 @@ site_name: sbilens
 site_dir: build/site
 strict: true
 theme: readthedocs
+extra_css: [site.css]
+validation: {omitted_files: warn, anchors: warn}
 plugins:
   - search
   - mkdocstrings:
@@ -14,28 +16,35 @@ plugins:
             docstring_options: {warn_unknown_params: false}
 nav:
   - index.md
-  - Lenses:
+  - Tutorials:
+      - tutorials/lenses.md
+      - tutorials/kappa.md
+      - tutorials/survey.md
+      - tutorials/simulator.md
+  - Real data:
       - lens.md
       - cutouts.md
       - lens-fit.md
-      - images.md
-      - adaptation.md
-  - Sightlines:
       - kappa.md
       - real-data.md
       - population.md
+  - Your own models:
+      - images.md
       - sightlines.md
-  - Any model:
-      - own-simulator.md
       - training.md
+      - adaptation.md
+      - own-simulator.md
       - calibration.md
       - posteriors.md
       - scale.md
       - api.md
-  - Reference:
+  - The science:
+      - methods.md
       - results.md
-      - settings.md
+      - limits.md
       - conventions.md
+  - Reference:
       - glossary.md
+      - settings.md
       - reference.md
       - architecture.md

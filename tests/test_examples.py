@@ -2,6 +2,7 @@
 
 A page's blocks run in order in one folder, at tiny sizes. What cannot run here is parsed and its
 settings are validated. A block of any other sort fails, until this file is taught about it.
+The tutorials go through the script that illustrates them.
 """
 
 import argparse
@@ -31,7 +32,7 @@ from sbilens.training.trainer import Trainer
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+TUTORIALS = sorted(ROOT.glob("docs/tutorials/*.md"))
 
 FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.DOTALL | re.MULTILINE)
 MOST_ROWS = 300
@@ -56,7 +57,6 @@ GIVEN = {
     "real-data.md": FIELDS,
     "kappa.md": FIELDS,
     "lens.md": {"slacs": "cutouts"},
-    "lens-fit.md": {"slacs": "cutouts"},
     "cutouts.md": {"euclid": "cutouts", "slacs": "cutouts", "lenses.csv": "manifest.csv"},
     "settings.md": {"my_source.yaml": "source.yaml", "my_survey.yaml": "target.yaml"},
 }
@@ -232,9 +232,14 @@ def follow_mention(words):
 
 def follow_page(text, *, run=True):
     """Returns the names that the page's Python defines."""
-    names = {"ddt_samples": np.random.default_rng(0).normal(5000, 300, 2000)}
+    names = {}
     for language, block in FENCED.findall(text):
         follow_block(language, textwrap.dedent(block), names, run=run)
+    follow_prose(text)
+    return names
+
+
+def follow_prose(text):
     prose = FENCED.sub("", text)
     assert not re.search(r"```|~~~|<pre|\n\n(    |\t)", prose), (
         "unchecked: a block without its fence"
@@ -242,10 +247,13 @@ def follow_page(text, *, run=True):
     for span in re.findall(r"`([^`]+)`", prose):
         if re.match(r"(sbilens|python|torchrun) |\w+\.py\b", span):
             follow_mention(shlex.split(span))
-    return names
 
 
-@each_page
+def short_name(page):
+    return str(page.relative_to(ROOT)).removeprefix("docs/")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=short_name)
 def test_the_examples_of_a_page(page, made_up, tiny, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name, source in GIVEN.get(page.name, {}).items():
@@ -256,6 +264,26 @@ def test_the_examples_of_a_page(page, made_up, tiny, tmp_path, monkeypatch):
         assert names["log_density"].isfinite().all()
         radii = names["model"].sample(names["rings"], 10)
         assert radii.min() >= 1 and radii.max() <= 3
+
+
+@pytest.mark.parametrize("page", TUTORIALS, ids=short_name)
+def test_a_tutorial_runs_and_gives_all_that_it_shows(page, tiny, tmp_path):
+    text, copy = page.read_text(), tmp_path / "tutorials" / page.name
+    copy.parent.mkdir()
+    copy.write_text(re.sub(r"```text\n.*?```", "```text\n```", text, flags=re.DOTALL))
+    script = runpy.run_path(str(ROOT / "scripts/illustrate.py"))
+    assert page.stem in script["TUTORIALS"]
+    script["illustrate"](page.stem, tmp_path)
+
+    blocks = FENCED.findall(copy.read_text())
+    assert all(language in ("sh", "python", "text") and body.strip() for language, body in blocks)
+    drawn = {path.name for path in copy.parent.glob("*.png")}
+    assert drawn and drawn == {path.name for path in page.parent.glob(f"{page.stem}-*.png")}
+    follow_prose(text)
+    if page.stem == "kappa":
+        found = re.findall(r"H0 = ([\d.]+) ± ([\d.]+)", copy.read_text())
+        (ignored, _), (inferred, error) = np.array(found, float)
+        assert abs(inferred - 70) < 2 * error and ignored > inferred + 1
 
 
 @pytest.mark.parametrize(
@@ -270,12 +298,17 @@ def test_the_examples_of_a_page(page, made_up, tiny, tmp_path, monkeypatch):
         ("```yaml\nlight_cones: {}\n```", "light_cones"),
         ("Run:\n\n    sbilens run demo -o out", "unchecked"),
         ("Try `sbilens run kappa-hsc`.", "kappa-hsc"),
-        ("Try `python scripts/validate_sky.py data`.", "2"),
     ],
 )
 def test_a_wrong_or_unknown_example_fails(text, message):
     with pytest.raises(BaseException, match=message):
         follow_page(text, run=False)
+
+
+def test_a_script_that_is_mentioned_needs_its_arguments(capsys):
+    with pytest.raises(SystemExit):
+        follow_page("Try `python scripts/validate_sky.py data`.", run=False)
+    assert "arguments are required: -o" in capsys.readouterr().err
 
 
 def test_the_api_table_has_the_real_signatures():
@@ -291,7 +324,7 @@ def test_the_api_table_has_the_real_signatures():
         assert shown == (real[: len(shown)] if text.endswith("...") else real)
 
 
-@each_page
+@pytest.mark.parametrize("page", PAGES + TUTORIALS, ids=short_name)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         linked = page.parent / target if target else page

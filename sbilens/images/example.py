@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 from astropy.io import fits
 
+from sbilens.images.lenses.frames import Frame
 from sbilens.images.lenses.simulation import SimulatedLens, simulate_lenses
 
 CANDIDATES = 40
@@ -15,14 +16,18 @@ def write_example_lenses(folder: Path, count: int, seed: int) -> dict[str, float
     lenses = sorted(simulate_lenses(CANDIDATES, np.random.default_rng(seed)), key=_clarity)
     radii = {}
     for number, lens in enumerate(reversed(lenses[-count:]), start=1):
-        name, frame = f"lens{number}", lens.frames[0]
-        (folder / name).mkdir(parents=True)
-        planes = {"image": np.where(frame.bad, np.nan, frame.image)}
-        for role, pixels in (planes | {"noise": frame.noise, "psf": frame.psf}).items():
-            header = fits.Header({"PIXSCALE": frame.pixel})
-            fits.writeto(folder / name / f"{role}.fits", np.asarray(pixels, np.float32), header)
-        radii[name] = float(lens.theta[0])
+        write_lens(folder / f"lens{number}", lens.frames[0])
+        radii[f"lens{number}"] = float(lens.theta[0])
     return radii
+
+
+def write_lens(folder: Path, frame: Frame) -> None:
+    """Make the folder, with `image.fits` and any `noise.fits` and `psf.fits` of the frame."""
+    folder.mkdir(parents=True)
+    image, header = np.where(frame.bad, np.nan, frame.image), fits.Header({"PIXSCALE": frame.pixel})
+    for role, pixels in {"image": image, "noise": frame.noise, "psf": frame.psf}.items():
+        if pixels is not None:
+            fits.writeto(folder / f"{role}.fits", np.asarray(pixels, np.float32), header)
 
 
 def _clarity(lens: SimulatedLens) -> float:

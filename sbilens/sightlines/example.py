@@ -1,14 +1,16 @@
-"""One patch of the simulated sky, as the catalog and pointings that an observer would have."""
+"""The simulated sky, as the catalog and pointings that an observer would have."""
 
 from pathlib import Path
 
 import numpy as np
 import pandas
 
+from sbilens.runtime.seeds import derive_seed
 from sbilens.simulators.sightlines.lightcone import cut_members, lensing
 from sbilens.simulators.sightlines.photometry import observe
-from sbilens.simulators.sightlines.settings import SightlineSettings
-from sbilens.simulators.sightlines.sky import BuiltInSky
+from sbilens.simulators.sightlines.selection import choose
+from sbilens.simulators.sightlines.settings import KappaDistribution, SightlineSettings
+from sbilens.simulators.sightlines.sky import BuiltInPatch, BuiltInSky
 from sbilens.simulators.sightlines.structure import PATCH_SIDE
 from sbilens.simulators.sightlines.tangent import TangentPlane
 
@@ -18,28 +20,66 @@ CENTRE = (150.0, 2.0)  # degrees
 LENSES = np.array(
     [[0.2, 0.2, 0.3, 0.9], [0.2, 0.8, 0.5, 1.3], [0.8, 0.2, 0.6, 1.7], [0.8, 0.8, 0.7, 2.0]]
 )
+# The survey: patches along its side, places on each to choose lenses from, and those chosen.
+SURVEY_SIDE, CANDIDATES, SURVEY_LENSES = 10, 20, 100
+OVERDENSE = KappaDistribution(0.03, 0.02)
 
 
 def write_example_fields(catalog: Path, pointings: Path, seed: int) -> dict[str, float]:
-    """Write both as CSV, and return each lens's true κ_ext by name."""
-    sky, plane, middle = BuiltInSky(SKY, seed=seed), TangentPlane(*CENTRE), PATCH_SIDE / 2
+    """Write one patch and four lenses as CSV, and return each lens's true κ_ext by name."""
+    sky = BuiltInSky(SKY, seed=seed)
     patch = sky.open(0)
-    whole, centre = SKY.survey.model_copy(update={"aperture": PATCH_SIDE}), np.array([middle])
-    truth, _ = cut_members(patch.all_galaxies(), centre, centre, np.zeros(1), whole)
-    seen = observe(truth, [0], stored_bands=whole.bands, survey=whole, seed=seed)
-    ra, dec = plane.to_sky(seen.x.astype(float), seen.y.astype(float))
-    magnitudes = np.where(np.isfinite(seen.magnitudes), seen.magnitudes, 99).round(3)
-    columns = {
-        "ra": ra.round(7),
-        "dec": dec.round(7),
-        **dict(zip("gri", magnitudes.T, strict=True)),
-    }
-    pandas.DataFrame(columns).to_csv(catalog, index=False)
+    _galaxies(patch, np.zeros(2), seed).to_csv(catalog, index=False)
+    lenses = _lenses(sky, patch, np.zeros(2), LENSES)
+    lenses.insert(0, "name", [f"field{number + 1}" for number in range(len(lenses))])
+    lenses.drop(columns="true_kappa").to_csv(pointings, index=False)
+    return dict(zip(lenses["name"], lenses["true_kappa"], strict=True))
 
-    (x, y), (z_lens, z_source) = PATCH_SIDE * LENSES.T[:2], LENSES.T[2:]
-    names = [f"field{number + 1}" for number in range(len(LENSES))]
-    ra, dec = plane.to_sky(x - middle, y - middle)
-    columns = {"ra": ra.round(7), "dec": dec.round(7), "z_lens": z_lens, "z_source": z_source}
-    pandas.DataFrame({"name": names} | columns).to_csv(pointings, index=False)
-    sites = patch.sites_at(x, y, z_lens=z_lens, z_source=z_source)
-    return dict(zip(names, lensing(sky, patch, sites)["kappa_ext"].tolist(), strict=True))
+
+def example_survey(seed: int = 0) -> tuple[pandas.DataFrame, pandas.DataFrame]:
+    """A simulated catalog of 9 deg², in gri to i = 24, and 100 lenses on overdense sightlines.
+
+    Returns:
+        The galaxies, with `ra`, `dec`, `g`, `r` and `i`; and the lenses, with `name`, `ra`, `dec`,
+        `z_lens`, `z_source` and their κ_ext as `true_kappa`.
+    """
+    sky, rng = BuiltInSky(SKY, seed=seed, role="test"), np.random.default_rng(seed)
+    galaxies, candidates = [], []
+    for index, place in enumerate(np.ndindex(SURVEY_SIDE, SURVEY_SIDE)):
+        patch, offset = sky.open(index), PATCH_SIDE * (np.array(place) - (SURVEY_SIDE - 1) / 2)
+        galaxies.append(_galaxies(patch, offset, derive_seed(seed, f"patch {index}")))
+        sites = rng.uniform([0.12, 0.12, 0.3, 1.5], [0.88, 0.88, 0.8, 2.0], (CANDIDATES, 4))
+        candidates.append(_lenses(sky, patch, offset, sites.round(3)))
+    pool = pandas.concat(candidates)
+    lenses = pool.iloc[choose(pool["true_kappa"].to_numpy(), OVERDENSE, SURVEY_LENSES, rng)]
+    lenses.insert(0, "name", [f"lens{number + 1}" for number in range(len(lenses))])
+    return pandas.concat(galaxies, ignore_index=True), lenses.reset_index(drop=True)
+
+
+def _galaxies(patch: BuiltInPatch, offset: np.ndarray, seed: int) -> pandas.DataFrame:
+    """A patch as it is observed. Its middle lies `offset` arcsec east and north of CENTRE."""
+    whole, middle = (
+        SKY.survey.model_copy(update={"aperture": PATCH_SIDE}),
+        np.array([PATCH_SIDE / 2]),
+    )
+    truth, _ = cut_members(patch.all_galaxies(), middle, middle, np.zeros(1), whole)
+    seen = observe(truth, [0], stored_bands=whole.bands, survey=whole, seed=seed)
+    magnitudes = np.where(np.isfinite(seen.magnitudes), seen.magnitudes, 99).astype(float).round(3)
+    columns = _on_sky(seen.x + offset[0], seen.y + offset[1])
+    return pandas.DataFrame(columns | dict(zip(whole.bands, magnitudes.T, strict=True)))
+
+
+def _lenses(
+    sky: BuiltInSky, patch: BuiltInPatch, offset: np.ndarray, sites: np.ndarray
+) -> pandas.DataFrame:
+    """Pointings with their true κ_ext, for `sites` laid out as LENSES is."""
+    (x, y), (z_lens, z_source) = PATCH_SIDE * sites.T[:2], sites.T[2:]
+    traced = lensing(sky, patch, patch.sites_at(x, y, z_lens=z_lens, z_source=z_source))
+    east, north = offset - PATCH_SIDE / 2
+    known = {"z_lens": z_lens, "z_source": z_source, "true_kappa": traced["kappa_ext"]}
+    return pandas.DataFrame(_on_sky(x + east, y + north) | known)
+
+
+def _on_sky(east: np.ndarray, north: np.ndarray) -> dict[str, np.ndarray]:
+    ra, dec = TangentPlane(*CENTRE).to_sky(east, north)
+    return {"ra": ra.round(7), "dec": dec.round(7)}
