@@ -13,10 +13,11 @@ from astropy.table import Column
 
 from sbilens.observations import catalog_products as known
 from sbilens.observations import columns
+from sbilens.observations.cells import numbers, texts
 from sbilens.observations.magnitudes import Names, choose_photometry
 from sbilens.observations.measures import Measure
 from sbilens.observations.options import ReadOptions
-from sbilens.observations.tables import TableFile, numbers, texts
+from sbilens.observations.tables import TableFile
 
 logger = logging.getLogger(__name__)
 

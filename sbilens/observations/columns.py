@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 from astropy.table import Column
 
-from sbilens.observations.tables import TableFile, numbers, texts
+from sbilens.observations.cells import numbers, texts
+from sbilens.observations.tables import TableFile
 from sbilens.simulators.sightlines.settings import BANDS
 
 # Names are compared in lower case, without punctuation, and earlier ones are preferred.

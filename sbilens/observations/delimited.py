@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from sbilens.observations import limits
+from sbilens.observations.cells import BLANK_CELLS
 
-BLANK_CELLS = ("", "-", "--", "na", "n/a", "#n/a", "null", "none", "\\n")
 HEADER_WITHIN = 1000  # lines
 _FILLER = ' \t,;|"'
 _RULE = re.compile(r"[-=+:\s,;|]*--[-=+:\s,;|]*")

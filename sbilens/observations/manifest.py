@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from sbilens.observations import limits, tables
+from sbilens.observations.cells import BLANK_CELLS, strict_texts, texts
 from sbilens.observations.filters import words_of
 from sbilens.observations.layouts import (
     IMAGE_SUFFIX,
@@ -37,7 +38,6 @@ SPELLINGS = {
 }
 MEANINGS = FILE_WORDS | {word: key for key, words in SPELLINGS.items() for word in words.split()}
 FILLER_WORDS = ("file", "filename", "path", "map", "deg", "arcsec")
-EMPTY_CELLS = ("", "-", "--", "na", "n/a", "#n/a", "nan", "null", "none")
 WITH_HDU = re.compile(r"(.*?)\s*(?:\[([^\[\]]+)\])?")
 
 
@@ -93,7 +93,7 @@ def _rows(path: Path) -> list[dict[str, str]]:
             raise ValueError(f"{path}: `{columns[meaning]}` and `{name}` are alike. Keep one.")
         elif meaning:
             columns[meaning] = name
-        elif any(IMAGE_SUFFIX.search(cell.split("[")[0]) for cell in tables.texts(table[name])):
+        elif any(IMAGE_SUFFIX.search(cell.split("[")[0]) for cell in texts(table[name])):
             raise ValueError(
                 f"{path}: column `{name}` holds files of an unknown kind. Call it one of "
                 f"{', '.join(FILE_COLUMNS)}, or remove it."
@@ -102,7 +102,7 @@ def _rows(path: Path) -> list[dict[str, str]]:
         raise ValueError(f"{path}: has no `image` column. Give name, image, noise, psf and so on.")
     if unused := [name for name in table.colnames if name not in columns.values()]:
         logger.warning("%s: these columns are not used: %s.", path, ", ".join(unused))
-    cells = [tables.texts(table[name]).tolist() for name in columns.values()]
+    cells = [strict_texts(table[name], path) for name in columns.values()]
     rows = [
         {key: cell for key, cell in zip(columns, row, strict=True) if _is_given(key, cell)}
         for row in zip(*cells, strict=True)
@@ -111,7 +111,7 @@ def _rows(path: Path) -> list[dict[str, str]]:
 
 
 def _is_given(key: str, cell: str) -> bool:
-    return bool(cell) if key == "name" else cell.lower() not in EMPTY_CELLS
+    return bool(cell) if key == "name" else cell.lower() not in (*BLANK_CELLS, "nan")
 
 
 def _file(cell: str, role: str, folders: Sequence[Path]) -> ImageFile:

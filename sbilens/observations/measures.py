@@ -9,8 +9,8 @@ import astropy.units as u
 import numpy as np
 from astropy.table import Column
 
+from sbilens.observations.cells import numbers
 from sbilens.observations.columns import bare
-from sbilens.observations.tables import numbers
 from sbilens.observations.zero_points import pixel_unit
 
 PLAUSIBLE = (5, 35)  # outside it lie the marks of non-detections: 99, −99, 0, 37.5

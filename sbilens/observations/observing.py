@@ -27,10 +27,11 @@ class Observing:
 
     def __str__(self) -> str:
         limits = ", ".join(f"{band} {limit:.1f}" for band, limit in self.limits.items())
+        errors = f"The errors give 5σ depths of {limits}."
         return (
             f"Bands {''.join(self.bands)}, to {self.band} < {self.depth:g}, from "
             f"{self.inner_mask:g}″ to {self.aperture:g}″ of each position. "
-            + (f"The errors give 5σ depths of {limits}." if limits else "No errors are given.")
+            + (errors if limits else "The catalog gives no magnitude errors.")
         )
 
 

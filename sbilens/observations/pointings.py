@@ -9,6 +9,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from sbilens.observations import columns, limits, sky, tables
+from sbilens.observations.cells import numbers, strict_texts, texts
 from sbilens.observations.options import ReadOptions
 
 NAME_COLUMNS = ("name", "lensname", "lens", "object", "objectname", "target", "field", "id")
@@ -102,13 +103,9 @@ def read_pointings(path: Path, options: ReadOptions | None = None) -> Pointings:
     by_name = {columns.bare(name): name for name in table.names}
     named = [by_name[name] for name in NAME_COLUMNS if name in by_name]
     named += [name for plain, name in by_name.items() if plain.endswith(("name", "id"))]
-    names = tables.texts(table.column(named[0])).tolist() if named else [""] * count
-    if garbled := [name for name in names if "\ufffd" in name]:
-        raise ValueError(
-            f"{path}: the name {garbled[0]!r} is not in UTF-8. Save the file as UTF-8."
-        )
+    names = strict_texts(table.column(named[0]), path) if named else [""] * count
     names = [name or f"pointing {row + 1}" for row, name in enumerate(names)]
-    first = tables.texts(read[table.names[0]]).tolist() if table.names[0] in read else [""] * count
+    first = texts(read[table.names[0]]).tolist() if table.names[0] in read else [""] * count
     commented = np.array([bool(re.match(r"#[\d.+-]", cell)) for cell in first], bool)
     return places(ra, dec, names, **_lens_columns(table, options)).take(~commented)
 
@@ -120,7 +117,7 @@ def _lens_columns(table: tables.TableFile, options: ReadOptions) -> dict[str, np
         if len(names) > 1:
             raise ValueError(f"{table.path}: {' and '.join(names)} could both be {key}. Keep one.")
         if names:
-            values = tables.numbers(table.column(names[0]), table.path)
+            values = numbers(table.column(names[0]), table.path)
             missing = (values <= 0) if key.startswith("z") else (values < 0)  # −1, −99
             found[key] = np.where(missing | (values >= 99), np.nan, values)
             unused.remove(names[0])

@@ -28,7 +28,6 @@ from sbilens.observations.delimited import HeaderTest
 POSITIONS = "ra and dec, or in a catalog those of --column ra=NAME --column dec=NAME"
 PART_ROWS = 2**20
 PART_BYTES = 2**26
-_WORDS = {"true": "1", "t": "1", "yes": "1", "false": "0", "f": "0", "no": "0"}
 
 Part = Callable[[Sequence[str]], Mapping[str, np.ndarray]]
 
@@ -181,7 +180,8 @@ def _parquet(path: Path) -> TableFile:
     _slices(metadata.num_rows, PART_ROWS)
     sizes = np.array([metadata.row_group(k).num_rows for k in range(metadata.num_row_groups)])
     owner = (np.cumsum(sizes) - sizes) // PART_ROWS
-    parts = [partial(part, np.flatnonzero(owner == k).tolist()) for k in set(owner[sizes > 0])]
+    filled = np.unique(owner[sizes > 0])
+    parts = [partial(part, np.flatnonzero(owner == k).tolist()) for k in filled]
     units = {field.name: (field.metadata or {}).get(b"unit", b"").decode() for field in schema}
     if b"table_meta_yaml" not in (schema.metadata or {}):
         return TableFile(path, schema.names, parts, units, {})
@@ -252,33 +252,3 @@ def _hdf5(path: Path) -> list[TableFile]:
             else:
                 found.append(TableFile(path, list(units), parts, units, {"": _remark(node.attrs)}))
     return found
-
-
-def texts(column: Column) -> np.ndarray:
-    """Cells as stripped text, empty where masked."""
-    cells = np.asarray(column)
-    if cells.dtype.kind == "O":
-        cells = np.array(["" if cell is None else cell for cell in cells.tolist()])
-    cells = np.char.decode(cells, errors="replace") if cells.dtype.kind == "S" else cells
-    return np.where(np.ma.getmaskarray(column), "", np.char.strip(cells.astype(str)))
-
-
-def numbers(column: Column, path: Path, dtype: type = np.float64) -> np.ndarray:
-    """Cells as floats, NaN where blank. True is 1."""
-    if column.ndim != 1:
-        raise ValueError(f"{path}: column `{column.name}` holds arrays. Give one number a row.")
-    if column.dtype.kind in "biuf":
-        values: np.ndarray = np.asarray(column, dtype=dtype)
-        return np.where(column.mask, dtype("nan"), values) if np.ma.is_masked(column) else values
-    cells, rows = np.unique(texts(column), return_inverse=True)
-    values = np.empty(len(cells), dtype)
-    for index, cell in enumerate(cells.tolist()):
-        plain = cell.lower().replace("−", "-").replace(",", ".")
-        try:
-            values[index] = "nan" if plain in delimited.BLANK_CELLS else _WORDS.get(plain, plain)
-        except ValueError:
-            raise ValueError(
-                f"{path}: column `{column.name}` holds {cell[:60]!r}, which is not a number. "
-                "Mend it, or leave the cell blank."
-            ) from None
-    return values[rows]

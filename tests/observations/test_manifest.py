@@ -101,6 +101,16 @@ def test_an_unclear_manifest_is_refused(read, text, cause):
         read(text)
 
 
+def test_names_that_are_not_in_utf8_are_not_taken_for_one(read, tmp_path):
+    table = tmp_path / "latin.csv"
+    rows = "name,image,band,note\n{},data/second.fits,g,é\n{},data/spread.fits,r,é"
+    table.write_text(rows.format("Ré", "Rè"), "latin-1")
+    with pytest.raises(ValueError, match=r"latin\.csv.*Save the file as UTF-8"):
+        find_objects([], ReadOptions(manifest=table))
+    table.write_text(rows.format("a", "b"), "latin-1")
+    assert [entry.name for entry in find_objects([], ReadOptions(manifest=table))] == ["a", "b"]
+
+
 def test_a_file_outside_the_manifest_is_not_dropped_in_silence(read, tmp_path):
     with pytest.raises(ValueError, match=r"star\.fits: is not in"):
         read("name,image\na,data/second.fits", tmp_path / "data/star.fits")
