@@ -65,8 +65,7 @@ def _lens_parameters(data: ImageData) -> dict[str, np.ndarray]:
 
 def _gaussian_psfs(data: ImageData) -> np.ndarray | None:
     """Of any other PSF, the seeing does not tell enough."""
-    camera = (data.config or {}).get("IMAGE", {}).get("PARAMETERS", {})
-    if "seeing" not in data.conditions or camera.get("psf_type", "GAUSSIAN") != "GAUSSIAN":
+    if "seeing" not in data.conditions or data.conditions.keys() & {"moffat_beta", "psf_stretch"}:
         return None
     sigma = data.conditions["seeing"] / FWHM_PER_SIGMA / data.pixel_scale
     return gaussian_transfer(sigma**2)

@@ -1,3 +1,5 @@
+from importlib.resources import files
+
 import numpy as np
 import pytest
 import torch
@@ -9,6 +11,10 @@ from sbilens.images.blemishes import blemish
 from sbilens.images.condition_matching import Sample, match_band
 from sbilens.images.degradation import Degradation, transfer
 from sbilens.images.masking import fill_masked
+from sbilens.images.simulate import simulate_images
+from sbilens.images.training_set import _gaussian_psfs
+from sbilens.simulators.documents import read_yaml
+from sbilens.simulators.images.config import load_config
 
 
 @pytest.fixture(scope="module")
@@ -89,11 +95,32 @@ def test_the_blurs_can_make_a_moffat_psf(source, core, beta):
     assert (made - wanted).square().mean().sqrt() < 0.015
 
 
-def test_wings_are_measured_from_pixels(source):
-    truth = Degradation(own_variance=3e-8, extra_variances=[1e-5], blurs=[(1.2, 0.45)])
-    seen = truth.apply(source[1500:], torch.Generator().manual_seed(0))
+@pytest.fixture(scope="module")
+def moffat_images(tmp_path_factory):
+    """The source's lenses under a Moffat PSF, which the config states in SURVEY."""
+    document = read_yaml(files("sbilens.experiments") / "configs" / "des_source.yaml")
+    del document["IMAGE"]["PARAMETERS"]["psf_type"]
+    document["SURVEY"]["PARAMETERS"] |= {"psf_type": "MOFFAT", "seeing": 1.3, "moffat_beta": 2.5}
+    path = tmp_path_factory.mktemp("moffat") / "moffat.h5"
+    return sbilens.ImageData.read(simulate_images(load_config(document), path, n=1500))
+
+
+def test_wings_are_measured_from_the_pixels_of_a_noisier_target(source, moffat_images):
+    seen, scale = torch.tensor(moffat_images.images[:, 0]), moffat_images.pixel_scale
+    seen += 0.003 * torch.randn(seen.shape, generator=torch.Generator().manual_seed(0))
     found, _ = match_band(Sample(source[:1500]), Sample(seen), 0)
-    assert np.dot(found.blur_weights, found.blurs) == pytest.approx([1.2, 0.45], rel=0.1)
+    blurs = [transfer(blur, torch.tensor(spectra.PSF_WAVENUMBERS)) for blur in found.blurs]
+    own = spectra.gaussian_transfer(np.array(0.9 / 2.3548 / scale) ** 2)
+    made = own * np.dot(found.blur_weights, torch.stack(blurs).numpy())
+    core = 1.3 / scale / 2 / np.sqrt(2 ** (1 / 2.5) - 1)
+    wanted = spectra.psf_transfer(Moffat2DKernel(core, 2.5, x_size=41).array)
+    gaussians = spectra.gaussian_transfer(np.arange(2, 20, 0.1))
+    assert np.mean((made - wanted) ** 2) < 0.015**2 < np.mean((gaussians - wanted) ** 2, 1).min()
+
+
+def test_a_moffat_psf_is_not_taken_for_a_gaussian_of_its_seeing(moffat_images, target):
+    assert _gaussian_psfs(moffat_images) is None
+    assert _gaussian_psfs(target) is not None
 
 
 def test_a_few_images_leave_the_blur_open(source, target):
