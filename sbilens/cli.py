@@ -209,8 +209,6 @@ def infer(
     options: ReadOptions | None = None,
 ) -> None:
     """Write posteriors, and a CSV table of estimates beside them."""
-    if not inputs and not (options and options.manifest):
-        raise ValueError("Name the files to read, or give --manifest.")
     sbilens.infer(
         model,
         inputs or [],

@@ -42,7 +42,7 @@ def infer(
     outputs, options = Outputs(Path(output)), options or ReadOptions()
     paths = [Path(inputs)] if isinstance(inputs, str | Path) else [Path(path) for path in inputs]
     if not paths and options.manifest is None:
-        raise ValueError("inputs: give at least one file or folder.")
+        raise ValueError("inputs: name the files or folders to read, or give --manifest.")
     name = "The model" if isinstance(model, Model) else model
     model = model if isinstance(model, Model) else load_model(model)
     kind, own_network = model.card.inputs, model.card.architecture.network == "own"

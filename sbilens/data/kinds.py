@@ -62,6 +62,7 @@ class Kind(Settings):
     Attributes:
         context_names: The columns of a feed's context.
         part: The class of its section in an experiment, if that has settings of its own.
+        data_set_options: The `ReadOptions` that have an effect on a data set.
         verdict_rows: How many held-out rows judge a model.
         marginal_rows: How many training rows its posterior is averaged over.
     """
@@ -70,6 +71,7 @@ class Kind(Settings):
     context_names: tuple[str, ...] = ()
 
     part: ClassVar[type | None] = None
+    data_set_options: ClassVar[tuple[str, ...]] = ()
     verdict_rows: ClassVar[int] = 4000
     marginal_rows: ClassVar[int] = 20_000
 
@@ -121,28 +123,31 @@ class Kind(Settings):
 
     def read_observed(self, paths: Sequence[Path], options: ReadOptions) -> Feed:
         """Files that are no data set."""
+        options.refuse_others((), self.kind)
         raise ValueError(f"{paths[0]}: is not a file of {self.kind}.")
 
     def read(
         self, paths: Sequence[Path], options: ReadOptions, parameters: Sequence[str] = ()
     ) -> list[Feed]:
         """One feed of real observations, or one for each data set."""
-        for path in paths:
-            if not path.exists():
-                raise ValueError(f"{path}: no such file or folder.")
-            if (held := hdf5.kind_of(path)) and not self.holds(path):
-                raise ValueError(f"{path}: holds {held}, and the model takes {self.kind}.")
         if not (sets := self.data_sets(paths, options)):
             return [self.read_observed(paths, options)]
         return named_by_file([self.read_simulated(path, parameters) for path in sets], sets)
 
     def data_sets(self, paths: Sequence[Path], options: ReadOptions) -> list[Path]:
         """All of the paths if they are data sets, and none if they are real observations."""
-        sets = [path for path in paths if path.exists() and self.holds(path)]
+        sets = []
+        for path in paths:
+            if not path.exists():
+                raise ValueError(f"{path}: no such file or folder.")
+            if self.holds(path):
+                sets.append(path)
+            elif held := hdf5.kind_of(path):
+                raise ValueError(f"{path}: holds {held}, and the model takes {self.kind}.")
         if sets and len(sets) < len(paths):
             raise ValueError(f"{sets[0]}: data sets and real observations cannot be mixed.")
         if sets:
-            options.refuse_others((), "a data set")
+            options.refuse_others(self.data_set_options, "a data set")
         return sets
 
     # Inferring

@@ -1,4 +1,4 @@
-"""`sbilens infer` for sightlines: reading, controls, shared errors and the results' page."""
+"""`sbilens infer` with a model that was trained for one sky, survey and pair of redshifts."""
 
 import logging
 from collections.abc import Sequence
@@ -41,9 +41,8 @@ _CONTROL_DRAWS = 200
 
 
 def infer_on_one_sky(model: Any, request: Request) -> Inference:
-    """For a model that was trained for one sky, survey and pair of redshifts."""
     kind = model.card.inputs
-    if any(map(kind.holds, request.paths)):
+    if kind.data_sets(request.paths, request.options):
         return Inference(simulated_posteriors(model, request))
     trained, survey = kind.simulation, kind.survey
     fields, controls = _read(request, trained)

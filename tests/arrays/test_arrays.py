@@ -60,6 +60,12 @@ def test_one_percent_of_good_rows_are_flagged_and_wild_ones_always(linear_model)
         linear_model.sample(x[:5] + 30, 2)
 
 
+def test_a_manifest_is_refused_by_name(tmp_path, linear_model):
+    options = sbilens.ReadOptions(manifest=tmp_path / "lenses.csv")
+    with pytest.raises(ValueError, match="--manifest: has no effect for arrays"):
+        sbilens.infer(linear_model, [], tmp_path / "p.h5", options=options)
+
+
 def test_sbi_gets_the_same_posterior(linear_model):
     test = {name: torch.tensor(values).float() for name, values in linear(1, 4).items()}
     theirs = linear_model.to_sbi().log_prob(test["theta"], x=test["x"], norm_posterior=False)

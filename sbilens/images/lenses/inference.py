@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -41,12 +41,15 @@ def infer_objects(model: LensModel, request: Request) -> Inference:
 
 def infer_data_set(model: LensModel, request: Request) -> Inference:
     """A simulated set. If it has labels, only those parameters are kept, with their truths."""
-    request.options.refuse_others(("fit",), "a data set")
     (path,) = request.paths
-    data = ImageData.read(path)
-    model.check_draws(len(data), request.draws)
-    work = partial(_simulated_record, model, request, path)
-    records = map_objects(work, range(len(data)), request, [_identity(model), files.stamp(path)])
+    version = files.fingerprint(None, [path])
+    try:
+        data = _data_set(path, version)
+        model.check_draws(len(data), request.draws)
+        work = partial(_simulated_record, model, request, version)
+        records = map_objects(work, range(len(data)), request, [_identity(model), version])
+    finally:
+        _data_set.cache_clear()
     found = _posteriors(model, records, numbered(len(data)), request, False)
     labels = ["slope" if name == "gamma" else name for name in data.parameters]
     shared = [name for name in labels if name in found.parameters]
@@ -80,8 +83,14 @@ def _observed_record(model: LensModel, request: Request, entry: Entry) -> Record
     return _record(result) | fit_record(result.fit)
 
 
-def _simulated_record(model: LensModel, request: Request, path: Path, row: int) -> Record:
-    frames, fit = row_frames(ImageData.read(path), row), request.options.fit
+@lru_cache(maxsize=1)
+def _data_set(path: Path, version: str) -> ImageData:
+    """Read once in each process. `version` tells a lasting worker that the file has changed."""
+    return ImageData.read(path)
+
+
+def _simulated_record(model: LensModel, request: Request, version: str, row: int) -> Record:
+    frames, fit = row_frames(_data_set(request.paths[0], version), row), request.options.fit
     return _record(model.model_lens(frames, draws=request.draws, seed=request.seed, fit=fit))
 
 

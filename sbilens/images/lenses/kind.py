@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from sbilens.data.architecture import Architecture
 from sbilens.data.feeds import Feed, numbered
@@ -25,6 +25,14 @@ class LensKind(Kind):
     kind: Literal["lenses"] = "lenses"
     einstein_radii: tuple[float, float] = PROMISED_RADII
     any_survey: bool = True
+
+    data_set_options: ClassVar = ("fit",)
+
+    @classmethod
+    def holds(cls, path: Path) -> bool:
+        from sbilens.images.kind import ImageKind
+
+        return ImageKind.holds(path)
 
     @classmethod
     def training_set(
@@ -64,10 +72,9 @@ class LensKind(Kind):
         return self.feed([row_frames(data, row) for row in range(len(data))])
 
     def infer(self, model: Any, request: Request) -> Inference:
-        from sbilens.images.kind import ImageKind
         from sbilens.images.lenses.inference import infer_data_set, infer_objects
 
-        sets = [path for path in request.paths if path.exists() and ImageKind.holds(path)]
-        if sets and len(request.paths) > 1:
-            raise ValueError(f"{sets[0]}: a lens model takes one data set at a time, by itself.")
+        sets = self.data_sets(request.paths, request.options)
+        if len(sets) > 1:
+            raise ValueError(f"{sets[0]}: a lens model takes one data set at a time.")
         return infer_data_set(model, request) if sets else infer_objects(model, request)

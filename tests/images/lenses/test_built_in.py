@@ -1,5 +1,6 @@
 import csv
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -103,6 +104,17 @@ def test_a_killed_run_does_only_what_is_left(tmp_path, draw_lens, monkeypatch):
         run()
     assert np.array_equal(run().samples, whole.samples)
     assert seen[10:] == [8, 9, 10, 11]
+
+
+def test_a_data_set_is_not_read_anew_for_each_row(tmp_path, monkeypatch):
+    path = sbilens.simulate("images-des", tmp_path / "set.h5", n=3, workers=1)
+    spy = Mock(wraps=sbilens.ImageData.read)
+    monkeypatch.setattr(sbilens.ImageData, "read", spy)
+    options = sbilens.ReadOptions(fit=False)
+    found = sbilens.infer("lens", path, tmp_path / "p.h5", options=options, workers=1)
+    assert (len(found), spy.call_count) == (3, 1)
+    with pytest.raises(ValueError, match="one data set at a time"):
+        sbilens.infer("lens", [path, path], tmp_path / "p.h5")
 
 
 def test_bare_arrays_are_refused_with_the_way_to_give_them(model):
