@@ -2,12 +2,13 @@
 
 import logging
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
 from sbilens.data.posteriors import Posteriors, PosteriorsLike, opened
 from sbilens.populations.export import check_export_path, write_population_hierarc
+from sbilens.populations.hyperposterior import Range
 from sbilens.populations.inference import h0_bias, infer_population
 from sbilens.populations.screening import parameter_column
 from sbilens.reports.page import check_report_folder, write_report
@@ -18,7 +19,19 @@ logger = logging.getLogger(__name__)
 TITLE = "Population"
 
 
-def population(posteriors: PosteriorsLike, output: Path | str, **options: Any) -> dict[str, Any]:
+class Options(TypedDict, total=False):
+    parameter: str | None
+    family: str | None
+    mu_range: Range | None
+    sigma_range: Range | None
+    sigma_prior: str
+    xi_range: Range | None
+    drop_flagged: bool
+
+
+def population(
+    posteriors: PosteriorsLike, output: Path | str, **options: Unpack[Options]
+) -> dict[str, Any]:
     """Infer a population, write its report to the folder `output`, and return its metrics.
 
     For κ the folder also gets `hierarc.json`.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import get_args
 
-from sbilens.data.kinds import known_kind
+from sbilens.data.kinds import SimulationRequest, known_kind
 from sbilens.experiments.experiment import Experiment
 from sbilens.experiments.loading import experiment_path, load_experiment
 from sbilens.images.part import ImagePart
@@ -45,12 +45,6 @@ def simulate(
     if seed is None and not bare:  # a deeplenstronomy config has its own
         seed = experiment.seed
     name, part = next(iter(experiment.parts.items()))
-    return known_kind(name).simulate(
-        part,
-        Path(output),
-        n=part.rows(domain, test) if n is None else n,
-        seed=seed,
-        workers=workers,
-        domain=domain,
-        test=test,
-    )
+    n = part.rows(domain, test) if n is None else n
+    request = SimulationRequest(Path(output), n, seed, workers, domain, test)
+    return known_kind(name).simulate(part, request)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from sbilens.data.architecture import Architecture
 from sbilens.data.feeds import Feed
@@ -26,6 +26,18 @@ _DEFINED: dict[str, type["Kind"]] = {}
 
 ExtraFile = tuple[str, Callable[[Path], object]]
 """The end of a file's name, `.html`, `_pictures/NAME` or `_models/NAME`, and what writes it."""
+
+
+@dataclass(frozen=True)
+class SimulationRequest:
+    """What `simulate` was asked for. Without a `seed`, the config's own is used."""
+
+    output: Path
+    n: int
+    seed: int | None
+    workers: Workers | None
+    domain: Literal["source", "target"]
+    test: bool
 
 
 @dataclass(frozen=True)
@@ -92,8 +104,8 @@ class Kind(Settings):
         return hdf5.kind_of(path) == cls.name()
 
     @classmethod
-    def simulate(cls, part: Any, output: Path, **request: Any) -> Path:
-        """Write a data set. `request` has `n`, `seed`, `workers`, `domain` and `test`."""
+    def simulate(cls, part: Any, request: SimulationRequest) -> Path:
+        """Write a data set."""
         raise ValueError(f"{cls.name()}: come from a simulator of your own, so sbilens has none.")
 
     @classmethod

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from sbilens.data.architecture import Architecture
 from sbilens.data.feeds import numbered
-from sbilens.data.kinds import Inference, Kind, Request
+from sbilens.data.kinds import Inference, Kind, Request, SimulationRequest
 from sbilens.data.posteriors import Posteriors
 from sbilens.data.training_set import TrainingSet
 from sbilens.embeddings.base import Embedding
@@ -53,13 +53,18 @@ class ImageKind(Kind):
         return any(path.glob("CONFIGURATION_*_images.*")) if path.is_dir() else super().holds(path)
 
     @classmethod
-    def simulate(cls, part: ImagePart, output: Path, **request: Any) -> Path:
+    def simulate(cls, part: ImagePart, request: SimulationRequest) -> Path:
         from sbilens.images.simulate import simulate_images
 
-        domain, test = request.pop("domain"), request.pop("test")
-        role = f"{domain} test" if test else domain
-        config = part.config(domain)
-        return simulate_images(config, output, parameters=part.parameters, role=role, **request)
+        return simulate_images(
+            part.config(request.domain),
+            request.output,
+            n=request.n,
+            seed=request.seed,
+            workers=request.workers,
+            parameters=part.parameters,
+            role=f"{request.domain} test" if request.test else request.domain,
+        )
 
     @classmethod
     def training_set(

@@ -8,7 +8,7 @@ import numpy as np
 
 from sbilens.data.architecture import Architecture
 from sbilens.data.feeds import numbered
-from sbilens.data.kinds import Inference, Kind, Request
+from sbilens.data.kinds import Inference, Kind, Request, SimulationRequest
 from sbilens.data.training_set import TrainingSet
 from sbilens.observations.options import ReadOptions
 from sbilens.runtime.seeds import derive_seed
@@ -40,16 +40,17 @@ class SightlineKind(Kind):
     marginal_rows: ClassVar[int] = 200_000
 
     @classmethod
-    def simulate(cls, part: SightlinePart, output: Path, **request: Any) -> Path:
+    def simulate(cls, part: SightlinePart, request: SimulationRequest) -> Path:
         from sbilens.sightlines.simulate import simulate_sightlines
 
-        domain, seed = request.pop("domain"), request.pop("seed")
+        domain, seed = request.domain, request.seed
         return simulate_sightlines(
             part.config(domain),
-            output,
+            request.output,
+            n=request.n,
             seed=(seed or 0) if domain == "source" else derive_seed(seed, domain),
-            role="test" if request.pop("test") else "train",
-            **request,
+            workers=request.workers,
+            role="test" if request.test else "train",
         )
 
     @classmethod
