@@ -10,10 +10,8 @@ import h5py
 import numpy as np
 
 from sbilens.data.posterior_fields import ARRAYS, GROUPS, fields_from, numbers, texts
-from sbilens.data.posterior_files import MAX_VALUES, SLASH, read_arrays
+from sbilens.data.posterior_files import SLASH, read_arrays
 from sbilens.runtime import hdf5
-
-__all__ = ["MAX_VALUES", "Posteriors", "PosteriorsLike", "opened"]
 
 ROW_ARRAYS = ("samples", "truth", "density", *(name for name in ARRAYS if name.startswith("row_")))
 

@@ -12,11 +12,14 @@ import numpy as np
 from torch import Tensor, nn
 
 from sbilens.data.feeds import Feed, batches
-from sbilens.data.posteriors import GROUPS, MAX_VALUES, Posteriors
+from sbilens.data.posterior_fields import GROUPS
+from sbilens.data.posterior_files import MAX_VALUES
+from sbilens.data.posteriors import Posteriors
 from sbilens.data.training_set import TrainingSet
 from sbilens.models.card import Card
 from sbilens.runtime.memory import check_memory
 from sbilens.runtime.shards import Workers, map_shards
+from sbilens.training.checkpoint import weights_of
 
 if TYPE_CHECKING:
     from sbi.inference import DirectPosterior
@@ -44,10 +47,13 @@ class Rows:
 
 
 class Model(ABC):
-    """`arrays` holds SHARED_ARRAYS, which go into every file of posteriors, and the model's own."""
+    """`arrays` holds SHARED_ARRAYS, which go into every file of posteriors, and the model's own.
+
+    `net` holds whatever has weights.
+    """
 
     def __init__(self, card: Card, arrays: dict[str, Tensor]) -> None:
-        self.card, self.arrays = card, arrays
+        self.card, self.arrays, self.net = card, arrays, nn.ModuleDict()
 
     @classmethod
     def fit(cls, card: Card, arrays: dict[str, Tensor], data: TrainingSet) -> Self:
@@ -69,7 +75,7 @@ class Model(ABC):
 
     def state(self) -> dict[str, Tensor]:
         """Everything that is stored beside the card."""
-        return self.arrays
+        return self.arrays | {f"net/{name}": value for name, value in weights_of(self.net).items()}
 
     @abstractmethod
     def infer_rows(self, feed: Any, *, draws: int, seed: int) -> Rows:

@@ -16,7 +16,7 @@ from sbilens.models.card import Card
 from sbilens.models.model import ROWS_PER_PASS, Context, Model, Rows
 from sbilens.models.outliers import flag_outliers
 from sbilens.runtime.seeds import derive_seed
-from sbilens.training.checkpoint import under, weights_of
+from sbilens.training.checkpoint import under
 
 if TYPE_CHECKING:
     from sbi.inference import DirectPosterior
@@ -37,6 +37,8 @@ class RowPrior(nn.Module):
 class NeuralModel(Model):
     """`seed` decides the weights before training, and `network` replaces the kind's own."""
 
+    estimator: Estimator
+
     def __init__(
         self,
         card: Card,
@@ -46,16 +48,11 @@ class NeuralModel(Model):
         seed: int = 0,
     ) -> None:
         super().__init__(card, arrays)
-        built, dimensions = card.architecture, len(card.parameters)
+        built = card.architecture
         with torch.random.fork_rng([]):
             torch.manual_seed(derive_seed(seed, "weights"))
-            self.network = self._embedding(network)
-            self.estimator = Estimator(
-                built.estimator, dimensions, self.network.features, built.components
-            )
-            self.net = nn.ModuleDict({"network": self.network, "estimator": self.estimator})
-            if built.row_prior:
-                self.net["prior"] = RowPrior(len(self.context_names), dimensions)
+            self.net["network"] = self.network = self._embedding(network)
+            self._add_heads(seed)
         if built.adjustment:
             self.estimator.add_adjustment(seed)
         self.estimator.recalibration = built.recalibration
@@ -68,14 +65,20 @@ class NeuralModel(Model):
             network = FromModule(network, self.card.architecture.features or 0)
         return WithContext(network, len(self.context_names)) if self.context_names else network
 
+    def _add_heads(self, seed: int) -> None:
+        """Make the estimator, and put it into `net` with whatever else goes beside the network."""
+        built, dimensions = self.card.architecture, len(self.parameters)
+        self.net["estimator"] = self.estimator = Estimator(
+            built.estimator, dimensions, self.network.features, built.components
+        )
+        if built.row_prior:
+            self.net["prior"] = RowPrior(len(self.context_names), dimensions)
+
     @classmethod
     def load(cls, card: Card, tensors: dict[str, Tensor], network: nn.Module | None) -> Self:
         model = cls(card, {k: v for k, v in tensors.items() if not k.startswith("net/")}, network)
         model.net.load_state_dict(under("net/", tensors))
         return model
-
-    def state(self) -> dict[str, Tensor]:
-        return self.arrays | {f"net/{name}": value for name, value in weights_of(self.net).items()}
 
     def amend(self, **changes: Any) -> None:
         """Record in the card what training has added to the architecture."""

@@ -20,7 +20,7 @@ from sbilens.images.lenses.reading import Reader
 from sbilens.models.card import Card
 from sbilens.models.model import Model, Rows
 from sbilens.runtime.seeds import derive_seed
-from sbilens.training.checkpoint import under, weights_of
+from sbilens.training.checkpoint import under
 
 if TYPE_CHECKING:
     from sbilens.images.lenses.kind import LensKind
@@ -69,9 +69,6 @@ class LensModel(Model):
         model.net.load_state_dict(under("net/", tensors))
         return model
 
-    def state(self) -> dict[str, Tensor]:
-        return self.arrays | {f"net/{name}": value for name, value in weights_of(self.net).items()}
-
     @torch.no_grad()
     def model_lens(
         self, frames: Sequence[Frame], *, draws: int = 1000, seed: int = 0, fit: bool = True
@@ -115,11 +112,8 @@ class LensModel(Model):
         return [*COLUMNS, *(f"{name}_prior_only" for name in self.parameters)]
 
     def infer_rows(self, feed: FrameFeed, *, draws: int, seed: int) -> Rows:
-        return as_rows([self.model_lens(frames, draws=draws, seed=seed) for frames in feed.objects])
-
-
-def as_rows(results: Sequence[Modelled]) -> Rows:
-    arrays = {"samples": np.stack([each.samples for each in results])}
-    for name in results[0].conditions:
-        arrays[f"conditions/{name}"] = np.array([each.conditions[name] for each in results])
-    return Rows([each.flag for each in results], arrays)
+        results = [self.model_lens(frames, draws=draws, seed=seed) for frames in feed.objects]
+        arrays = {"samples": np.stack([each.samples for each in results])}
+        for name in results[0].conditions:
+            arrays[f"conditions/{name}"] = np.array([each.conditions[name] for each in results])
+        return Rows([each.flag for each in results], arrays)

@@ -11,7 +11,6 @@ from torch import Tensor, nn
 from sbilens.data.feeds import Feed, batches, numbered
 from sbilens.data.posteriors import Posteriors
 from sbilens.embeddings.base import Embedding
-from sbilens.models.card import Card
 from sbilens.models.model import ROWS_PER_PASS, Context, Rows
 from sbilens.models.neural import NeuralModel
 from sbilens.models.outliers import flag_ranges
@@ -85,25 +84,15 @@ class KappaModel(NeuralModel):
 
     estimator: ScaledEstimator
 
-    def __init__(
-        self,
-        card: Card,
-        arrays: dict[str, Tensor],
-        network: nn.Module | None = None,
-        *,
-        seed: int = 0,
-    ) -> None:
-        super().__init__(card, arrays, seed=seed)
-        with torch.random.fork_rng([]):
-            torch.manual_seed(derive_seed(seed, "density"))
-            components = card.architecture.components
-            self.estimator = ScaledEstimator("mixture", 1, self.network.features - 1, components)
-            self.census = Census()
-        self.net.update({"estimator": self.estimator, "census": self.census})
-        self.net.eval()
-
     def _embedding(self, network: nn.Module | None) -> Embedding:
         return RingNetwork(self.card.architecture.width)
+
+    def _add_heads(self, seed: int) -> None:
+        torch.manual_seed(derive_seed(seed, "density"))
+        components = self.card.architecture.components
+        self.estimator = ScaledEstimator("mixture", 1, self.network.features - 1, components)
+        self.census = Census()
+        self.net.update({"estimator": self.estimator, "census": self.census})
 
     @property
     def context_names(self) -> tuple[str, ...]:
