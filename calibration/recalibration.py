@@ -28,7 +28,7 @@ class Recalibration:
         """Widen all parameters alike, by as much as they are too narrow on held-out simulations.
 
         Asking for proof of the fault would miss half of those that the verdict then finds. A shift
-        and a scale for each parameter gained nothing more, and their noise did harm.
+        and a scale for each parameter would add only noise, which does harm.
         """
         samples, truth = finite_rows(np.asarray(samples), np.asarray(truth))
         _, draws, dimensions = samples.shape

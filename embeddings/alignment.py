@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 MMD_SCALES = (0.25, 0.5, 1.0, 2.0, 4.0)
+PERMUTATIONS = 999
 RIDGE = 0.05  # keeps a batch's covariance invertible
 
 
@@ -70,13 +71,11 @@ ALIGNMENT_LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 }
 
 
-def shift_p_value(
-    source: Tensor, target: Tensor, *, generator: torch.Generator, permutations: int = 999
-) -> float:
+def shift_p_value(source: Tensor, target: Tensor, *, generator: torch.Generator) -> float:
     """The chance of an MMD this large if both sets came from one distribution."""
     kernel = _gaussian_kernel(torch.cat(_standardised(source, target)), MMD_SCALES)
     signs = _signs(source, target)
-    shuffles = torch.rand(permutations, len(signs), generator=generator).argsort(dim=1)
+    shuffles = torch.rand(PERMUTATIONS, len(signs), generator=generator).argsort(dim=1)
     trials = torch.cat([signs[None], signs[shuffles]])
     statistics = ((trials @ kernel) * trials).sum(dim=1)
     return float((statistics >= statistics[0]).float().mean())

@@ -12,8 +12,8 @@ class DeepSet(GraphEmbedding):
     """Sums a learnt mass of each galaxy, times learnt functions of its distance.
 
     This is the form of κ itself in the Born limit (Park et al. 2022, Eq. 40). A perceptron then
-    turns the sums into the summary. Edges between neighbours gained 0.01 nats for 2.7 times the
-    time.
+    turns the sums into the summary. It has no edges between neighbours, which add only 0.01 nats
+    and take 2.7 times as long.
     """
 
     rows_per_pass = 128

@@ -45,7 +45,6 @@ class SurveyFields:
     observing: Observing
     lenses: Fields
     controls: Fields | None
-    controls_drawn: bool
 
 
 def read_survey(
@@ -113,7 +112,7 @@ def read_survey(
     usable = (
         _usable(cutter.cut(controls, others, lenses=False), accepted, options) if controls else None
     )
-    return SurveyFields(observing, fields, usable, bool(usable) and named is None)
+    return SurveyFields(observing, fields, usable)
 
 
 def _positions(*groups: Pointings | None) -> tuple[np.ndarray, np.ndarray]:

@@ -19,6 +19,7 @@ from torch_geometric.nn import MetaLayer, global_add_pool
 
 import sbilens
 from sbilens.embeddings.cnn import PaperCNN
+from sbilens.embeddings.plain import Summaries
 from sbilens.models.model import Model
 from sbilens.runtime.files import to_json
 
@@ -32,17 +33,12 @@ def seconds_to_reach(model: Model, loss: float) -> float:
     return min(times[[epoch["validation_loss"] <= loss for epoch in history]], default=np.inf)
 
 
-class Summaries(PaperCNN):
-    def forward(self, inputs: Tensor) -> Tensor:  # type: ignore[override]
-        return super().forward(inputs)[0]
-
-
 def images(n: int) -> dict[str, float]:
     """Trainers, by an epoch of the same network; and recipes, by the time to sbi's best loss."""
     path = sbilens.simulate("images-des", "images.h5", n=n, domain="target", workers=1)
     data = sbilens.ImageData.read(path)
     low, high = torch.tensor(data.bounds).float().T
-    network = posterior_nn("maf", embedding_net=Summaries(1, 40), z_score_x="structured")
+    network = posterior_nn("maf", embedding_net=Summaries(PaperCNN(1, 40)), z_score_x="structured")
     peer = NPE(BoxUniform(low, high), network, show_progress_bars=False)
     with contextlib.redirect_stdout(io.StringIO()):
         peer.append_simulations(torch.tensor(data.theta).float(), torch.tensor(data.images)).train()

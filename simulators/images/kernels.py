@@ -12,7 +12,6 @@ from numba import float32, int32, njit
 
 Real = float | np.float32
 
-compiled = njit(cache=True, fastmath=True, error_model="numpy", nogil=True)
 # Code that may regroup its sums rounds differently when it is loaded from the cache than in the
 # process that compiled it. These flags forbid that, so that every worker gets the same bits.
 _IN_ORDER = {"nnan", "ninf", "nsz", "contract"}

@@ -8,7 +8,7 @@ _DEFAULT = SightlineSettings()
 _S_8 = _DEFAULT.cosmology.sigma_8 * np.sqrt(_DEFAULT.cosmology.omega_m / 0.3)
 
 # The least, the likeliest and the most of each, which are drawn independently from triangular
-# distributions. docs/sightlines.md gives the origin of each range.
+# distributions. docs/methods.md gives the origin of each range.
 RANGES = {
     "omega_m": (0.25, _DEFAULT.cosmology.omega_m, 0.35),
     "S_8": (0.72, _S_8, 0.88),
@@ -60,17 +60,3 @@ def draw_sky(base: SightlineSettings, rng: np.random.Generator) -> SightlineSett
     }
     given = base.model_dump()
     return SightlineSettings(**given | {name: given[name] | changes[name] for name in changes})
-
-
-def describe(settings: SightlineSettings) -> dict[str, float]:
-    """The numbers in which members of the family differ, by name."""
-    errors = settings.catalog_errors
-    return {
-        "omega_m": settings.cosmology.omega_m,
-        "sigma_8": settings.cosmology.sigma_8,
-        **settings.matter.model_dump(),
-        "satellite_concentration": settings.relation.satellite_concentration,
-        **settings.galaxy_halo.model_dump(),
-        **{f"offset_{band}": errors.magnitude_offsets.get(band, 0.0) for band in BANDS},
-        "lost_fraction": errors.lost_fraction,
-    }

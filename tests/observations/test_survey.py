@@ -147,7 +147,7 @@ def test_controls_are_drawn_from_a_wide_catalog(read, wide, monkeypatch):
     lenses = at([0, 500], [0, -300])
     found = read(wide, pointings=lenses)
     controls = found.controls
-    assert found.controls_drawn and 80 < len(controls) < 110
+    assert 80 < len(controls) < 110
     places = np.c_[[*controls.ra, *lenses["ra"]], [*controls.dec, *lenses["dec"]]]
     assert pdist(places).min() * 3600 > 239.9
     density = len(controls.catalogs.x) / (controls.covered.sum() * np.pi * (120**2 - 5**2))
@@ -171,7 +171,7 @@ def test_a_catalog_of_discs(read, wide, radius, aperture):
     discs, places = wide[apart.min(axis=1) < radius], at(east, north)
     found = read(discs, pointings=places[:5], controls=vstack([places[5:], at([9e3], [0])]))
     assert (found.observing.aperture, len(found.controls)) == (aperture, 55)
-    assert found.controls.covered.mean() > 0.995 and not found.controls_drawn
+    assert found.controls.covered.mean() > 0.995
     assert read(discs, pointings=places).controls is None
     if radius < 120:
         with pytest.raises(ValueError, match="--aperture 60"):

@@ -1,7 +1,7 @@
 """What a fit shows about whether to believe it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -55,10 +55,6 @@ class Evidence:
     prior_penalty: float = np.nan
     neighbour_share: float = np.nan
     roughness: float = np.nan
-
-    @classmethod
-    def names(cls) -> tuple[str, ...]:
-        return tuple(field.name for field in fields(cls))
 
 
 @dataclass(frozen=True)

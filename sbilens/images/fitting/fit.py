@@ -75,7 +75,7 @@ def _fit(bands: Sequence[Band], expected: Expectation) -> LensFit:
                 rivals.append((candidate.theta_e, gap))
     best = max(trials, key=lambda trial: trial.merit)
     rivals += [(trial.theta_e, best.merit - trial.merit) for trial in trials]
-    return finish(best, rivals, expected)
+    return finish(best, rivals)
 
 
 def _trial(bands: Sequence[Band], galaxy: Solution, found: Scene, expected: Expectation) -> Trial:

@@ -6,9 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from .evidence import Evidence, Trial, weigh_evidence
-from .galaxy import mean_shape
 from .likelihood import Likelihood
-from .priors import Expectation
 from .scene import MASS, Drawing, Role, Scene
 from .solver import BandSolution, Solution
 
@@ -72,8 +70,6 @@ class LensFit:
         failure: Why there is no model, or "". The numbers are then NaN.
         mass: The values of MASS: lenstronomy's EPL, and its SHEAR about the origin.
         mass_covariance: (8, 8), formal. It counts the prior, and is too small to publish.
-        prior_mean, prior_width: (8,), the independent Gaussians that the mass was fitted under.
-        draws_mean, draws_width: (8,), the part of that prior that came from the draws.
         source_position: The centre of the source's light, with its formal error beside it.
         source_radius: The source's half-light radius.
         magnification: Lensed flux over unlensed.
@@ -86,16 +82,10 @@ class LensFit:
     failure: str = ""
     mass: np.ndarray = field(default_factory=_missing(len(MASS)))
     mass_covariance: np.ndarray = field(default_factory=_missing(len(MASS), len(MASS)))
-    prior_mean: np.ndarray = field(default_factory=_missing(len(MASS)))
-    prior_width: np.ndarray = field(default_factory=_missing(len(MASS)))
-    draws_mean: np.ndarray = field(default_factory=_missing(len(MASS)))
-    draws_width: np.ndarray = field(default_factory=_missing(len(MASS)))
     source_position: np.ndarray = field(default_factory=_missing(2))
     source_position_error: np.ndarray = field(default_factory=_missing(2))
     source_radius: float = np.nan
     magnification: float = np.nan
-    light_center: np.ndarray = field(default_factory=_missing(2))
-    light_ellipticity: np.ndarray = field(default_factory=_missing(2))
     chi2: float = np.nan
     evidence: Evidence = field(default_factory=Evidence)
     bands: tuple[BandFit, ...] = ()
@@ -112,7 +102,7 @@ class LensFit:
         return np.sqrt(np.diag(self.mass_covariance))
 
 
-def finish(best: Trial, rivals: Sequence[tuple[float, float]], expected: Expectation) -> LensFit:
+def finish(best: Trial, rivals: Sequence[tuple[float, float]]) -> LensFit:
     """Everything that is reported of the best model. `rivals` are others' θ_E and gaps in merit."""
     solution = best.solution
     scene, mass = solution.scene, solution.scene.mass
@@ -128,7 +118,6 @@ def finish(best: Trial, rivals: Sequence[tuple[float, float]], expected: Expecta
     lensed = amplitudes @ band.drawing.gaussians().sum(axis=1) * band.likelihood.stamp.pixel**2
     bands = _band_fits(solution)
     source_image, source_field, source_radius = _source(scene, amplitudes, position)
-    light = mean_shape(solution, mass.values[0])
     squares = np.concatenate([np.square(each.residual)[np.isfinite(each.noise)] for each in bands])
     residuals = [
         ((fitted.data - fitted.model).ravel() / each.stamp.unit).astype(np.float32)
@@ -137,16 +126,10 @@ def finish(best: Trial, rivals: Sequence[tuple[float, float]], expected: Expecta
     return LensFit(
         mass=mass.values,
         mass_covariance=covariance[: len(MASS), : len(MASS)],
-        prior_mean=mass.mean,
-        prior_width=mass.width,
-        draws_mean=expected.mean,
-        draws_width=expected.width,
         source_position=position,
         source_position_error=np.sqrt(np.diag(centroid @ covariance @ centroid.T)),
         source_radius=source_radius,
         magnification=float(lensed / fluxes.sum()),
-        light_center=light[:2],
-        light_ellipticity=light[2:],
         chi2=float(squares.mean()),
         evidence=weigh_evidence(best, rivals, residuals),
         bands=bands,

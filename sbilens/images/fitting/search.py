@@ -29,8 +29,6 @@ class Candidate:
     """A mass with one source, and how well it explains the excess light."""
 
     solution: Solution
-    gain: float
-    counter: float
     merit: float
 
     @property
@@ -120,7 +118,7 @@ def _judged(solution: Solution, expected: Expectation) -> Candidate:
     gain, counter = total - solution.chi2, counter_images(solution)
     penalty = float(np.square(solution.scene.vector("pulls")[1:]).sum())
     merit = _merit(gain, counter, penalty, solution.scene.vector()[0], expected)
-    return Candidate(solution, gain, counter, float(merit))
+    return Candidate(solution, float(merit))
 
 
 def _best(candidates: Sequence[Candidate], count: int) -> list[Candidate]:

@@ -98,12 +98,11 @@ def _basis() -> tuple[np.ndarray, np.ndarray]:
     return np.array(terms, np.float32).T.copy(), np.diag([*penalties, 30, 30])
 
 
-def smooth_light(light: np.ndarray, inverse_error: np.ndarray, unit: float) -> np.ndarray:
+def smooth_light(light: np.ndarray, inverse_error: np.ndarray) -> np.ndarray:
     """The galaxy without its arcs: a stiff fit to asinh(light) that shuns what stands above it."""
     basis, penalty = _basis()
-    soft = SOFTENING * unit
-    values = np.arcsinh(light / soft)
-    sharpness = inverse_error * np.hypot(light, soft)
+    values = np.arcsinh(light / SOFTENING)
+    sharpness = inverse_error * np.hypot(light, SOFTENING)
     weight = sharpness**2 / (1 + (MODEL_ERROR * sharpness) ** 2)
     # Every other cell, as on a chessboard, is enough for so smooth a model.
     design, values, weight = basis[_HALF], values.ravel()[_HALF], weight.ravel()[_HALF]
@@ -113,7 +112,7 @@ def smooth_light(light: np.ndarray, inverse_error: np.ndarray, unit: float) -> n
         amplitudes = np.linalg.solve(weighted @ design + penalty, weighted @ values).astype("f4")
         excess = values - design @ amplitudes
         trusted = weight / (1 + weight * excess**2 * np.where(excess > 0, 0.5, 0.05).astype("f4"))
-    return soft * np.sinh((basis @ amplitudes).clip(-15, 15)).reshape(RINGS, SPOKES)
+    return SOFTENING * np.sinh((basis @ amplitudes).clip(-15, 15)).reshape(RINGS, SPOKES)
 
 
 _HALF = np.flatnonzero((np.arange(RINGS)[:, None] + np.arange(SPOKES)) % 2)
@@ -128,7 +127,7 @@ def _band_cells(frame: Frame, centre: np.ndarray) -> tuple[np.ndarray, np.ndarra
     rings = np.flatnonzero(covered.sum(axis=1) >= 8)[-3:]
     sky = np.median(light[rings][covered[rings]]) if len(rings) else 0
     light, inverse_error = covered * (light - sky) / unit, inverse_error * unit
-    return light, smooth_light(light, inverse_error, 1.0), inverse_error
+    return light, smooth_light(light, inverse_error), inverse_error
 
 
 def view_of(frames: Sequence[Frame], centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

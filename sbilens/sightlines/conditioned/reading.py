@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sbilens.data.feeds import batches, numbered
+from sbilens.data.feeds import batches
 from sbilens.observations.fields import Fields
 from sbilens.observations.options import ReadOptions
 from sbilens.observations.survey import Accepted, SurveyFields, read_survey
@@ -146,7 +146,7 @@ def read_simulated(model: "KappaModel", path: Path, seed: int) -> Reading:
         for rows in batches(np.arange(len(data)), _ROWS_PER_READ)
     ]
     feed = model.prepare(Rings.concatenate(parts), lenses, expected, controls)
-    feed = replace(feed, names=numbered(len(data)), theta=data.theta, parameters=("kappa",))
+    feed = replace(feed, theta=data.theta, parameters=("kappa",))
     return Reading(feed, expected, controls)
 
 

@@ -146,13 +146,12 @@ def _recover_all(
     rng: np.random.Generator,
     *,
     anew: bool = False,
-    ranks: bool = True,
 ) -> list[dict[str, float] | None]:
     controls = pool.control_rows(rng if anew else None)
     zero = pool.kappa[pool.control_rows()].mean()
     drawn = [pool.population(aim, lenses, rng) for aim in aims]
     union = np.unique(np.concatenate(drawn))
-    posteriors = pool.posteriors(model, union, pool.controls(controls), ranks=ranks)
+    posteriors = pool.posteriors(model, union, pool.controls(controls))
     return [
         recover(posteriors.take(np.searchsorted(union, rows)), pool.kappa[rows].mean() - zero)
         for rows in drawn

@@ -4,12 +4,26 @@ import numpy as np
 import pytest
 from pydantic import TypeAdapter
 
-from sbilens.simulators.sightlines.family import describe, draw_sky
-from sbilens.simulators.sightlines.settings import WMAP7, SightlineSettings, StoredSettings
+from sbilens.simulators.sightlines.family import draw_sky
+from sbilens.simulators.sightlines.settings import BANDS, WMAP7, SightlineSettings, StoredSettings
 from sbilens.simulators.sightlines.sky import BuiltInSky
 
 BASE = SightlineSettings(source_redshift=1.0, survey={"depth": 23})
 read_stored = TypeAdapter(StoredSettings).validate_json
+
+
+def describe(settings):
+    """The numbers in which members of the family differ, by name."""
+    errors = settings.catalog_errors
+    return {
+        "omega_m": settings.cosmology.omega_m,
+        "sigma_8": settings.cosmology.sigma_8,
+        **settings.matter.model_dump(),
+        "satellite_concentration": settings.relation.satellite_concentration,
+        **settings.galaxy_halo.model_dump(),
+        **{f"offset_{band}": errors.magnitude_offsets.get(band, 0.0) for band in BANDS},
+        "lost_fraction": errors.lost_fraction,
+    }
 
 
 def galaxies(**changes):
