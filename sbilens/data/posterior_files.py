@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 
 from sbilens.data.posterior_fields import check_names, known_name, texts
-from sbilens.runtime import files
+from sbilens.runtime import files, hdf5
 
 MAX_VALUES = 2**31
 """The most sample values (N × S × D) that a file may hold."""
@@ -66,22 +66,17 @@ def _read_npz(path: Path) -> dict[str, Any]:
 
 
 def _read_hdf5(path: Path) -> dict[str, Any]:
-    try:
-        with h5py.File(path, "r") as file:
-            files.check_version(path, file.attrs.get("format_version", files.FORMAT_VERSION))
-            if isinstance(file.get("posterior"), h5py.Group):
-                return _read_arviz(file)
-            check_names(list(file))
-            datasets = _datasets(file)
-            _check_size(max((dataset.size or 0 for dataset in datasets.values()), default=0))
-            arrays = {name: value for name, value in file.attrs.items() if known_name(name)}
-            if "config" in arrays:
-                arrays["config"] = json.loads(arrays["config"])
-            return arrays | {name.replace(SLASH, "/"): data[()] for name, data in datasets.items()}
-    except (KeyError, OSError, RuntimeError) as error:
-        if getattr(error, "errno", None):  # the system's fault, not the file's
-            raise
-        raise ValueError(f"is not a whole HDF5 file ({error}). Copy or write it again.") from None
+    with hdf5.opened(path) as file:
+        files.check_version(path, file.attrs.get("format_version", files.FORMAT_VERSION))
+        if isinstance(file.get("posterior"), h5py.Group):
+            return _read_arviz(file)
+        check_names(list(file))
+        datasets = _datasets(file)
+        _check_size(max((dataset.size or 0 for dataset in datasets.values()), default=0))
+        arrays = {name: value for name, value in file.attrs.items() if known_name(name)}
+        if "config" in arrays:
+            arrays["config"] = json.loads(arrays["config"])
+        return arrays | {name.replace(SLASH, "/"): data[()] for name, data in datasets.items()}
 
 
 def _datasets(group: h5py.Group) -> dict[str, h5py.Dataset]:

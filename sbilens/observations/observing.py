@@ -1,6 +1,6 @@
 """The bands, depth and aperture with which a catalog is read."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,8 +9,8 @@ from scipy.special import xlogy
 from sbilens.observations import completeness, zones
 from sbilens.observations.galaxies import Galaxies
 from sbilens.observations.pointings import Pointings
+from sbilens.simulators.sightlines.settings import Survey
 
-APERTURE_STEP = 15.0  # arcsec
 _SAMPLE = 300_000  # galaxies
 
 
@@ -24,6 +24,13 @@ class Observing:
     aperture: float
     inner_mask: float
     limits: dict[str, float]
+
+    @classmethod
+    def of(cls, survey: Survey, limits: Mapping[str, float]) -> "Observing":
+        """A trained model's cuts, with the depths of its bands."""
+        own = {band: limit for band, limit in limits.items() if band in survey.bands}
+        cuts = survey.depth, survey.aperture, survey.inner_mask
+        return cls(survey.bands, survey.selection_band, *cuts, own)
 
     def __str__(self) -> str:
         limits = ", ".join(f"{band} {limit:.1f}" for band, limit in self.limits.items())

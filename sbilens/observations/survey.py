@@ -12,7 +12,7 @@ from sbilens.observations.controls import Lattice
 from sbilens.observations.fields import Cutter, Fields, too_shallow
 from sbilens.observations.footprints import read_footprint
 from sbilens.observations.galaxies import Catalog, Galaxies, catalog_files, file_stem
-from sbilens.observations.observing import APERTURE_STEP, Observing, Sample, cut_radius
+from sbilens.observations.observing import Observing, Sample, cut_radius
 from sbilens.observations.options import CATALOG_OPTIONS, ReadOptions
 from sbilens.observations.pointings import Pointings, lens_pointings, read_pointings
 from sbilens.observations.rings import Rings
@@ -21,6 +21,7 @@ from sbilens.simulators.sightlines.settings import Survey
 logger = logging.getLogger(__name__)
 
 VIEW_OBJECTS, VIEW_APERTURES = 1000, (1.25, 3.0)  # around a field, among which gaps are sought
+APERTURE_STEP = 15.0  # arcsec
 READ_WHOLE = 1_000_000  # rows
 
 
@@ -154,10 +155,7 @@ def _as_trained(survey: Survey, sample: Sample, galaxies: Galaxies) -> Observing
             f"missing. Name the column with --column {missing[0]}=NAME, or "
             f"{advice or f'retrain with bands=[{kept}]'}."
         )
-    limits = {band: limit for band, limit in galaxies.limits.items() if band in survey.bands}
-    observing = Observing(
-        survey.bands, sample.band, survey.depth, survey.aperture, survey.inner_mask, limits
-    )
+    observing = Observing.of(survey, galaxies.limits)
     if completeness.is_too_shallow(sample.magnitudes, survey.depth):
         raise ValueError(too_shallow(sample.magnitudes, observing, retrain=True))
     return observing

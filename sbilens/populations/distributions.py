@@ -144,9 +144,7 @@ def estimate_distribution(
         edges = np.r_[edges[0] - widths[0], edges, edges[-1] + widths[1]]
         expected, errors = np.r_[strays, expected, strays], np.pad(errors, ((0, 0), (1, 1)))
 
-    # A thinning tail goes on past its last sample, by about as far as its last few are spread.
-    low = 2 * values[0] - values[TAIL_SAMPLES]
-    high = 2 * values[-1] - values[-1 - TAIL_SAMPLES]
+    low, high = likely_ends(values)
     return Distribution(
         edges,
         expected / expected.sum(),
@@ -154,6 +152,13 @@ def estimate_distribution(
         tail_mass=max(TAIL_MASS, TAIL_SAMPLES / len(values)),
         errors=errors.T / expected.sum(),
     )
+
+
+def likely_ends(ordered: np.ndarray) -> tuple[float, float]:
+    """A thinning tail goes on past its last sample, by about as far as its last few are spread."""
+    low = 2 * ordered[..., 0] - ordered[..., TAIL_SAMPLES]
+    high = 2 * ordered[..., -1] - ordered[..., -1 - TAIL_SAMPLES]
+    return low.min(), high.max()
 
 
 def _knots(values: np.ndarray) -> np.ndarray:

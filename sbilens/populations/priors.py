@@ -11,6 +11,7 @@ from sbilens.populations.distributions import (
     TAIL_SAMPLES,
     Distribution,
     estimate_distribution,
+    likely_ends,
     rebin,
 )
 from sbilens.populations.draws import SmoothedDraws, smooth_draws
@@ -130,9 +131,7 @@ def _from_row_samples(samples: np.ndarray) -> InterimPrior:
         )
     lows = ordered[:, :1] - (ordered[:, [TAIL_SAMPLES]] - ordered[:, :1]) / TAIL_SAMPLES
     highs = ordered[:, -1:] + (ordered[:, -1:] - ordered[:, [-1 - TAIL_SAMPLES]]) / TAIL_SAMPLES
-    # A thinning tail goes on past its last sample, by about as far as its last few are spread.
-    low = np.min(2 * ordered[:, 0] - ordered[:, TAIL_SAMPLES])
-    high = np.max(2 * ordered[:, -1] - ordered[:, -1 - TAIL_SAMPLES])
+    low, high = likely_ends(ordered)
     cells = _CELLS_PER_WIDTH * (high - low) / np.percentile(ordered.std(axis=1), 10)
     edges = np.linspace(low, high, int(np.clip(cells, *_CELL_LIMITS)) + 1)
 

@@ -19,7 +19,7 @@ def kind_of(path: Path) -> str | None:
     """What an sbilens HDF5 file holds; None for any other path."""
     if not (Path(path).is_file() and h5py.is_hdf5(path)):
         return None
-    with _opened(path) as file:
+    with opened(path) as file:
         return _kind(file) if "format_version" in file.attrs else None
 
 
@@ -78,7 +78,7 @@ def writable(path: Path) -> Iterator[h5py.File]:
 @contextmanager
 def reading(path: Path, kind: str) -> Iterator[h5py.File]:
     """Open an sbilens HDF5 file of the given kind for reading."""
-    with _opened(path) as file:
+    with opened(path) as file:
         files.check_version(path, file.attrs.get("format_version"))
         if (held := _kind(file)) != kind:
             raise ValueError(f"{path}: holds {held or f'no {kind}'}. Give a file of {kind}.")
@@ -90,7 +90,7 @@ def parameter_names(file: h5py.File) -> tuple[str, ...]:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[h5py.File]:
+def opened(path: Path) -> Iterator[h5py.File]:
     """Damage within a file shows only when that part of it is read."""
     if not Path(path).exists():
         raise ValueError(f"{path}: no such file.")

@@ -63,15 +63,7 @@ def infer_on_one_sky(model: Any, request: Request) -> Inference:
         relative = counts / np.diff(controls.catalogs.offsets).mean()
         both = np.array([np.nanmean(random.masses, axis=0), random.prior])
         comparisons = {COMPARED: tuple(quantile_samples(random.edges, both, 2000))}
-    limits = survey.limiting_magnitudes or {}
-    observing = Observing(
-        survey.bands,
-        survey.selection_band,
-        survey.depth,
-        survey.aperture,
-        survey.inner_mask,
-        limits,
-    )
+    observing = Observing.of(survey, survey.limiting_magnitudes or {})
     return Review(posteriors, fields, observing, sampling, relative, comparisons).inference(request)
 
 

@@ -97,11 +97,7 @@ class SightlineKind(Kind):
         """Observed catalogs, which lose any galaxy outside the survey's depth and aperture."""
         if not isinstance(observations, Catalogs):
             raise ValueError("observations: this model takes sightlines. Give them as Catalogs.")
-        observations.check()
-        if observations.magnitudes.shape[1] != len(self.survey.bands):
-            raise ValueError(
-                f"magnitudes: the model takes one column for each of {self.survey.bands}."
-            )
+        observations.check(self.survey.bands)
         return SightlineFeed(
             names=numbered(len(observations)),
             observe=already_observed(observations.within(self.survey)),

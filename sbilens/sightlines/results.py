@@ -17,6 +17,7 @@ from sbilens.populations.distributions import centres
 from sbilens.populations.reweighting import reweight
 from sbilens.reports.estimates import summarise
 from sbilens.sightlines.controls import AREA_POWER, Sampling, one_square_degree_error
+from sbilens.simulators.sightlines.settings import Survey
 
 log = logging.getLogger(__name__)
 
@@ -79,6 +80,7 @@ class Review:
         self, posteriors: Posteriors, statements: list[str], request: Request
     ) -> Iterator[ExtraFile]:
         from sbilens.reports.fields import write_fields_page
+        from sbilens.reports.pictures import picture_files
 
         def write_page(path: Path) -> None:
             write_fields_page(
@@ -99,9 +101,6 @@ class Review:
             kappa = reweight(posteriors.take(np.array([row])))
             curves = centres(kappa.edges), kappa.density[0], kappa.prior / np.diff(kappa.edges)
             return field_picture(self.fields.catalogs, row, survey, *curves, title=title)
-
-        from sbilens.reports.pictures import picture_files
-        from sbilens.simulators.sightlines.settings import Survey
 
         cuts = ("bands", "depth", "aperture", "inner_mask")
         survey = Survey(**{name: getattr(self.observing, name) for name in cuts})

@@ -42,8 +42,8 @@ class Catalogs:
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
-    def check(self) -> None:
-        """Refuse catalogs built by hand whose parts do not fit together."""
+    def check(self, bands: Sequence[str]) -> None:
+        """Refuse catalogs built by hand whose parts do not fit together, or these bands."""
         given = {name: column for name, column in vars(self).items() if column is not None}
         for name, column in given.items():
             dimensions = 2 if name == "magnitudes" else 1
@@ -51,6 +51,8 @@ class Catalogs:
                 raise ValueError(f"{name}: must be a {dimensions}-dimensional numpy array.")
             if name != "offsets" and len(column) != len(self.x):
                 raise ValueError(f"{name}: needs {len(self.x)} rows, one for each of x.")
+        if self.magnitudes.shape[1] != len(bands):
+            raise ValueError(f"magnitudes: the model takes one column for each of {bands}.")
         ends = self.offsets
         fits = ends.dtype.kind == "i" and [*ends[:1], *ends[-1:]] == [0, len(self.x)]
         if not fits or np.any(ends[1:] < ends[:-1]):

@@ -27,8 +27,8 @@ def infer_conditioned(model: KappaModel, request: Request) -> Inference:
 
     reading, found = read_catalogs(model, paths, request.options, request.seed)
     posteriors = model.posteriors([reading.feed], **settings)
-    context, controls = dict(posteriors.context), reading.controls
-    relative, remarks, comparisons = context["relative_count"], [], {}
+    relative, controls = posteriors.context["relative_count"], reading.controls
+    remarks, comparisons = [], {}
     if controls is None:
         usable = reading.feed.usable_rows()
         galaxies = np.diff(found.lenses.catalogs.offsets)[usable].sum()

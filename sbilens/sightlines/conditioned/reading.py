@@ -163,9 +163,7 @@ def given_in_python(
     for name, given in (("observations", catalogs), ("controls", controls or catalogs)):
         if not isinstance(given, Catalogs):
             raise ValueError(f"{name}: this model takes sightlines. Give them as Catalogs.")
-        given.check()
-        if given.magnitudes.shape[1] != len(survey.bands):
-            raise ValueError(f"magnitudes: give one column for each of {survey.bands}.")
+        given.check(survey.bands)
         if np.isnan(given.magnitudes).any() or not np.isfinite(given.x + given.y).all():
             raise ValueError(f"{name}: hold NaN. A non-detection's magnitude is +inf.")
     expected, tied = model.census.expectation(photometry_of(survey)), None
