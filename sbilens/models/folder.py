@@ -57,7 +57,7 @@ def load_model(folder: Path | str, *, network: nn.Module | None = None) -> Model
     A model's folder of that name wins. One that was trained with a network of your own needs a new
     instance of that network.
     """
-    folder = _located(folder)
+    folder = model_folder(folder)
     try:
         stored = json.loads((folder / CARD).read_bytes())
         files.check_version(folder / CARD, version := stored.get("format_version"))
@@ -75,7 +75,8 @@ def load_model(folder: Path | str, *, network: nn.Module | None = None) -> Model
         raise ValueError(f"{folder}: {error}") from None
 
 
-def _located(name: Path | str) -> Path:
+def model_folder(name: Path | str) -> Path:
+    """The folder that `load_model` opens."""
     folder = Path(name)
     if (folder / CARD).is_file():
         return folder

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sbilens.models.folder import BUILT_IN_FOLDER, load_model
+from sbilens.models.folder import load_model, model_folder
 from sbilens.reports.page import Block, Section, Table, Verdict
 from sbilens.runtime import files
 from sbilens.runtime.seeds import derive_seed
@@ -24,10 +24,8 @@ MOST_PAPER_BIAS, MOST_NATS_LOST = 0.002, 0.03
 
 def run_checks(checks: BuiltInChecks, stages: Stages, seed: int) -> dict[str, Any]:
     """Each check's figures. Those that an earlier run finished are read back."""
-    model: Any = load_model(checks.model)
-    weights = next(
-        own for own in (Path(checks.model), BUILT_IN_FOLDER / checks.model) if own.exists()
-    )
+    weights = model_folder(checks.model)
+    model: Any = load_model(weights)
     folder, seed = stages.folder / "built_in", derive_seed(seed, "built-in") % 2**32
     sizes = checks.model_dump(include={"patches", "fields", "lenses"})
 
