@@ -36,16 +36,23 @@ def gaussian_sky(rng: np.random.Generator, mu: float, sigma: float, *, draws: bo
     return replace(found, grid=GRID, density=density, marginal_density=prior.pdf(GRID))
 
 
-def skewed_sky(rng: np.random.Generator, overdensity: float) -> Posteriors:
+def skewed_sky(
+    rng: np.random.Generator,
+    overdensity: float,
+    *,
+    redshifts: tuple[float, float] = REDSHIFTS,
+    count: int = COUNT,
+) -> Posteriors:
     """A lognormal κ that grows with z_source, whose normal score is measured to 0.9."""
-    z, width = rng.uniform(*REDSHIFTS, (COUNT, 1)), LOG_WIDTH
-    emptiest, score = emptiest_beam(z), rng.normal(overdensity, 1, (COUNT, 1))
+    z, width = rng.uniform(*redshifts, (count, 1)), LOG_WIDTH
+    emptiest, score = emptiest_beam(z), rng.normal(overdensity, 1, (count, 1))
     density = np.maximum(1 + GRID / emptiest, 1e-9)
     scores = np.log(density) / width + width / 2
     natural = np.exp(-(scores**2) / 2) / density
     return Posteriors(
-        np.zeros((COUNT, 1)),
+        np.zeros((count, 1)),
         ("kappa",),
+        truth=emptiest * np.expm1(width * score - width**2 / 2),
         grid=GRID,
         density=natural * stats.norm.pdf(scores, rng.normal(score, 0.9), 0.9),
         row_prior_density=natural,

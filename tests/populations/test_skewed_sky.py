@@ -4,37 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from population_accuracy import GRID, skewed_sky
 
 from sbilens.data.posteriors import Posteriors
 from sbilens.populations.inference import infer_population
 
-GRID = np.linspace(-0.12, 0.5, 512)
-LOG_WIDTH, NOISE = 0.45, 0.9
-
-
-def survey(redshifts, *, overdensity, count=3000):
-    """Exact posteriors under the natural sky, of fields `overdensity` σ denser than it."""
-    rng = np.random.default_rng(0)
-    z = rng.uniform(*redshifts, (count, 1))
-    emptiest = 0.036 * z**1.1
-    score = rng.normal(overdensity, 1, (count, 1))
-    density = np.maximum(1 + GRID / emptiest, 1e-9)
-    scores = np.log(density) / LOG_WIDTH + LOG_WIDTH / 2
-    natural = np.exp(-(scores**2) / 2) / density
-    return Posteriors(
-        np.zeros((count, 1)),
-        ("kappa",),
-        truth=emptiest * np.expm1(LOG_WIDTH * score - LOG_WIDTH**2 / 2),
-        grid=GRID,
-        density=natural * np.exp(-(((scores - rng.normal(score, NOISE)) / NOISE) ** 2) / 2),
-        row_prior_density=natural,
-        context={"z_source": z[:, 0]},
-    )
-
 
 @pytest.mark.parametrize(("redshifts", "overdensity"), [((2, 2), 0.7), ((0.7, 3), 0)])
 def test_mu_and_sigma_are_those_of_the_fields_whatever_their_skew(redshifts, overdensity):
-    posteriors = survey(redshifts, overdensity=overdensity)
+    posteriors = skewed_sky(np.random.default_rng(0), overdensity, redshifts=redshifts, count=3000)
     metrics = infer_population(posteriors).metrics
     mu, sigma = posteriors.truth.mean(), posteriors.truth.std()
     assert metrics["mu"]["median"] == pytest.approx(mu, abs=3 * metrics["mu"]["statistical_std"])
@@ -44,7 +22,7 @@ def test_mu_and_sigma_are_those_of_the_fields_whatever_their_skew(redshifts, ove
 
 
 def test_a_zero_point_error_is_not_understated_for_skewed_posteriors():
-    plain = survey((1.5, 2.5), overdensity=0, count=1000)
+    plain = skewed_sky(np.random.default_rng(0), 0, redshifts=(1.5, 2.5))
     ratios = plain.density / np.maximum(plain.row_prior_density, 1e-300)
     density = [np.interp(GRID - 0.003, GRID, row) for row in ratios] * plain.row_prior_density
     before, after = (each @ GRID / each.sum(axis=1) for each in (plain.density, density))

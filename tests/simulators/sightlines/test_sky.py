@@ -44,20 +44,20 @@ def test_mean_vanishes_at_other_settings(change):
     assert abs(kappa.mean()) < 3.5 * kappa.mean(axis=1).std() / np.sqrt(len(kappa))
 
 
-def test_convergence_is_skewed_and_widens_as_in_simulations(lensed):
+def test_convergence_is_skewed(lensed):
     assert skew(lensed["kappa_s"], axis=None) > 1
-    assert 0.42 < lensed["kappa_d"].std() / lensed["kappa_s"].std() < 0.58
 
 
-def test_convergence_has_the_variance_of_its_power_spectrum(lensed):
+@pytest.mark.parametrize(("name", "redshift"), [("kappa_s", 2.0), ("kappa_d", 1.0)])
+def test_convergence_has_the_variance_of_its_power_spectrum(lensed, name, redshift):
     matter = GalaxyModel(SightlineSettings()).matter
-    share = np.interp(2.0, Z, np.arange(len(Z)))
+    share = np.interp(redshift, Z, np.arange(len(Z)))
     weight = matter.lensing_weight(np.maximum(1 - np.abs(np.arange(len(Z)) - share), 0))
     power = matter.project(matter.power(matter.matter, matter.matter), weight, weight)
     # Rays on a 1″ square smooth κ about as a Gaussian of 0.35″ does.
     power *= np.exp(-((0.35 * ARCSEC * ELL) ** 2))
     variance = np.trapezoid(ELL**2 * power, np.log(ELL)) / (2 * np.pi)
-    assert lensed["kappa_s"].std() == pytest.approx(np.sqrt(variance), rel=0.1)
+    assert lensed[name].std() == pytest.approx(np.sqrt(variance), rel=0.1)
 
 
 def test_shear_has_the_power_of_the_convergence(lensed):
