@@ -30,10 +30,10 @@ ExtraFile = tuple[str, Callable[[Path], object]]
 
 @dataclass(frozen=True)
 class SimulationRequest:
-    """What `simulate` was asked for. Without a `seed`, the config's own is used."""
+    """What `simulate` was asked for. Without an `n` or a `seed`, the config's own is used."""
 
     output: Path
-    n: int
+    n: int | None
     seed: int | None
     workers: Workers | None
     domain: Literal["source", "target"]

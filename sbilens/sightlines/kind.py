@@ -47,7 +47,7 @@ class SightlineKind(Kind):
         return simulate_sightlines(
             part.config(domain),
             request.output,
-            n=request.n,
+            n=part.size if request.n is None else request.n,
             seed=(seed or 0) if domain == "source" else derive_seed(seed, domain),
             workers=request.workers,
             role="test" if request.test else "train",
