@@ -12,7 +12,7 @@ from sbilens.runtime.files import to_json
 PARAMETERS, OUTPUTS, NOISE, TESTED = 3, 6, 0.5, 200
 
 
-def errors(rows: int, folder: Path) -> dict[str, float]:
+def errors(rows: int, folder: Path) -> dict[str, object]:
     rng = np.random.default_rng(0)
     matrix = rng.normal(size=(OUTPUTS, PARAMETERS))
     theta = rng.normal(size=(TESTED + rows, PARAMETERS))

@@ -3,6 +3,7 @@
 import argparse
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import sbilens
 from sbilens.experiments.experiment import Experiment
@@ -14,7 +15,7 @@ from sbilens.studies.study import Study
 
 
 def verdicts(demo: Experiment, kind: str, seed: int, folder: Path) -> dict[str, object]:
-    part = demo.part(kind).model_copy(update={"baselines": {}})
+    part: Any = demo.part(kind).model_copy(update={"baselines": {}})
     study = Study(kind, part, seed, Stages(folder), folder / "model", workers=1)
     study.train_all()
     test = study.data(study.domains[-1], test=True)

@@ -92,7 +92,7 @@ def jacobian(sigmas: np.ndarray, *fixed: object) -> np.ndarray:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("reference", type=Path, help="the folder that docs/sightlines.md describes")
+    parser.add_argument("reference", type=Path, help="the folder that docs/methods.md describes")
     data = References(parser.parse_args().reference)
     best = np.zeros(sum(np.size(mean) for mean, _ in FITTED.values()))
     bounds = np.array([allowed(name) for name in FITTED for _ in range(np.size(FITTED[name][0]))])

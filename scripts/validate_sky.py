@@ -129,13 +129,13 @@ def colours(seen: Catalogs, reference: Path) -> tuple[Plot, Measures]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("reference", type=Path, help="the folder that docs/sightlines.md describes")
+    parser.add_argument("reference", type=Path, help="the folder that docs/methods.md describes")
     parser.add_argument("-o", "--output", type=Path, required=True)
     parser.add_argument("--patches", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     if not (args.reference / "counts/hsc_i_n.dat").is_file():
-        parser.error(f"{args.reference} has no counts/hsc_i_n.dat; see docs/sightlines.md")
+        parser.error(f"{args.reference} has no counts/hsc_i_n.dat; see docs/methods.md")
     check_report_folder(args.output)
 
     sky = BuiltInSky(SightlineSettings(lens_redshift=1.0), seed=args.seed, role="validation")

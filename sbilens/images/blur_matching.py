@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from sbilens.images import spectra
-from sbilens.images.degradation import Degradation, blur_filters, transfer
+from sbilens.images.degradation import Degradation, blur_filters, smoothed_away, transfer
 from sbilens.images.mixtures import QUANTILES, fit_weights
 
 VARIANCES = (-0.6, -0.3, 0.0, 0.25, 0.5, 0.8, 1.2, 1.7, 2.3, 3.0, 3.9, 5.0, 6.5, 8.5, 11.0)
@@ -41,11 +41,12 @@ def blur_from_pixels(source: Tensor, target: Tensor, noise: Degradation, seed: i
     # Every blur is tried under the same noise, as `Degradation.apply` would add it.
     generator, modes = torch.Generator().manual_seed(seed), spectra.transform(source)
     added = spectra.transform(noise.apply(source, generator)) - modes
-    spare = torch.randn_like(modes, generator=generator)
+    spare = noise.own_variance**0.5 * torch.randn_like(modes, generator=generator)
+    spare += noise.shot_modes(source, generator)
     log_likelihoods = []
     for own in blur_filters(BLURS, source.shape[-1], source.device):
-        restored = (noise.own_variance * (1 - own.square())).clamp_min(0).sqrt()
-        made = spectra.radial_spectrum(added.addcmul(modes, own).addcmul_(spare, restored)).double()
+        blurred = added.addcmul(modes, own).addcmul_(spare, smoothed_away(own))
+        made = spectra.radial_spectrum(blurred).double()
         root = torch.linalg.cholesky(made.T.cov() + 1e-4 * torch.eye(made.shape[1]))
         offsets = torch.linalg.solve_triangular(root, (seen - made.mean(dim=0)).T, upper=False)
         distances = offsets.square().sum(dim=0) / STUDENT_FREEDOM

@@ -15,6 +15,9 @@ from sbilens.images.mixtures import QUANTILES
 # source's 5th percentile, or when more than this share of it needs the strongest sharpening.
 CLEANER_VARIANCE = 0.9
 CLEANER_SHARE = 0.4
+SWAMPING = (
+    10  # with this much more shot noise in the target, the source's own is not worth the time
+)
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,8 @@ def _measure(
     noisier = theirs.median() > own.median() / CLEANER_VARIANCE
     noise = Degradation(
         own_variance=float(own.median()),
+        # Sharp, deep images overstate theirs, since their arcs reach the finest scales.
+        own_shot=float(min(own_shot, their_shot)) if their_shot < SWAMPING * own_shot else 0.0,
         extra_variances=extra.tolist(),
         shot_ratio=float((their_shot - own_shot).clamp_min(0) / (extra.mean() * fine_share))
         if noisier

@@ -51,6 +51,7 @@ class Degradation(Settings):
 
     Attributes:
         own_variance: The background noise that the images have already.
+        own_shot: Their variance per nanomaggie of signal, or 0 where the added noise swamps it.
         extra_variances: Equally likely amounts of background noise to add.
         shot_ratio: The variance added per nanomaggie of signal, over that added to the background.
         correlations: Equally likely correlations of the added noise between adjacent pixels.
@@ -59,6 +60,7 @@ class Degradation(Settings):
     """
 
     own_variance: float
+    own_shot: float = 0.0
     extra_variances: Sequence[float]
     shot_ratio: float = 0.0
     correlations: Sequence[float] = (0.0,)
@@ -96,7 +98,20 @@ class Degradation(Settings):
         noise = torch.randn(2, *images.shape, generator=generator, device=device)
         blurred = spectra.invert(spectra.transform(images).mul_(filters))
         shot = (blurred.clamp_min(0) * (self.shot_ratio * extra)).sqrt_()
-        return blurred.addcmul_(shot, noise[0]).add_(spectra.invert(power.sqrt_().mul_(noise[1])))
+        modes = power.sqrt_().mul_(noise[1])
+        if self.own_shot:
+            modes += self.shot_modes(blurred, generator) * smoothed_away(filters)
+        return blurred.addcmul_(shot, noise[0]).add_(spectra.invert(modes))
+
+    def shot_modes(self, images: Tensor, generator: torch.Generator) -> Tensor:
+        """The transform of a new draw of the images' own shot noise."""
+        normal = torch.randn(images.shape, generator=generator, device=images.device)
+        return spectra.transform((self.own_shot * images.clamp_min(0)).sqrt() * normal)
+
+
+def smoothed_away(filters: Tensor) -> Tensor:
+    """The amplitude of white noise that makes up for what these filters take from it."""
+    return (1 - filters.square()).clamp_min(0).sqrt()
 
 
 def degrade(images: Tensor, bands: Sequence[Degradation], generator: torch.Generator) -> Tensor:

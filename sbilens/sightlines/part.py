@@ -43,7 +43,7 @@ def changed_survey(survey: Survey, changes: Mapping[str, Any]) -> Survey:
 
 
 class BuiltInChecks(Settings):
-    """Checks of the built-in `kappa` model, which docs/kappa.md describes.
+    """Checks of the built-in `kappa` model, whose figures are in docs/results.md.
 
     Attributes:
         skies: Which of the test skies; by default all.

@@ -50,7 +50,7 @@ def image_study(study: Study) -> tuple[list[Section], dict[str, Any]]:
             Plot(
                 "images_learning",
                 learning_curves({name: model.card.history for name, model in models.items()}),
-                "Each model's loss on its own validation set.",
+                "Each model's best loss so far on its own validation set, over that of each epoch.",
             ),
         ],
     )

@@ -12,7 +12,8 @@ from sbilens.experiments.loading import load_experiment
 from sbilens.images.part import ImagePart
 from sbilens.models.folder import check_model_folder
 from sbilens.observations.options import ReadOptions
-from sbilens.reports.page import Section, Verdict, check_report_folder, write_report
+from sbilens.reports.page import Section, check_report_folder, write_report
+from sbilens.reports.study import main_result
 from sbilens.runtime import files
 from sbilens.runtime.shards import Workers, resolve_workers
 from sbilens.sightlines.part import SightlinePart
@@ -62,13 +63,7 @@ def run(
                 else image_study(study)
             )
             sections += own
-        summary = Section(
-            "Summary",
-            [
-                Verdict(own["verdict"], f"Calibration of the {own['main']} model for {kind}.")
-                for kind, own in metrics.items()
-            ],
-        )
+        summary = Section("Summary", [main_result(kind, own) for kind, own in metrics.items()])
         verdict = worst(own["verdict"] for own in metrics.values())
         metrics = {
             "verdict": verdict,

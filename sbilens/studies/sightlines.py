@@ -55,7 +55,7 @@ def sightline_study(study: Study, part: SightlinePart) -> tuple[list[Section], d
         Plot(
             "sightlines_learning",
             learning_curves({name: model.card.history for name, model in models.items()}),
-            "Each network's loss on κ in its validation set.",
+            "Each network's best loss on κ so far in its validation set, over that of each epoch.",
         ),
         binned_table(single),
     ]
@@ -134,7 +134,9 @@ def _recover(
         for path in paths:
             posteriors = _posteriors(model, path, study.seed)
             try:
-                found.append(infer_population(posteriors, family="gaussian", sigma_prior=sigma_prior))
+                found.append(
+                    infer_population(posteriors, family="gaussian", sigma_prior=sigma_prior)
+                )
             except ValueError as refusal:
                 methods[name] = {"refused": str(refusal)}
                 break
@@ -179,6 +181,6 @@ def example_fields(data: SightlineData) -> Figure:
         dots = axes.scatter(field.x, field.y, 2 + 3 * brightness**2, field.redshift, vmin=0, vmax=3)
         edge = 1.05 * survey.aperture
         axes.set(xlim=(edge, -edge), ylim=(-edge, edge), xticks=[], yticks=[], aspect=1)
-        axes.set_title(f"κ = {data.theta[row, 0]:.3f}, N = {len(field.x)}", fontsize=10)
+        axes.set_title(f"κ = {data.theta[row, 0]:z.3f}, N = {len(field.x)}", fontsize=10)
     figure.colorbar(dots, ax=grid, label="Redshift", pad=0.01)
     return figure

@@ -120,7 +120,8 @@ def main() -> None:
     parts = {part.__name__: part for part in (example, lens, kappa, arrays, sightlines)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
-    chosen, found = parser.parse_args().parts, {}
+    chosen = parser.parse_args().parts
+    found: dict[str, list[Timing]] = {}
     with tempfile.TemporaryDirectory() as scratch:
         for part in chosen:
             for name, size, timing in parts[part](Path(scratch)):

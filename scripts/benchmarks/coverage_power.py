@@ -46,7 +46,7 @@ def main() -> None:
         kept = cut(z / aperture) & (abs(z) < reach) & (fields.magnitudes[:, 0] < depth)
         rings = Rings((0, aperture), 0, aperture)
         gaps, _ = find_gaps(everything.where(kept), rings, sky_density(depth))
-        shares[name].append(np.mean(gaps > 0))
+        shares[name].append(float(np.mean(gaps > 0)))
     print(to_json({"fields": n, "settings": SETTINGS, "found": shares}))
 
 

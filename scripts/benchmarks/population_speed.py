@@ -60,7 +60,7 @@ def main() -> None:
 
     posteriors = from_draws(size, 20_000, rng)
     kappa = posteriors.samples[:, :, 0]
-    work = {
+    work: dict[str, Callable[[], object]] = {
         "densities": partial(infer_population, from_densities(size, rng)),
         "draws": partial(infer_population, posteriors),
         "one_evaluation": partial(equation_23, kappa, 1 / PRIOR.pdf(kappa), 0.04, 0.02),

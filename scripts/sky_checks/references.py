@@ -1,4 +1,4 @@
-"""Readers of the public data to which the built-in sky is fitted. See docs/sightlines.md."""
+"""Readers of the public data to which the built-in sky is fitted. See docs/methods.md."""
 
 import csv
 from pathlib import Path

@@ -105,9 +105,11 @@ def moffat_images(tmp_path_factory):
     return sbilens.ImageData.read(simulate_images(load_config(document), path, n=1500))
 
 
-def test_wings_are_measured_from_the_pixels_of_a_noisier_target(source, moffat_images):
+# In deep images the finest scales decide the fit, at some cost to the others.
+@pytest.mark.parametrize(("added_noise", "error"), [(0.003, 0.015), (0, 0.025)])
+def test_wings_are_measured_from_the_pixels(source, moffat_images, added_noise, error):
     seen, scale = torch.tensor(moffat_images.images[:, 0]), moffat_images.pixel_scale
-    seen += 0.003 * torch.randn(seen.shape, generator=torch.Generator().manual_seed(0))
+    seen += added_noise * torch.randn(seen.shape, generator=torch.Generator().manual_seed(0))
     found, _ = match_band(Sample(source[:1500]), Sample(seen), 0)
     blurs = [transfer(blur, torch.tensor(spectra.PSF_WAVENUMBERS)) for blur in found.blurs]
     own = spectra.gaussian_transfer(np.array(0.9 / 2.3548 / scale) ** 2)
@@ -115,7 +117,7 @@ def test_wings_are_measured_from_the_pixels_of_a_noisier_target(source, moffat_i
     core = 1.3 / scale / 2 / np.sqrt(2 ** (1 / 2.5) - 1)
     wanted = spectra.psf_transfer(Moffat2DKernel(core, 2.5, x_size=41).array)
     gaussians = spectra.gaussian_transfer(np.arange(2, 20, 0.1))
-    assert np.mean((made - wanted) ** 2) < 0.015**2 < np.mean((gaussians - wanted) ** 2, 1).min()
+    assert np.mean((made - wanted) ** 2) < error**2 < np.mean((gaussians - wanted) ** 2, 1).min()
 
 
 def test_a_moffat_psf_is_not_taken_for_a_gaussian_of_its_seeing(moffat_images, target):
