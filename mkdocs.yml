@@ -1,7 +1,7 @@
 site_name: sbilens
 site_dir: build/site
 strict: true
-theme: readthedocs
+theme: {name: readthedocs, highlightjs: false} # highlighting is fetched from another site
 extra_css: [site.css]
 validation: {omitted_files: warn, anchors: warn}
 plugins:

@@ -73,12 +73,14 @@ def coverage_curves(runs: Runs) -> Figure:
 def binned_calibration(runs: Runs) -> Figure:
     """Bias and width from the lowest bin of each quantity to the highest, for each run."""
     names = parameter_names(runs)
-    keys = list(dict.fromkeys(part.key for run in runs.values() for part in run.bins))
-    groups = np.array_split(np.array(keys), -(-len(keys) // KEYS_PER_PANEL))
-    panels = Panels(
-        2 * len(runs) * len(groups), labels=names, columns=2, size=(4.1, 1.7), gap=(0.7, 0.75)
-    )
-    for cell, (label, group, kind) in enumerate(product(runs, groups, ("bias", "width"))):
+    rows = [
+        (label, group)
+        for label, run in runs.items()
+        if (keys := list(dict.fromkeys(part.key for part in run.bins)))
+        for group in np.array_split(np.array(keys), -(-len(keys) // KEYS_PER_PANEL))
+    ]
+    panels = Panels(2 * len(rows), labels=names, columns=2, size=(4.1, 1.7), gap=(0.7, 0.75))
+    for cell, ((label, group), kind) in enumerate(product(rows, ("bias", "width"))):
         title = "bias / σ" if kind == "bias" else "stated width / right width"
         axes = panels.add(cell, title=f"{label}: {title}" if len(runs) > 1 else title)
         axes.axhline(int(kind == "width"), color=GUIDE, linewidth=0.7)

@@ -15,6 +15,7 @@ from collections.abc import Callable
 from contextlib import chdir, redirect_stdout
 from functools import partial
 from pathlib import Path
+from textwrap import fill
 from typing import Any
 
 import matplotlib
@@ -62,7 +63,7 @@ def run_block(block: re.Match, names: dict[str, Any]) -> str:
     finally:
         log.removeHandler(handler)
         log.setLevel(level)
-    lines = [line.rstrip() for line in printed.getvalue().rstrip().splitlines()]
+    lines = [fill(line, 100, subsequent_indent="  ") for line in printed.getvalue().splitlines()]
     output = "\n".join(["", "```text", *lines, "```", ""])
     return f"```{language}\n{code}```\n" + (output if shown else "")
 

@@ -25,16 +25,17 @@ def population_sections(
 ) -> list[Section]:
     """One parameter's population by each named method, against the true (μ, σ) if known.
 
-    `prefix` starts the title and the figure's name, and keeps several such sections apart.
+    The first method is the main one. `prefix` starts the title and the figure's name, and keeps
+    several such sections apart.
     """
-    first = next(iter(populations.values()))
+    (main, first), *others = populations.items()
     name = "κ" if first.is_kappa else first.metrics["parameter"]
-    blocks: list[Block] = [_verdict(populations)]
+    blocks: list[Block] = [_verdict(first.metrics, f"{main}: " * bool(others))]
     if first.is_kappa:
         ranges = first.metrics["redshifts"]
         blocks.append(describe_kappa(first.metrics["label"], ranges))
         blocks += [MIXED_REDSHIFTS] * are_mixed(ranges)
-    if len(populations) == 1 and (allowance := first.metrics["skew_allowance"]):
+    if not others and (allowance := first.metrics["skew_allowance"]):
         blocks.append(SKEWED.format(**allowance))
     blocks += [
         _results(populations, truth, with_h0=first.is_kappa),
@@ -44,29 +45,22 @@ def population_sections(
             "Left: 68% and 95% credible regions of the population's mean and standard deviation. "
             "Right: the population averaged over that posterior, beside the interim prior.",
         ),
-        *(_budget(first.metrics) if len(populations) == 1 else ()),
+        *(() if others else _budget(first.metrics)),
         _inputs(populations),
     ]
+    if warnings := [(method, text) for method, own in others for text in own.metrics["warnings"]]:
+        blocks.append(Table(["Method", "Warning"], warnings, folded="The other methods' warnings"))
     title = f"{prefix.strip(' _-:')}: population" if prefix else "Population"
     return [Section(f"{title} of {name}", blocks)]
 
 
-def _verdict(populations: Mapping[str, Population]) -> Verdict:
-    details = [
-        f"{method}: {warning}" if len(populations) > 1 else warning
-        for method, population in populations.items()
-        for warning in population.metrics["warnings"]
-    ]
-    found = " ".join(
-        (f"{method}: " if len(populations) > 1 else "") + finding(population.metrics)
-        for method, population in populations.items()
-    )
-    verdicts = {population.metrics["calibration_verdict"] for population in populations.values()}
-    if verdicts == {"fail"}:
+def _verdict(metrics: Mapping[str, Any], lead: str) -> Verdict:
+    found, details = lead + finding(metrics), metrics["warnings"]
+    if metrics["calibration_verdict"] == "fail":
         return Verdict("fail", f"{found} Do not use it.", details)
     if details:
         return Verdict("caution", f"{found} Read these before quoting it.", details)
-    if verdicts == {"pass"}:
+    if metrics["calibration_verdict"] == "pass":
         return Verdict("pass", f"{found} It can be used: the model passed calibration.")
     return Verdict(
         "unchecked",

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from scipy.interpolate import RegularGridInterpolator
 from scipy.ndimage import gaussian_filter1d
 
+from sbilens.calibration.panels import colour
 from sbilens.populations.distributions import Distribution, centres, quantiles
 from sbilens.populations.inference import Population
 
@@ -19,20 +20,20 @@ CELLS = 1000  # across the panel of densities
 def population_figure(populations: Mapping[str, Population], truth: Truth, name: str) -> Figure:
     """Each method's μ and σ of the parameter `name`, against the true ones if known."""
     figure = Figure(figsize=(10, 3.8))
-    figure.subplots_adjust(left=0.09, right=0.98, bottom=0.14, top=0.96, wspace=0.25)
+    figure.subplots_adjust(left=0.09, right=0.98, bottom=0.14, top=0.88, wspace=0.25)
     left, right = figure.subplots(1, 2)
     prior = next(iter(populations.values())).prior
-    shown = [prior, *(population.distribution for population in populations.values())]
-    ends = [quantiles(each.edges, each.masses, [0.002, 0.995]) for each in shown]
+    shown = [population.distribution for population in populations.values()]
+    ends = [quantiles(each.edges, each.masses, [0.001, 0.999]) for each in shown]
     edges = np.linspace(np.min(ends), np.max(ends), CELLS + 1)
     right.plot(centres(edges), _density(prior, edges), "--", color="0.6", label="Interim prior")
     corners = [truth] if truth else []
     for index, (method, population) in enumerate(populations.items()):
-        corners += _draw_contours(left, population, f"C{index}")
+        corners += _draw_contours(left, population, colour(index), filled=index == 0)
         # It is a mean of finitely many populations, and one whose σ is near 0 would be a spike.
         blur = population.metrics["mu"]["std"] / 2 / (edges[1] - edges[0])
         density = gaussian_filter1d(_density(population.distribution, edges), blur, mode="nearest")
-        right.plot(centres(edges), density, color=f"C{index}", label=_literal(method))
+        right.plot(centres(edges), density, color=colour(index), label=_literal(method))
     if truth:
         left.plot(*truth, "k+", markersize=12)
         right.axvline(truth[0], color="k", linewidth=0.8, label="True mean")
@@ -44,7 +45,7 @@ def population_figure(populations: Mapping[str, Population], truth: Truth, name:
     right.locator_params(axis="x", nbins=6)
     right.set(xlabel=_literal(name), ylabel="Density", xlim=edges[[0, -1]])
     right.set_ylim(bottom=0)
-    right.legend(frameon=False, fontsize="small")
+    figure.legend(loc="upper center", ncols=6, frameon=False, fontsize="small")
     return figure
 
 
@@ -59,7 +60,9 @@ def _density(distribution: Distribution, edges: np.ndarray) -> np.ndarray:
     return np.interp(centres(edges), centres(own), heights, left=0, right=0)
 
 
-def _draw_contours(axes: Axes, population: Population, colour: str) -> list[tuple[float, float]]:
+def _draw_contours(
+    axes: Axes, population: Population, ink: str, *, filled: bool
+) -> list[tuple[float, float]]:
     """Draw the credible regions, and return two corners of the box around them."""
     grid = population.hyperposterior
     edges = grid.edges["mu"], grid.edges["sigma"]
@@ -74,7 +77,8 @@ def _draw_contours(axes: Axes, population: Population, colour: str) -> list[tupl
     enclosed = np.cumsum((np.exp(values) * np.outer(*map(np.gradient, fine))).ravel()[order])
     outer, inner = values.ravel()[order][np.searchsorted(enclosed / enclosed[-1], [0.95, 0.68])]
     levels = [outer, max(inner, outer + 1e-9), values.max() + 1]
-    axes.contourf(mu, sigma, values, levels, colors=[(colour, 0.12), (colour, 0.3)])
-    axes.contour(mu, sigma, values, levels[:2], colors=colour, linewidths=0.8, linestyles="-")
+    if filled:
+        axes.contourf(mu, sigma, values, levels, colors=[(ink, 0.12), (ink, 0.3)])
+    axes.contour(mu, sigma, values, levels[:2], colors=ink, linewidths=[0.7, 1.3], linestyles="-")
     inside = values >= outer
     return [(mu[inside].min(), sigma[inside].min()), (mu[inside].max(), sigma[inside].max())]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator, StrMethodFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, StrMethodFormatter
 
 from sbilens.calibration.panels import colour
 from sbilens.reports.calibration import ADVICE
@@ -42,14 +42,14 @@ def main_result(kind: str, metrics: Mapping[str, Any]) -> Verdict:
     domain = next(name for name in ("target", "source", "single") if name in metrics)
     own = metrics[domain][metrics["main"]]
     errors = [
-        f"{name} {np.sqrt(scores['mse']):.2g}"
+        f"{np.sqrt(scores['mse']):.2g} on {name}"
         for name, scores in own["parameters"].items()
         if scores["mse"] is not None
     ]
     tested = f"{own['observations']:,} {'target ' * (domain == 'target')}{kind}"
     return Verdict(
         own["verdict"],
-        f"On {tested}, the {metrics['main']} model has rms errors of: {', '.join(errors)}. "
+        f"On {tested}, the {metrics['main']} model has an rms error of {', '.join(errors)}. "
         + ADVICE[own["verdict"]],
         [f"{fault}." for fault in own["faults"]] or [own["summary"]],
     )
@@ -187,6 +187,7 @@ def learning_curves(histories: Mapping[str, Sequence[Mapping[str, float]]]) -> F
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     if max(map(len, curves.values()), default=0) >= 30:
         axes.set_xscale("log")
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
         axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
     if curves:
         axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))

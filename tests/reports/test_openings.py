@@ -37,7 +37,7 @@ def test_a_study_opens_with_the_main_model_on_the_target():
     found = main_result("images", {"main": "adapted", "source": run(1), "target": run(0.5)})
     assert found.status == "fail" and "too narrow" in found.details[0]
     assert "500 target images" in found.summary
-    error = float(re.search(r"e1 (0\.\d+)", found.summary)[1])
+    error = float(re.search(r"(0\.\d+) on e1", found.summary)[1])
     assert error == pytest.approx(np.sqrt(np.mean((means - truth) ** 2)), abs=0.01)
 
 
