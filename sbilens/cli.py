@@ -27,7 +27,7 @@ app = typer.Typer(
 )
 
 Experiment = Annotated[
-    str, Argument(help="A YAML file, or demo, images-des, images-hst or kappa-lsst.")
+    str, Argument(help="A YAML file, or demo or another built-in name, such as images-des.")
 ]
 Overrides = Annotated[
     list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Settings to change.")
@@ -173,7 +173,7 @@ def simulate(
 @_reads_real_data
 def train(
     experiment: Annotated[
-        str, Argument(help="A YAML file, or arrays, demo, images-des, images-hst or kappa-lsst.")
+        str, Argument(help="A YAML file, or arrays or another built-in name, such as images-des.")
     ],
     source: Annotated[Path, Option(help="Labelled simulations.")],
     output: OutputFolder,
@@ -260,7 +260,9 @@ def example(output: OutputFolder) -> None:
 
 @app.command()
 def init(
-    experiment: Annotated[str, Argument(help="demo, images-des, images-hst or kappa-lsst.")],
+    experiment: Annotated[
+        str, Argument(help="demo, images-des, kappa-lsst or another built-in name.")
+    ],
 ) -> None:
     """Print a built-in experiment's commented YAML, to edit."""
     sys.stdout.write(sbilens.init(experiment))

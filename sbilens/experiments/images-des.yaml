@@ -16,3 +16,4 @@ images:
   baselines:
     no adaptation: {data: source}
     ceiling: {data: target}
+    ceiling with context: {data: target, training: {context: true}} # told the seeing and noise

@@ -11,7 +11,7 @@ _S_8 = _DEFAULT.cosmology.sigma_8 * np.sqrt(_DEFAULT.cosmology.omega_m / 0.3)
 # distributions. docs/methods.md gives the origin of each range.
 RANGES = {
     "omega_m": (0.25, _DEFAULT.cosmology.omega_m, 0.35),
-    "S_8": (0.72, _S_8, 0.88),
+    "S_8": (_S_8 - 0.085, _S_8, _S_8 + 0.085),
     "feedback": (0.0, _DEFAULT.matter.feedback, 0.12),
     "puffing": (0.0, _DEFAULT.matter.puffing, 0.35),
     "assembly_bias": (-0.05, _DEFAULT.matter.assembly_bias, 0.55),

@@ -30,8 +30,8 @@ from sbilens.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
-SKIES, HELD_OUT_SHARE = 600, 0.08
-TRAINING = Training(width=128, epochs=5, batch_size=1024, learning_rate=2e-3, weight_decay=0.1)
+SKIES, HELD_OUT_SHARE = 700, 0.07
+TRAINING = Training(width=160, epochs=5, batch_size=1024, learning_rate=2e-3, weight_decay=0.1)
 GRID_EDGES = np.linspace(-0.2, 0.6, 1201)
 _FLAGGED_SHARE = {"the shear": 1e-3}  # of training fields, at each end; otherwise _RARE
 _RARE = 2e-4
@@ -39,7 +39,7 @@ _VALIDATION_ROWS, _VERDICT_ROWS, _VERDICT_DRAWS, _RANGE_ROWS = 100_000, 2000, 25
 
 
 def build(output: Path, *, skies: int = SKIES, seed: int = 0, workers: Workers = 1) -> KappaModel:
-    """Write the model's folder. A sky takes a second of one core, and 6 MB of memory."""
+    """Write the model's folder. A sky takes a second of one core, and 7 MB of memory."""
     check_model_folder(output)
     census = examples.fit_census(patches=max(skies * 4 // 25, 4), epochs=15, seed=seed)
     simulated = map_shards(

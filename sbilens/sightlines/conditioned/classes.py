@@ -5,7 +5,7 @@ mean the same in every survey, and are all that the rest of the model sees of th
 """
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -15,17 +15,22 @@ from torch import Tensor, nn
 
 from sbilens.simulators.sightlines.settings import BANDS
 
-REDSHIFT_EDGES = (0.3, 0.5, 0.75, 1.05, 1.5)
-# In log10 stellar mass. Red galaxies below the second edge are a type of their own, since they
+# A galaxy between two knots belongs to both in part, so a sum over classes interpolates.
+REDSHIFT_KNOTS = (0.08, 0.22, 0.42, 0.65, 0.95, 1.35, 2.0)
+# In log10 stellar mass. Red galaxies at the first two knots are a type of their own, since they
 # are satellites and so mark a heavy halo.
-MASS_EDGES = (9.5, 10.3, 10.75, 11.1, 11.4)
-SLICES, TYPES = len(REDSHIFT_EDGES) + 1, len(MASS_EDGES) + 2
+MASS_KNOTS = (9.0, 9.9, 10.5, 10.9, 11.2, 11.55)
+SLICES, TYPES = len(REDSHIFT_KNOTS), len(MASS_KNOTS) + 1
 CLASSES = SLICES * TYPES
 LIGHT_RED, FIRST_MASSIVE = 2, 3
 
-_WIDTHS = (3 * len(BANDS) + 1, 48, 48, CLASSES)
+_WIDTHS = (3 * len(BANDS) + 1, 64, 64, CLASSES)
 _LN_FLUX_PER_MAG = np.float32(0.4 * np.log(10))
 _GALAXIES_PER_PASS = 4096  # stays in the cache
+
+
+def selection_band(bands: Container[str]) -> str:
+    return "i" if "i" in bands else "r"
 
 
 @dataclass(frozen=True)
@@ -42,7 +47,7 @@ class Photometry:
     @property
     def band(self) -> str:
         """The band in which the depth is cut."""
-        return "i" if "i" in self.limits else "r"
+        return selection_band(self.limits)
 
     @property
     def true_depth(self) -> float:
@@ -79,15 +84,21 @@ class Photometry:
         return inputs
 
 
-def true_classes(redshift: np.ndarray, log_stellar_mass: np.ndarray, red: np.ndarray) -> np.ndarray:
-    """(G,) classes of simulated galaxies, numbered slice by slice."""
-    mass = np.digitize(log_stellar_mass, MASS_EDGES)
+def true_classes(
+    redshift: np.ndarray, log_stellar_mass: np.ndarray, red: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """(G,) classes of simulated galaxies, numbered slice by slice. The nearer knot is likelier."""
+
+    def knot(values: np.ndarray, knots: tuple[float, ...]) -> np.ndarray:
+        return (np.interp(values, knots, range(len(knots))) + rng.random(len(values))).astype(int)
+
+    mass = knot(log_stellar_mass, MASS_KNOTS)
     kind = np.where(mass >= LIGHT_RED, mass + 1, np.where(red, LIGHT_RED, mass))
-    return TYPES * np.digitize(redshift, REDSHIFT_EDGES) + kind
+    return TYPES * knot(redshift, REDSHIFT_KNOTS) + kind
 
 
 class GalaxyClassifier(nn.Module):
-    """A small perceptron, which costs a fifth of a microsecond a galaxy."""
+    """A perceptron that is kept small, since every galaxy of a survey goes through it."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -22,7 +22,7 @@ KAPPA_RANGE = (-0.25, 0.75)
 _MOST_COLOUR_SCATTER = 0.08
 _DEEPEST = 26.7  # true magnitude
 _SAMPLED_PATCHES = 48
-_SURVEYS_PER_PATCH, _GALAXIES_PER_SURVEY = 24, 400
+_SURVEYS_PER_PATCH, _GALAXIES_PER_SURVEY = 48, 350
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def fit_census(*, patches: int, epochs: int, seed: int) -> Census:
         patch = BuiltInSky(draw_sky(base_settings(), rng), seed=seed).open(sampled + index)
         galaxies = patch.all_galaxies()
         assert galaxies.red is not None
-        known = true_classes(galaxies.redshift, galaxies.log_stellar_mass, galaxies.red)
+        known = true_classes(galaxies.redshift, galaxies.log_stellar_mass, galaxies.red, rng)
         # Choosing by observed brightness alone leaves each class's probability as it is.
         for _ in range(_SURVEYS_PER_PATCH):
             photometry = surveys.draw_photometry(rng.uniform(*surveys.DEPTHS), rng)
@@ -98,8 +98,11 @@ def simulate_sky(census: Census, seed: int, index: int) -> tuple[Examples, Examp
         covered = found.rings[0].areas.sum(axis=1) / ring_areas(plan.inner_mask, plan.aperture).sum(
             axis=1
         )
+        # Fields that had no neighbour to model are voids, and would lower the prior of random ones.
+        unmodelled = plan.modelled & ~found.rings[0].modelled.any(axis=(1, 2))
         rows = np.flatnonzero(
-            (covered > 0.9 * surveys.LEAST_COVERED)
+            ~unmodelled
+            & (covered > 0.9 * surveys.LEAST_COVERED)
             & (found.kappa > KAPPA_RANGE[0])
             & (found.kappa < KAPPA_RANGE[1])
         )

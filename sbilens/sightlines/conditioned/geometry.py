@@ -5,7 +5,7 @@ These only put the network's inputs and label in convenient units, so rough form
 
 import numpy as np
 
-from sbilens.sightlines.conditioned.classes import REDSHIFT_EDGES, SLICES
+from sbilens.sightlines.conditioned.classes import REDSHIFT_KNOTS, SLICES
 
 _STEPS = 32
 _WIDTH_AT_2 = 0.04  # of kappa_s
@@ -37,7 +37,7 @@ def kappa_scale(z_lens: np.ndarray, z_source: np.ndarray) -> np.ndarray:
 
 def slice_weights(z_lens: np.ndarray, z_source: np.ndarray) -> np.ndarray:
     """(N, SLICES) the efficiency in each slice of redshift, with the largest set to 1."""
-    edges = _distance(np.array([0.0, *REDSHIFT_EDGES, 2.5]))
-    distance = np.interp((np.arange(4 * SLICES) + 0.5) / 4, np.arange(SLICES + 1), edges)
-    weights = _weight(z_lens, z_source, distance).reshape(-1, SLICES, 4).mean(axis=2)
+    redshift = np.linspace(0.02, 2.6, 2 * _STEPS)
+    shares = np.column_stack([np.interp(redshift, REDSHIFT_KNOTS, unit) for unit in np.eye(SLICES)])
+    weights = _weight(z_lens, z_source, _distance(redshift)) @ (shares / shares.sum(axis=0))
     return weights / weights.max(axis=1, keepdims=True)

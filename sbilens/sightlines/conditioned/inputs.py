@@ -105,7 +105,7 @@ class TypicalSky(nn.Module):
             weights @ (part**2).sum(axis=1) / (weights @ part.sum(axis=1))
             for part in (by_type.sum(axis=2), massive)
         ]
-        quality = np.array([np.log(weights.sum() / 15), *(5 * (np.array(sharpness) - 0.5))])
+        quality = np.array([np.log(weights.sum() / 15), *(5 * (np.array(sharpness) - 0.4))])
         return Expectation(Baseline.typical(shares, weights), quality)
 
 

@@ -9,8 +9,8 @@ from sbilens.sightlines.conditioned.classes import CLASSES
 from sbilens.sightlines.conditioned.inputs import PARTS, scale_of
 from sbilens.sightlines.conditioned.rings import RINGS
 
-_CHANNELS = 16
-_CONTEXT = 64
+_CHANNELS = 24
+_CONTEXT = 96
 _BLOCKS = 2
 _FEATURES = 48
 

@@ -7,14 +7,14 @@ from scipy.sparse import coo_array
 
 from sbilens.sightlines.conditioned.classes import CLASSES, FIRST_MASSIVE, LIGHT_RED, SLICES, TYPES
 
-RING_EDGES = np.array([0, 2.5, 5, 8, 12.5, 20, 30, 45, 60, 85, 120])  # arcsec
+RING_EDGES = np.array([0, 1.2, 2.7, 5, 8, 12.5, 20, 30, 45, 60, 85, 120])  # arcsec
 # A modelled galaxy inside the first edge is the lens itself.
 MODELLED_EDGES = np.array([1.5, 5, 12.5, 30, 120])
 RINGS, MODELLED_RINGS = len(RING_EDGES) - 1, len(MODELLED_EDGES) - 1
 RING_AREAS = np.pi * np.diff(RING_EDGES**2) / 3600  # arcmin²
 
 # The spread of counts is measured from 5″ to 45″, which every aperture holds.
-_CELL = slice(2, 7)
+_CELL = slice(3, 8)
 CELL_AREA = RING_AREAS[_CELL].sum()
 AREA_EXPONENT = 0.6  # the spread of clustered counts grows a little faster than Poisson's
 _LEAST_SPREAD = 0.1  # galaxies, so that a class which a survey cannot see stays quiet

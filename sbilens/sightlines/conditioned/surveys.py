@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sbilens.sightlines.conditioned.classes import Photometry
+from sbilens.sightlines.conditioned.classes import Photometry, selection_band
 from sbilens.sightlines.conditioned.rings import MODELLED_EDGES, RING_EDGES, ring_areas
 from sbilens.simulators.sightlines.settings import BANDS
 from sbilens.simulators.sightlines.structure import PATCH_SIDE
@@ -30,7 +30,7 @@ def draw_photometry(depth: float, rng: np.random.Generator) -> Photometry:
     bands = set(rng.choice(_COMMON_BANDS))
     if rng.random() < 0.45:
         bands = {str(rng.choice(["r", "i"])), *np.array(BANDS)[rng.random(6) < rng.random()]}
-    own = BANDS.index("i" if "i" in bands else "r")
+    own = BANDS.index(selection_band(bands))
     margins = _USUAL_LIMITS + rng.normal(0, 0.5, 6)
     # A cut lies between the 5-sigma depth and that of the deepest surveys.
     margins += rng.uniform(0, np.clip(27.7 - depth, 0, 4.0)) - margins[own]
@@ -44,7 +44,7 @@ def nearest_photometry(
     bands: Sequence[str], limits: Mapping[str, float], depth: float
 ) -> Photometry:
     """A survey as the model was trained to take it. A band of unknown depth gets a usual one."""
-    selection = "i" if "i" in bands else "r"
+    selection = selection_band(bands)
     own = np.clip(limits.get(selection, depth + 1) - depth, 0, min(27.7 - depth, 4.0))
     usual = dict(zip(BANDS, _USUAL_LIMITS - _USUAL_LIMITS[BANDS.index(selection)], strict=True))
     margins = {band: limits.get(band, depth + own + usual[band]) - depth for band in bands}

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -141,7 +141,21 @@ def _bias(result: Mapping[str, Any] | None, error: str) -> str:
     return f"{result['bias']:+.4f} ± {result[error]:.4f}" if result else "refused"
 
 
-def _sky_blocks(found: Mapping[str, Sequence[Mapping[str, Any]]]) -> list[Block]:
+class SkySummary(NamedTuple):
+    """Over all skies and means. `statistic` is that of relative counts whose worst bias is least,
+    and `tied` and `alone` say which intervals hold μ with controls and without.
+    """
+
+    cases: int
+    met: int
+    worst: float
+    statistic: str
+    counts_worst: float
+    tied: list[bool]
+    alone: list[bool]
+
+
+def summarise_skies(found: Mapping[str, Sequence[Mapping[str, Any]]]) -> SkySummary:
     cases = [case for own in found.values() for case in own]
     biases = [abs(case["controls"]["bias"]) if case["controls"] else np.inf for case in cases]
     met = sum(
@@ -154,6 +168,11 @@ def _sky_blocks(found: Mapping[str, Sequence[Mapping[str, Any]]]) -> list[Block]
     best = min(worst, key=worst.__getitem__)
     tied = [bool(own and own["covered"]) for case in cases for own in case["surveys"]]
     alone = [case["no_controls"]["covered"] for case in cases if case["no_controls"]]
+    return SkySummary(len(cases), met, max(biases), best, worst[best], tied, alone)
+
+
+def _sky_blocks(found: Mapping[str, Sequence[Mapping[str, Any]]]) -> list[Block]:
+    cases, met, worst, best, counts_worst, tied, alone = summarise_skies(found)
 
     def table(cell: Callable[[Mapping[str, Any]], str], caption: str) -> Table:
         header = ["Sky", *(f"μ = {mean:g}" for mean in skies.MEANS)]
@@ -167,9 +186,9 @@ def _sky_blocks(found: Mapping[str, Sequence[Mapping[str, Any]]]) -> list[Block]
 
     return [
         _verdict(
-            met == len(cases),
+            met == cases,
             f"With controls, the bias on μ is at most 0.003, or 0.006 at 0.08, "
-            f"in {met} of {len(cases)} cases.",
+            f"in {met} of {cases} cases.",
         ),
         covers(tied, "With controls"),
         table(
@@ -177,16 +196,14 @@ def _sky_blocks(found: Mapping[str, Sequence[Mapping[str, Any]]]) -> list[Block]
             "The bias on μ with controls, without their sample variance, and its sampling error.",
         ),
         _verdict(
-            max(biases) <= worst[best] / 2,
-            f"The worst bias is {max(biases):.4f}, and that of relative counts {worst[best]:.4f}.",
+            worst <= counts_worst / 2,
+            f"The worst bias is {worst:.4f}, and that of relative counts {counts_worst:.4f}.",
         ),
         table(
             lambda case: f"{case['relative_counts'][best]:+.4f}",
             f"The bias of relative counts, by the statistic whose worst is least: {best}.",
         ),
-        covers(
-            alone, f"Without controls, {len(cases) - len(alone)} cases are refused; of the rest"
-        ),
+        covers(alone, f"Without controls, {cases - len(alone)} cases are refused; of the rest"),
         table(
             lambda case: _bias(case["no_controls"], "std"),
             "The bias on μ without controls, and the error that is quoted for it.",
