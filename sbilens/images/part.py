@@ -48,7 +48,10 @@ class ImagePart(Part):
     @classmethod
     def _implied(cls, given: dict[str, Any]) -> dict[str, Any]:
         implied = super()._implied(given)
-        if given.get("alignment") not in ("mmd", "coral", "kl"):
+        if (
+            given.get("alignment") not in ("mmd", "coral", "kl")
+            or given.get("alignment_weight") == 0
+        ):
             return implied
         # Refinement sharpens the density for the source, which helps only if that is matched.
         unrefined = {} if given.get("match_conditions", True) else {"refine": False}

@@ -101,3 +101,24 @@ def test_cnns_take_any_size_and_any_units(build, side):
         summaries.append(network(images * unit)[0])
     assert summaries[0].shape == (3, network.features)
     torch.testing.assert_close(*summaries, atol=1e-4, rtol=1e-3)
+
+
+def test_the_paper_network_sums_its_galaxies_in_the_pooling_and_the_loss():
+    network, own = prepared(lambda: BayesianGraphNetwork(3, dropout=0)).train(), field(100, 1)
+    once, twice = graphs(own), graphs([np.concatenate([column] * 2) for column in own])
+    nodes, context, block = torch.randn(100, 50), torch.randn(1, 50), network.blocks[0]
+    torch.testing.assert_close(
+        block.pooled(nodes.repeat(2, 1), context, twice), 2 * block.pooled(nodes, context, once)
+    )
+    assert network(twice)[1] == pytest.approx(2 * network(once)[1], rel=0.2)
+    assert network(graphs(own, own))[1] == pytest.approx(network(once)[1], rel=1e-4)
+
+
+def test_aligned_patches_keep_the_batch_in_order_and_the_summaries_as_they_are():
+    network, images = ResidualCNN(1, 24, width=4).eval(), torch.randn(6, 1, 24, 24)
+    images[3:] = 0
+    summaries, _, compared = network.with_aligned(images)
+    torch.testing.assert_close(summaries, network(images)[0])
+    for features in compared:
+        lit, blank = features.chunk(2)
+        assert lit.any() and not blank.any()

@@ -15,7 +15,7 @@ def recover(path):
 
 
 def test_a_population_that_cannot_be_fitted_is_reported_as_refused(monkeypatch):
-    def refuse(posteriors, family):
+    def refuse(posteriors, **options):
         raise ValueError("too narrow")
 
     monkeypatch.setattr(sightlines, "infer_population", refuse)
