@@ -110,8 +110,9 @@ def test_the_paper_network_sums_its_galaxies_in_the_pooling_and_the_loss():
     torch.testing.assert_close(
         block.pooled(nodes.repeat(2, 1), context, twice), 2 * block.pooled(nodes, context, once)
     )
-    assert network(twice)[1] == pytest.approx(2 * network(once)[1], rel=0.2)
-    assert network(graphs(own, own))[1] == pytest.approx(network(once)[1], rel=1e-4)
+    loss, doubled, repeated = (float(network(each)[1]) for each in (once, twice, graphs(own, own)))
+    assert doubled == pytest.approx(2 * loss, rel=0.2)
+    assert repeated == pytest.approx(loss, rel=1e-4)
 
 
 def test_aligned_patches_keep_the_batch_in_order_and_the_summaries_as_they_are():
