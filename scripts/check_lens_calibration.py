@@ -196,7 +196,7 @@ def main() -> None:
     parser.add_argument("--model", default="lens")
     parser.add_argument("--simulated", type=int, default=1500)
     parser.add_argument("--sources", type=int, default=500, help="lenses with COSMOS sources")
-    parser.add_argument("--galaxies", type=int, default=400, help="lenses behind DES galaxies")
+    parser.add_argument("--galaxies", type=int, default=1000, help="lenses behind DES galaxies")
     arguments = parser.parse_args()
     model = sbilens.load_model(arguments.model)
     arguments.output.mkdir(parents=True, exist_ok=True)

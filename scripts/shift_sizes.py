@@ -15,8 +15,9 @@ SURVEY = "SURVEY.PARAMETERS"
 
 
 def scores(model: Path, config: Config, folder: Path) -> dict[str, float]:
-    settings = {"test": True, "workers": 1, "overrides": [f"source={config}"]}
-    test = sbilens.simulate("images-paper", folder / "test.h5", **settings)
+    test = sbilens.simulate(
+        "images-paper", folder / "test.h5", test=True, workers=1, overrides=[f"source={config}"]
+    )
     found = sbilens.infer(model, test, folder / "posteriors.h5", draws=500, workers=1)
     truth = np.asarray(found.truth)
     squares = (found.samples.mean(axis=1) - truth) ** 2
