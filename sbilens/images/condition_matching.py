@@ -15,9 +15,8 @@ from sbilens.images.mixtures import QUANTILES
 # source's 5th percentile, or when more than this share of it needs the strongest sharpening.
 CLEANER_VARIANCE = 0.9
 CLEANER_SHARE = 0.4
-SWAMPING = (
-    10  # with this much more shot noise in the target, the source's own is not worth the time
-)
+# With this many times more shot noise in the target, the source's own is not worth restoring.
+SWAMPING = 10
 
 
 @dataclass(frozen=True)

@@ -110,8 +110,8 @@ def ours(model: str, images: Images, pixel: float) -> tuple[float, float, dict[s
 
 def theirs(
     images: Images, pixel: float, mask: np.ndarray, theta_e: float, lights: int, steps: list[int]
-) -> tuple[float, float, float, np.ndarray]:
-    """CPU seconds for the swarm and for the chain, and the best θ_E and image of either."""
+) -> tuple[float, float, np.ndarray]:
+    """CPU seconds for the swarms and the chain, and the best θ_E and image of either."""
     shear = ORIGIN | {"gamma1": 0.0, "gamma2": 0.0}
     starts = {
         "lens_model": [ROUND | {"theta_E": 1.05 * theta_e, "gamma": 2.0}, shear],
@@ -146,19 +146,18 @@ def theirs(
     start = time.process_time()
     size = {"n_particles": particles, "n_iterations": iterations}
     sequence.fit_sequence([["PSO", size | {"sigma_scale": scale}] for scale in SWARM_SCALES])
-    swarm, found = time.process_time() - start, [sequence.best_fit(bijective=True)]
+    found = sequence.best_fit(bijective=True)
     chain = {"n_burn": 0, "n_run": chain_steps, "walkerRatio": 3, "sigma_scale": 0.002}
     [(_, samples, _, log_likelihood)] = sequence.fit_sequence(
         [["emcee", chain | {"progress": False}]]
     )
-    sampling = time.process_time() - start - swarm
-    vectors = [np.array(parameters.kwargs2args(**found[0])), samples[np.argmax(log_likelihood)]]
+    seconds = time.process_time() - start
+    vectors = [np.array(parameters.kwargs2args(**found)), samples[np.argmax(log_likelihood)]]
     best = parameters.args2kwargs(max(vectors, key=likelihood.logL))
     simulator = create_im_sim(*data.values(), sersic_models(lights), None, [mask])
     parts = (best[f"kwargs_{part}"] for part in ("lens", "source", "lens_light"))
     return (
-        swarm,
-        sampling,
+        seconds,
         best["kwargs_lens"][0]["theta_E"],
         simulator.image_linear_solve(*parts)[0],
     )
@@ -196,13 +195,13 @@ def main() -> None:
         return float(np.sum(((images["image"] - model) / images["noise"])[mask] ** 2))
 
     with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-        swarm, sampling, radius_found, best = theirs(
+        their_seconds, radius_found, best = theirs(
             images, pixel, mask.astype(float), arguments.theta_e, 2 if real else 1, arguments.steps
         )
     found = {
         "pixels": mask.sum(),
         "sbilens": {"seconds": seconds, "chi2": chi2(image), "theta_E": theta_e},
-        "lenstronomy": {"seconds": swarm + sampling, "chi2": chi2(best), "theta_E": radius_found},
+        "lenstronomy": {"seconds": their_seconds, "chi2": chi2(best), "theta_E": radius_found},
     }
     print(to_json(found | {"true_chi2": None if truth is None else chi2(truth)}))
 

@@ -1,5 +1,6 @@
 """What a set of sightlines is made from. Importing this loads only pydantic."""
 
+from collections.abc import Container
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
@@ -11,6 +12,11 @@ MAX_REDSHIFT = 4.0
 
 Label = Literal["kappa_s", "kappa_d", "kappa_ds", "kappa_ext"]
 Role = Literal["train", "validation", "test"]
+
+
+def selection_band(bands: Container[str]) -> str:
+    """The band in which the depth is cut: i, or r where there is no i."""
+    return "i" if "i" in bands else "r"
 
 
 class _Settings(BaseModel):
@@ -32,8 +38,7 @@ class Survey(_Settings):
 
     @property
     def selection_band(self) -> str:
-        """The band in which the depth is cut: i, or r where there is no i."""
-        return "i" if "i" in self.bands else "r"
+        return selection_band(self.bands)
 
     @field_validator("bands", mode="before")
     @classmethod

@@ -5,7 +5,7 @@ mean the same in every survey, and are all that the rest of the model sees of th
 """
 
 import warnings
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sbilens.simulators.sightlines.settings import BANDS
+from sbilens.simulators.sightlines.settings import BANDS, selection_band
 
 # A galaxy between two knots belongs to both in part, so a sum over classes interpolates.
 REDSHIFT_KNOTS = (0.08, 0.22, 0.42, 0.65, 0.95, 1.35, 2.0)
@@ -27,10 +27,6 @@ LIGHT_RED, FIRST_MASSIVE = 2, 3
 _WIDTHS = (3 * len(BANDS) + 1, 64, 64, CLASSES)
 _LN_FLUX_PER_MAG = np.float32(0.4 * np.log(10))
 _GALAXIES_PER_PASS = 4096  # stays in the cache
-
-
-def selection_band(bands: Container[str]) -> str:
-    return "i" if "i" in bands else "r"
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sbilens.sightlines.conditioned.classes import Photometry, selection_band
+from sbilens.sightlines.conditioned.classes import Photometry
 from sbilens.sightlines.conditioned.rings import MODELLED_EDGES, RING_EDGES, ring_areas
-from sbilens.simulators.sightlines.settings import BANDS
+from sbilens.simulators.sightlines.settings import BANDS, selection_band
 from sbilens.simulators.sightlines.structure import PATCH_SIDE
 
 DEPTHS = (22.0, 26.0)
