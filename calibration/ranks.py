@@ -13,14 +13,8 @@ def by_parameter(samples: np.ndarray) -> np.ndarray:
     return np.array(samples.transpose(0, 2, 1), dtype=np.float64, order="C")
 
 
-def finite_rows(samples: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The observations whose truth and draws are all finite, and so can be ranked."""
-    usable = usable_rows(samples, truth)
-    return (samples, truth) if usable.all() else (samples[usable], truth[usable])
-
-
 def usable_rows(samples: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """(N,) mask of `finite_rows`."""
+    """(N,) mask of the observations whose truth and draws are all finite, and so can be ranked."""
     if samples.ndim != 3 or 0 in samples.shape or truth.shape != samples.shape[::2]:
         raise ValueError(
             f"`samples` has shape {samples.shape} and `truth` {truth.shape}. "

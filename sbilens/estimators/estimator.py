@@ -59,9 +59,9 @@ class Estimator(nn.Module):
 
     def from_noise(self, noise: Tensor, embeddings: Tensor) -> Tensor:
         """Draws of θ from (B, S, D + 2) standard normal noise; its last column picks the member."""
-        return self._finished(self.unbounded_draws(noise, embeddings), embeddings)
+        return self._finished(self._unbounded_draws(noise, embeddings), embeddings)
 
-    def unbounded_draws(self, noise: Tensor, embeddings: Tensor) -> Tensor:
+    def _unbounded_draws(self, noise: Tensor, embeddings: Tensor) -> Tensor:
         """Draws of u, before any recalibration."""
         count = embeddings.shape[1]
         if count == 1:

@@ -1,6 +1,5 @@
 """What is measured once a network is trained: its last fits, prior, outlier limits, verdict."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -20,7 +19,7 @@ from sbilens.models.neural import NeuralModel
 from sbilens.models.row_prior import fit_row_prior
 from sbilens.populations.distributions import centres
 from sbilens.runtime.seeds import derive_seed
-from sbilens.training.refinement import Examples, refine
+from sbilens.training.refinement import refine
 from sbilens.training.settings import Training
 
 GRID_POINTS = 512
@@ -30,6 +29,7 @@ LEAST_HELD_OUT = 1000
 SHIFT_ROWS = 500
 REFINEMENT_PASSES = 200_000
 REFINEMENT_VIEWS = 3  # of each row, under new noise, so that a small set is not memorised
+RECALIBRATION_VIEWS = 4  # of each held-out row; more measure its widths no better
 MARGINAL_DRAWS = 50_000
 
 
@@ -70,16 +70,16 @@ def finish(
     # The first held-out rows give the verdict, so only the others may guide the last fits.
     fitting = settings.refine or settings.recalibrate
     judged = min(kind.verdict_rows, len(held_out) // 2 if fitting else len(held_out))
-    spare = unseen.summaries[judged:], unseen.theta[judged:]
     if settings.refine:
+        spare = unseen.summaries[judged:], unseen.theta[judged:]
         model.estimator.add_adjustment(seed)
         model.amend(adjustment=True)
         refine(model.estimator, (seen.summaries, seen.theta), spare, generator)
-    noise = torch.randn(len(held_out), CHECK_DRAWS, len(model.parameters) + 2, generator=generator)
     if settings.recalibrate:
-        _recalibrate(model, spare, noise[judged:])
+        views = np.tile(held_out[judged:], RECALIBRATION_VIEWS)[:HELD_OUT_PASSES]
+        _recalibrate(model, embedded(views, measure=False), views, generator)
     found = judge(
-        _in_parts(model.estimator.from_noise, noise[:judged], unseen.summaries[:judged]).numpy(),
+        _draws(model, unseen.summaries[:judged], CHECK_DRAWS, generator).numpy(),
         unseen.theta[:judged].numpy(),
         prior_samples=data.theta[rows[:20_000]],
         names=model.parameters,
@@ -113,19 +113,22 @@ def _fit_outliers(model: NeuralModel, seen: Embedded, unseen: Embedded) -> None:
     model.arrays |= {f"outliers/{name}": value for name, value in detector.items()}
 
 
-def _recalibrate(model: NeuralModel, held_out: Examples, noise: Tensor) -> None:
-    embeddings, theta = held_out
-    draws = _in_parts(model.estimator.unbounded_draws, noise, embeddings)
-    truth, _ = model.estimator.support.to_unbounded(theta)
-    model.estimator.recalibration = Recalibration.fit(draws.numpy(), truth.numpy())
-    model.amend(recalibration=model.estimator.recalibration)
+def _recalibrate(
+    model: NeuralModel, held_out: Embedded, rows: np.ndarray, generator: torch.Generator
+) -> None:
+    draws = _draws(model, held_out.summaries, CHECK_DRAWS, generator)
+    found = Recalibration.fit(draws.numpy(), held_out.theta.numpy(), rows)
+    model.estimator.recalibration = found
+    model.amend(recalibration=found)
 
 
-def _in_parts(
-    function: Callable[[Tensor, Tensor], Tensor], noise: Tensor, embeddings: Tensor
+def _draws(
+    model: NeuralModel, embeddings: Tensor, count: int, generator: torch.Generator
 ) -> Tensor:
+    """(N, count, D)."""
+    noise = torch.randn(len(embeddings), count, len(model.parameters) + 2, generator=generator)
     pairs = zip(noise.split(ROWS_PER_PASS), embeddings.split(ROWS_PER_PASS), strict=True)
-    return torch.cat([function(*pair) for pair in pairs])
+    return torch.cat([model.estimator.from_noise(*pair) for pair in pairs])
 
 
 def _embedded(
@@ -157,8 +160,7 @@ def _measure_prior(
     inference must divide out.
     """
     count, dimensions = len(embeddings), len(model.parameters)
-    noise = torch.randn(count, -(-MARGINAL_DRAWS // count), dimensions + 2, generator=generator)
-    draws = _in_parts(model.estimator.from_noise, noise, embeddings)
+    draws = _draws(model, embeddings, -(-MARGINAL_DRAWS // count), generator)
     model.arrays["marginal_samples"] = draws.flatten(0, 1)
     if dimensions == 1:
         labels, (low, high) = data.labels, data.bounds[0]
