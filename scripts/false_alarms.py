@@ -1,4 +1,4 @@
-"""The verdicts of the demo's default models over many seeds, on held-out rows and on new ones."""
+"""The verdicts of the demo's networks over many seeds, on held-out rows and on new ones."""
 
 import argparse
 import tempfile
@@ -14,8 +14,11 @@ from sbilens.studies.stages import Stages
 from sbilens.studies.study import Study
 
 
-def verdicts(demo: Experiment, kind: str, seed: int, folder: Path) -> dict[str, object]:
-    part: Any = demo.part(kind).model_copy(update={"baselines": {}})
+def verdicts(demo: Experiment, name: str, seed: int, folder: Path) -> dict[str, object]:
+    """Without a target, the main model is the one that the demo calls `no adaptation`."""
+    changes = {"baselines": {}} | ({"target": None} if name == "unadapted" else {})
+    kind = "sightlines" if name == "sightlines" else "images"
+    part: Any = demo.part(kind).model_copy(update=changes)
     study = Study(kind, part, seed, Stages(folder), folder / "model", workers=1)
     study.train_all()
     test = study.data(study.domains[-1], test=True)
@@ -31,10 +34,10 @@ def verdicts(demo: Experiment, kind: str, seed: int, folder: Path) -> dict[str, 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kind", choices=["images", "sightlines"])
+    parser.add_argument("model", choices=["adapted", "unadapted", "sightlines"])
     parser.add_argument("--seeds", type=int, nargs="+", default=range(10))
     arguments, found = parser.parse_args(), {}
     for seed in arguments.seeds:
         with tempfile.TemporaryDirectory() as scratch:
-            found[seed] = verdicts(load_experiment("demo"), arguments.kind, seed, Path(scratch))
+            found[seed] = verdicts(load_experiment("demo"), arguments.model, seed, Path(scratch))
     print(to_json(found))
