@@ -14,6 +14,8 @@ from sbilens.observations import columns, sky, tables, zones
 from sbilens.observations.catalog_columns import CatalogColumns
 from sbilens.observations.options import ReadOptions
 from sbilens.observations.tiles import Rows
+from sbilens.runtime import hdf5
+from sbilens.runtime.ownership import ESTIMATES_MARK, is_ours
 from sbilens.simulators.sightlines.settings import BANDS
 
 logger = logging.getLogger(__name__)
@@ -48,7 +50,7 @@ class Galaxies:
 
 
 def catalog_files(paths: Sequence[Path | str], options: ReadOptions) -> list[Path]:
-    """The files named, and the tables in the folders named, at any depth."""
+    """The files named, and the tables in the folders named, at any depth, but for results."""
     others = {
         Path(p).resolve() for p in (options.pointings, options.controls, options.footprint) if p
     }
@@ -61,6 +63,7 @@ def catalog_files(paths: Sequence[Path | str], options: ReadOptions) -> list[Pat
             and file.is_file()
             and not any(part.startswith(".") for part in file.relative_to(path).parts)
             and file.resolve() not in others
+            and not (is_ours(file, ESTIMATES_MARK) or hdf5.kind_of(file) == "posteriors")
         ]
         if path.is_dir() and not inside:
             raise ValueError(f"{path}: holds no catalog. Name the catalog's file.")

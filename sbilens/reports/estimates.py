@@ -11,7 +11,7 @@ from scipy.special import ndtri
 from sbilens.data.posteriors import Posteriors
 from sbilens.populations.convergence import redshifts
 from sbilens.runtime import files
-from sbilens.runtime.ownership import check_ours
+from sbilens.runtime.ownership import ESTIMATES_MARK, check_ours
 
 STATISTICS = ("median", "p16", "p84", "std")
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -57,7 +57,7 @@ def _summary_of_draws(posteriors: Posteriors, column: int) -> dict[str, np.ndarr
 
 def check_table_path(path: Path) -> None:
     """Refuse a path that holds anything but an earlier table, such as the user's own catalog."""
-    check_ours(path, r"\Aname,.*_p16,.*,flag\r?\n", "a table of estimates")
+    check_ours(path, ESTIMATES_MARK, "a table of estimates")
 
 
 def write_table(path: Path, posteriors: Posteriors, columns: dict[str, np.ndarray]) -> None:

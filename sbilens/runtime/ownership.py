@@ -6,6 +6,7 @@ from pathlib import Path
 from sbilens.runtime import files
 
 HEAD_BYTES = 100_000
+ESTIMATES_MARK = r"\Aname,.*_p16,.*,flag\r?\n"
 
 
 def is_ours(path: Path, mark: str) -> bool:

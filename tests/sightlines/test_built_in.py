@@ -92,6 +92,18 @@ def test_without_controls_the_sky_is_a_shared_error(kappa_model, one_patch, tmp_
         infer(kappa_model, tmp_path, tmp_path / "p.h5", lenses[:1], catalog[::4])
 
 
+def test_results_beside_the_tiles_are_not_read_as_tiles(kappa_model, one_patch, tmp_path):
+    one_patch[0][:2].write(tmp_path / "lenses.csv")
+    one_patch[1].write(tmp_path / "tile.fits")
+    options = sbilens.ReadOptions(pointings=tmp_path / "lenses.csv")
+    first, *others = (
+        sbilens.infer(kappa_model, tmp_path, tmp_path / name, options=options, pictures=False)
+        for name in ("k.h5", "k.h5", "other.h5")
+    )
+    for found in others:
+        np.testing.assert_array_equal(found.samples, first.samples)
+
+
 def test_a_modelled_neighbour_leaves_kappa(kappa_model, one_patch, tmp_path):
     lenses, catalog = one_patch[0][:1], one_patch[1].copy()
     catalog["in_model"] = 0
@@ -108,7 +120,7 @@ def test_a_modelled_neighbour_leaves_kappa(kappa_model, one_patch, tmp_path):
 def test_an_edge_is_not_a_void(kappa_model, one_patch, tmp_path):
     lenses, catalog = one_patch
     shifts = []
-    for lens in range(4):
+    for lens in range(len(lenses)):
         kept = catalog["ra"] < lenses["ra"][lens] + 35 / 3600
         whole, cut = (
             infer(kappa_model, tmp_path, tmp_path / "p.h5", lenses[[lens]], own, aperture=120)
