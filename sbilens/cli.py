@@ -1,8 +1,6 @@
 """The command line. Each command calls the Python function of its name."""
 
-import atexit
 import functools
-import gc
 import inspect
 import logging
 import signal
@@ -17,6 +15,7 @@ from typer import Argument, Option
 
 import sbilens
 from sbilens.observations.options import ReadOptions
+from sbilens.runtime.memory import collect_garbage_rarely
 
 app = typer.Typer(
     help="Calibrated simulation-based inference for gravitational lensing.",
@@ -285,9 +284,7 @@ def _repeat_lost_interrupt(unraisable: "sys.UnraisableHookArgs") -> None:
 
 
 def main() -> None:
-    # Importing torch makes millions of objects, and collecting among them costs a second.
-    gc.set_threshold(200_000, 20, 100)
-    atexit.register(gc.freeze)
+    collect_garbage_rarely()
     sys.unraisablehook = _repeat_lost_interrupt
     log = logging.getLogger("sbilens")
     log.handlers, log.propagate = [_Messages()], False

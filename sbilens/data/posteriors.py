@@ -14,6 +14,12 @@ from sbilens.data.posterior_files import SLASH, read_arrays
 from sbilens.runtime import hdf5
 
 ROW_ARRAYS = ("samples", "truth", "density", *(name for name in ARRAYS if name.startswith("row_")))
+BETWEEN_REASONS = "; "
+
+
+def flag_of(*reasons: str) -> str:
+    """One row's flag, from reasons or flags of which any may be empty."""
+    return BETWEEN_REASONS.join(filter(None, reasons))
 
 
 @dataclass(frozen=True)
@@ -135,6 +141,11 @@ class Posteriors:
 
     def __len__(self) -> int:
         return len(self.samples)
+
+    @property
+    def reasons(self) -> list[list[str]]:
+        """Each row's flag as its separate reasons."""
+        return [flag.split(BETWEEN_REASONS) if flag else [] for flag in self.flags]
 
     @property
     def missing_errors(self) -> list[str]:

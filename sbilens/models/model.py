@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from sbilens.data.feeds import Feed, batches
 from sbilens.data.posterior_fields import GROUPS
 from sbilens.data.posterior_files import MAX_VALUES
-from sbilens.data.posteriors import Posteriors
+from sbilens.data.posteriors import Posteriors, flag_of
 from sbilens.data.training_set import TrainingSet
 from sbilens.models.card import Card
 from sbilens.runtime.memory import check_memory
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 MAX_DRAWS = 100_000
 DRAWS_PER_PASS = 250_000
 ROWS_PER_PASS = 256
-WORKER_STARTUP_SECONDS = 5.0  # about what importing torch and sbi takes
+WORKER_STARTUP_SECONDS = 3.0  # about what importing torch and sbi takes
 SHARED_ARRAYS = ("prior_samples", "marginal_samples", "natural_samples", "grid", "marginal_density")
 
 Context = np.ndarray | Tensor | Mapping[str, Any] | None
@@ -152,7 +152,7 @@ class Model(ABC):
                         arrays[name] = np.full((count, *values.shape[1:]), np.nan, values.dtype)
                     arrays[name][places] = values
                 for place, flag in zip(places, found.flags, strict=True):
-                    flags[place] = "; ".join(filter(None, [flags[place], flag]))
+                    flags[place] = flag_of(flags[place], flag)
         fields: dict[str, Any] = {group: {} for group in GROUPS}
         fields |= {name: self.arrays[name].numpy() for name in SHARED_ARRAYS if name in self.arrays}
         for key, values in arrays.items():

@@ -48,8 +48,8 @@ def screen(posteriors: Posteriors, column: int) -> tuple[np.ndarray, np.ndarray]
         )
     estimated = estimated_rows(posteriors, column)
     flagged = estimated & np.array([bool(flag) for flag in posteriors.flags])
-    ordinary = {"", *posteriors.config.get("ordinary_flags", ())}
-    foreign = flagged & np.array([not set(f.split("; ")) <= ordinary for f in posteriors.flags])
+    ordinary = set(posteriors.config.get("ordinary_flags", ()))
+    foreign = estimated & np.array([not ordinary.issuperset(own) for own in posteriors.reasons])
     for rows, most in ((foreign, MAX_FLAGGED_FRACTION), (flagged, MAX_WITH_ORDINARY_FLAGS)):
         if rows.sum() >= MIN_FLAGGED_TO_REFUSE and rows.sum() > most * estimated.sum():
             raise ValueError(

@@ -19,7 +19,7 @@ def opening(posteriors: Posteriors, noun: str, label: str, estimates: np.ndarray
         sentences.append(f"{label} is {usable[0]:.3f}.")
     elif len(usable):
         sentences.append(f"{label} runs from {usable.min():.3f} to {usable.max():.3f}.")
-    reasons = Counter(reason for flag in posteriors.flags if flag for reason in flag.split("; "))
+    reasons = Counter(reason for own in posteriors.reasons for reason in own)
     details = [f"{reason} ({rows:,})" for reason, rows in reasons.most_common(MOST_REASONS)]
     if flagged:
         sentences.append(f"{flagged:,} of {count:,} {noun}{'s' * (count > 1)} cannot be used.")

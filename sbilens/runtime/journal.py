@@ -54,6 +54,7 @@ class Journal:
         *,
         workers: Workers,
         description: str,
+        startup_seconds: float = 0,
     ) -> Iterator[Arrays]:
         """`shards.map_shards`, which keeps each result and runs only the tasks that have none."""
         records = [f"{name}-{index}" for index in range(len(tasks))]
@@ -61,9 +62,14 @@ class Journal:
         if any(kept):
             log.info("%s: resuming, with %d of %d shards done.", description, sum(kept), len(kept))
         missing = [task for task, done in zip(tasks, kept, strict=True) if not done]
-        with closing(
-            map_shards(function, missing, workers=workers, description=description)
-        ) as new:
+        new = map_shards(
+            function,
+            missing,
+            workers=workers,
+            description=description,
+            startup_seconds=startup_seconds,
+        )
+        with closing(new):
             for task, record, done in zip(tasks, records, kept, strict=True):
                 if done:
                     yield self.load(record) or function(task)

@@ -1,5 +1,7 @@
-"""Refusing a job that would not fit in memory, before it starts."""
+"""The memory of this process: whether a job fits, and when garbage is collected."""
 
+import atexit
+import gc
 import resource
 
 import psutil
@@ -14,3 +16,9 @@ def check_memory(size: float, what: str, fix: str) -> None:
         raise ValueError(
             f"{what} need {size / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free. {fix}"
         )
+
+
+def collect_garbage_rarely() -> None:
+    """For our own processes: importing torch makes millions of objects, and each pass costs."""
+    gc.set_threshold(200_000, 20, 100)
+    atexit.register(gc.freeze)

@@ -14,6 +14,7 @@ from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
+from sbilens.runtime.memory import collect_garbage_rarely
 from sbilens.runtime.progress import progress_bar
 
 Task = TypeVar("Task")
@@ -138,6 +139,7 @@ def _local_processes(count: int) -> Iterator[Pool]:
 def _serve(parent: int) -> None:
     """Leave Ctrl-C to the parent, and stop when it is gone, however it went."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    collect_garbage_rarely()
 
     def watch() -> None:
         while os.getppid() == parent:

@@ -10,6 +10,7 @@ import numpy as np
 from sbilens.data.kinds import Request
 from sbilens.images.fitting.page import record
 from sbilens.images.fitting.result import LensFit
+from sbilens.models.model import WORKER_STARTUP_SECONDS
 from sbilens.observations.native import Entry
 from sbilens.runtime import files
 from sbilens.runtime.journal import open_journal
@@ -17,7 +18,7 @@ from sbilens.runtime.journal import open_journal
 Task = TypeVar("Task")
 Record = dict[str, np.ndarray]
 
-OBJECTS_PER_SHARD = 8
+OBJECTS_PER_SHARD = 4
 
 
 def map_objects(
@@ -31,7 +32,12 @@ def map_objects(
     with open_journal(request.output, asked) as journal:
         work = partial(_shard_records, function)
         results = journal.map_shards(
-            "objects", work, shards, workers=request.workers, description="Fitting"
+            "objects",
+            work,
+            shards,
+            workers=request.workers,
+            description="Fitting",
+            startup_seconds=WORKER_STARTUP_SECONDS,
         )
         for start, arrays in zip(starts, results, strict=True):
             for key, values in arrays.items():

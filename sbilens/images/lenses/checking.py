@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from sbilens.data.kinds import Inference, Request
-from sbilens.data.posteriors import Posteriors
+from sbilens.data.posteriors import Posteriors, flag_of
 from sbilens.images.fitting.fit import fit_lens
 from sbilens.images.fitting.page import lens_files
 from sbilens.images.fitting.result import LensFit
@@ -62,7 +62,7 @@ def checked(
     reasons = list(posteriors.flags)
     for row, record in zip(rows, found, strict=True):
         records[row] = record
-        reasons[row] = "; ".join(filter(None, [reasons[row], str(record["flag"])]))
+        reasons[row] = flag_of(reasons[row], str(record["flag"]))
     config = {**posteriors.config, "ordinary_flags": ORDINARY_FLAGS}
     posteriors = replace(posteriors, flags=tuple(reasons), config=config)
     return Inference(posteriors, lens_files(posteriors, list(map(page_record, records))))
@@ -98,7 +98,7 @@ def _check(scene: TrainedScene, task: tuple[list[Frame], np.ndarray]) -> Record:
     except ValueError as error:
         return {"flag": np.array(f"unusable: {error}")}
     fit = fit_lens(bands, masses, follows_light=bool(scene.mass_follows_light))
-    return {"flag": np.array("; ".join(check_flags(fit, masses, scene)))} | fit_record(fit)
+    return {"flag": np.array(flag_of(*check_flags(fit, masses, scene)))} | fit_record(fit)
 
 
 def check_flags(fit: LensFit, masses: np.ndarray, scene: TrainedScene) -> list[str]:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from sbilens.data.feeds import Feed
+from sbilens.data.posteriors import flag_of
 from sbilens.images.fitting.result import LensFit
 from sbilens.images.lenses import flags
 from sbilens.images.lenses.findings import fit_reading, gather_findings
@@ -100,7 +101,7 @@ class LensModel(Model):
         conditions = dict(
             zip(self.condition_names(), map(float, [*columns, *prior_only]), strict=True)
         )
-        return Modelled(samples.astype(np.float32), "; ".join(reasons), conditions, found)
+        return Modelled(samples.astype(np.float32), flag_of(*reasons), conditions, found)
 
     def refusal(self, reason: str, draws: int) -> Modelled:
         """The result for an object that cannot be modelled."""
