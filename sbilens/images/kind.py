@@ -1,13 +1,12 @@
-"""The images that a model takes, and reading simulated or real ones into that form."""
+"""The images that a model takes, and what each command does with them."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from sbilens.data.architecture import Architecture
@@ -18,22 +17,14 @@ from sbilens.data.training_set import TrainingSet
 from sbilens.embeddings.base import Embedding
 from sbilens.embeddings.cnn import MIN_PIXELS, PaperCNN, ResidualCNN
 from sbilens.images import spectra
-from sbilens.images.context import KNOWABLE, measure_context, named_columns, varying_context
+from sbilens.images.context import named_columns, varying_context
 from sbilens.images.dataset import ImageData
 from sbilens.images.degradation import Degradation
 from sbilens.images.feed import ImageFeed
-from sbilens.images.masking import fill_masked
 from sbilens.images.part import ImagePart
 from sbilens.images.prior_flags import flag_missing_arcs, flag_prior_edge
 from sbilens.images.trained_scene import TrainedScene
 from sbilens.observations.options import ReadOptions
-from sbilens.runtime.seeds import derive_seed
-
-if TYPE_CHECKING:
-    from sbilens.observations.cutouts import Cutouts
-
-MAX_MASKED_FRACTION = 0.3
-DETECTION_SIGMA = 7.0  # noise alone reaches about 5 in the corners, where smoothing is mirrored
 
 
 class ImageKind(Kind):
@@ -151,55 +142,9 @@ class ImageKind(Kind):
         )
 
     def read_observed(self, paths: Sequence[Path], options: ReadOptions) -> ImageFeed:
-        from sbilens.observations.cutouts import read_cutouts
+        from sbilens.images.observed import observed_feed
 
-        cutouts = read_cutouts(
-            paths, options, bands=self.bands, num_pix=self.num_pix, pixel_scale=self.pixel_scale
-        )
-        images, flags = cutouts.images, list(cutouts.flags)
-        masked = cutouts.mask.mean(axis=(2, 3)).max(axis=1)
-        for row in np.flatnonzero((masked > 0) & (masked < 1)):
-            generator = torch.Generator().manual_seed(derive_seed(images[row].tobytes()))
-            image, mask = torch.from_numpy(images[row]), torch.from_numpy(cutouts.mask[row])
-            images[row] = fill_masked(image, mask, generator).numpy()
-            if masked[row] > MAX_MASKED_FRACTION and not flags[row]:
-                flags[row] = f"{masked[row]:.0%} of the model's field is masked or missing"
-        peaks = [spectra.peak_significance(part) for part in torch.from_numpy(images).split(256)]
-        for row in np.flatnonzero(torch.cat(peaks).amax(dim=1) < DETECTION_SIGMA):
-            flags[row] = flags[row] or "nothing is detected above the noise"
-        variances = None
-        if cutouts.noise is not None:
-            maps = torch.from_numpy(np.where(cutouts.mask, np.nan, cutouts.noise)).flatten(2)
-            variances = maps.square().nanquantile(0.25, dim=2).numpy()
-        context, unusable = self._context_of(cutouts), masked == 1
-        if context is not None:
-            for row in np.flatnonzero(np.isnan(context).any(axis=1) & ~unusable):
-                flags[row], unusable[row] = "this model needs each image's PSF and noise map", True
-        return replace(
-            self.feed(images),
-            names=tuple(cutouts.names),
-            flags=tuple(flags),
-            unusable=unusable,
-            context=context,
-            observed=True,
-            cutouts=cutouts,
-            variances=variances,
-            psf_transfers=_psf_transfers(cutouts.psfs),
-        )
-
-    def _context_of(self, cutouts: "Cutouts") -> np.ndarray | None:
-        if not self.context_names:
-            return None
-        noise = np.where(cutouts.mask, np.nan, np.nan if cutouts.noise is None else cutouts.noise)
-        measured = np.array(
-            [
-                [measure_context(*band, self.pixel_scale) for band in zip(*own, strict=True)]
-                for own in zip(cutouts.images, noise, cutouts.psfs, strict=True)
-            ]
-        )
-        tables = dict(zip(KNOWABLE, np.moveaxis(measured, -1, 0), strict=True))
-        columns = named_columns(tables, self.bands)
-        return np.column_stack([columns[name] for name in self.context_names])
+        return observed_feed(self, paths, options)
 
     def statistics(self, data: Tensor) -> dict[str, Tensor]:
         variance, signal = spectra.pixel_noise(data)
@@ -239,10 +184,3 @@ class ImageKind(Kind):
         )
         pictures = picture_files(found.posteriors, request, draw)
         return replace(found, files=chain(found.files, pictures))
-
-
-def _psf_transfers(psfs: Sequence[Sequence[np.ndarray | None]]) -> np.ndarray:
-    unknown = np.full(len(spectra.PSF_WAVENUMBERS), np.nan)
-    return np.array(
-        [[unknown if k is None else spectra.psf_transfer(k) for k in own] for own in psfs]
-    )
