@@ -1,5 +1,6 @@
 """The `arrays` part of an experiment, and its recipe."""
 
+from math import isqrt
 from typing import ClassVar, Self
 
 from sbilens.training.settings import Part
@@ -23,9 +24,12 @@ class ArrayPart(Part):
     }
 
     def sized_for(self, rows: int) -> Self:
-        """The batch grows with the set, so that one decay and one count of epochs suit any size."""
+        """The batch grows with the set, so that one decay and one count of epochs suit any size.
+
+        A small set gets fewer steps, since more would take longer and fit it no better.
+        """
         if "batch_size" in self.training.model_fields_set:
             return self
-        size = min(max(rows // STEPS_PER_EPOCH, 32), 2048)
+        size = min(max(rows // STEPS_PER_EPOCH, isqrt(2 * rows), 32), 2048)
         training = self.training.model_copy(update={"batch_size": size})
         return self.model_copy(update={"training": training})
