@@ -26,6 +26,7 @@ RECIPES: dict[str, dict[str, Any]] = {
         "schedule": "constant",
         "epochs": 100,
         "patience": 20,
+        "precision": "single",  # with so few channels, half precision is the slower
     },
 }
 

@@ -29,6 +29,7 @@ RECIPES: dict[str, dict[str, Any]] = {
         "weight_decay": 1e-4,
         "schedule": "plateau",
         "interim_prior": "nominal",
+        "sigma_prior": "log_uniform",
     },
     **{statistic: {} for statistic in get_args(Statistic)},
 }

@@ -128,9 +128,7 @@ def _recover(
     truth = {"mu": kappa.mean(), "sigma": kappa.std()}
     methods, first_draw = {}, {}
     for name, model in models.items():
-        found = []
-        # Park et al. sample ln σ, under a flat prior.
-        sigma_prior = "log_uniform" if model.card.architecture.network == "paper" else "uniform"
+        found, sigma_prior = [], model.card.provenance["training"]["sigma_prior"]
         for path in paths:
             posteriors = _posteriors(model, path, study.seed)
             try:

@@ -48,6 +48,7 @@ class Training(Settings):
     refine: bool = False
     recalibrate: bool = True
     interim_prior: Literal["measured", "nominal"] = "measured"
+    sigma_prior: Literal["uniform", "log_uniform"] = "uniform"
     precision: Literal["auto", "single"] = "auto"
 
 
