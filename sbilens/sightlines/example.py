@@ -1,5 +1,6 @@
 """The simulated sky, as the catalog and pointings that an observer would have."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +30,7 @@ def write_example_fields(catalog: Path, pointings: Path, seed: int) -> dict[str,
     """Write one patch and four lenses as CSV, and return each lens's true κ_ext by name."""
     sky = BuiltInSky(SKY, seed=seed)
     patch = sky.open(0)
-    _galaxies(patch, np.zeros(2), seed).to_csv(catalog, index=False)
+    _galaxies(sky, patch, np.zeros(2), seed).to_csv(catalog, index=False)
     lenses = _lenses(sky, patch, np.zeros(2), LENSES)
     lenses.insert(0, "name", [f"field{number + 1}" for number in range(len(lenses))])
     lenses.drop(columns="true_kappa").to_csv(pointings, index=False)
@@ -44,24 +45,37 @@ def example_survey(seed: int = 0) -> tuple[pandas.DataFrame, pandas.DataFrame]:
         `z_lens`, `z_source` and their κ_ext as `true_kappa`.
     """
     sky, rng = BuiltInSky(SKY, seed=seed, role="test"), np.random.default_rng(seed)
-    galaxies, candidates = [], []
-    for index, place in enumerate(np.ndindex(SURVEY_SIDE, SURVEY_SIDE)):
-        patch, offset = sky.open(index), PATCH_SIDE * (np.array(place) - (SURVEY_SIDE - 1) / 2)
-        galaxies.append(_galaxies(patch, offset, derive_seed(seed, f"patch {index}")))
-        sites = rng.uniform([0.12, 0.12, 0.3, 1.5], [0.88, 0.88, 0.8, 2.0], (CANDIDATES, 4))
-        candidates.append(_lenses(sky, patch, offset, sites.round(3)))
-    pool = pandas.concat(candidates)
-    lenses = pool.iloc[choose(pool["true_kappa"].to_numpy(), OVERDENSE, SURVEY_LENSES, rng)]
+    galaxies, candidates = zip(*survey_patches(sky, SURVEY_SIDE, CANDIDATES, rng), strict=True)
+    lenses = chosen_lenses(pandas.concat(candidates), OVERDENSE, SURVEY_LENSES, rng)
+    return pandas.concat(galaxies, ignore_index=True), lenses
+
+
+def survey_patches(
+    sky: BuiltInSky, side: int, candidates: int, rng: np.random.Generator
+) -> Iterator[tuple[pandas.DataFrame, pandas.DataFrame]]:
+    """A square of patches, column by column: each one's galaxies, and places for lenses on it."""
+    lowest, highest = [0.12, 0.12, 0.3, 1.5], [0.88, 0.88, 0.8, sky.settings.source_redshift]
+    for index, place in enumerate(np.ndindex(side, side)):
+        patch, offset = sky.open(index), PATCH_SIDE * (np.array(place) - (side - 1) / 2)
+        galaxies = _galaxies(sky, patch, offset, derive_seed(sky.seed, f"patch {index}"))
+        sites = rng.uniform(lowest, highest, (candidates, 4)).round(3)
+        yield galaxies, _lenses(sky, patch, offset, sites)
+
+
+def chosen_lenses(
+    pool: pandas.DataFrame, wanted: KappaDistribution, count: int, rng: np.random.Generator
+) -> pandas.DataFrame:
+    lenses = pool.iloc[choose(pool["true_kappa"].to_numpy(), wanted, count, rng)]
     lenses.insert(0, "name", [f"lens{number + 1}" for number in range(len(lenses))])
-    return pandas.concat(galaxies, ignore_index=True), lenses.reset_index(drop=True)
+    return lenses.reset_index(drop=True)
 
 
-def _galaxies(patch: BuiltInPatch, offset: np.ndarray, seed: int) -> pandas.DataFrame:
+def _galaxies(
+    sky: BuiltInSky, patch: BuiltInPatch, offset: np.ndarray, seed: int
+) -> pandas.DataFrame:
     """A patch as it is observed. Its middle lies `offset` arcsec east and north of CENTRE."""
-    whole, middle = (
-        SKY.survey.model_copy(update={"aperture": PATCH_SIDE}),
-        np.array([PATCH_SIDE / 2]),
-    )
+    whole = sky.settings.survey.model_copy(update={"aperture": PATCH_SIDE})
+    middle = np.array([PATCH_SIDE / 2])
     truth, _ = cut_members(patch.all_galaxies(), middle, middle, np.zeros(1), whole)
     seen = observe(truth, [0], stored_bands=whole.bands, survey=whole, seed=seed)
     magnitudes = np.where(np.isfinite(seen.magnitudes), seen.magnitudes, 99).astype(float).round(3)

@@ -72,7 +72,7 @@ def lens(folder: Path) -> Iterator[tuple[str, str, Timing]]:
             write_lens(folder / f"cutouts{count}/lens{row}", own.frames[0])
         yield (
             "infer lens",
-            f"{count} cutouts",
+            f"{count} cutout{'s' * (count > 1)}",
             measure(f"infer lens cutouts{count} -o l.h5", folder),
         )
 
@@ -88,7 +88,7 @@ def kappa(folder: Path) -> Iterator[tuple[str, str, Timing]]:
         )
         timing = measure("population k.h5 -o population", place)
         mu = json.loads((place / "population/metrics.json").read_text())["mu"]
-        truth = pd.read_csv(place / "lenses.csv")["truth"].mean()
+        truth = pd.read_csv(place / "lenses.csv")["true_kappa"].mean()
         yield "population", f"{count:,} lenses", timing | {"mu": mu, "truth": truth}
 
 
