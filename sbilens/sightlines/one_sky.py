@@ -30,9 +30,9 @@ class SkyErrors(NamedTuple):
 
 
 # Root mean squares over the family of skies, from `scripts/kappa/one_sky_errors.py`: the largest
-# found for models of the default sky, and for any model, which includes one of release 0.1.
-DEFAULT_SKY_ERRORS = SkyErrors(0.76, 0.40, 0.075)
-OTHER_SKY_ERRORS = SkyErrors(0.76, 0.55, 0.22)
+# found for models of the default sky, and for any model, which includes those of release 0.1.
+DEFAULT_SKY_ERRORS = SkyErrors(0.79, 0.42, 0.10)
+OTHER_SKY_ERRORS = SkyErrors(0.79, 0.56, 0.23)
 # Beyond these multiples of the average sky's density, those errors would not cover the bias.
 TRUSTED_DENSITY = (0.72, 2.0)
 
