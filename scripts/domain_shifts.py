@@ -14,6 +14,7 @@ from astropy.io import fits
 
 import sbilens
 from sbilens.experiments.experiment import Experiment
+from sbilens.images.part import UNMATCHED
 from sbilens.observations.cutouts import read_cutouts
 from sbilens.reports.assessment import assess
 from sbilens.reports.page import Section, write_report
@@ -91,7 +92,8 @@ def compare(
     )
     methods: dict[str, tuple[Path, Path | None, list[str]]] = {
         "no adaptation": (source, None, []),
-        "unrefined": (source, None, ["refine=false"]),  # as the aligned models are
+        "unrefined": (source, None, ["refine=false"]),
+        "with dropout": (source, None, [f"{key}={value}" for key, value in UNMATCHED.items()]),
         **{method: (source, target, own) for method, own in ALIGNMENTS.items()},
         "default": (source, target, []),
     }

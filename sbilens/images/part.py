@@ -11,6 +11,9 @@ if TYPE_CHECKING:
 ImageSource = str | dict[str, Any]
 
 ALIGNMENT_WEIGHT = 100.0  # ten times as much changes little
+# For alignment alone. Refinement would sharpen the density for the source, which is not like the
+# target. Dropout's members disagree on light that the source lacks, and so widen the posterior.
+UNMATCHED = {"refine": False, "dropout": 0.05}
 RECIPES: dict[str, dict[str, Any]] = {
     "default": {"refine": True},
     # Tamargo-Arizmendi 2023 adds 0.02 MMD² to a loss summed over the batch; ours is a mean.
@@ -54,9 +57,8 @@ class ImagePart(Part):
             or given.get("alignment_weight") == 0
         ):
             return implied
-        # Refinement sharpens the density for the source, which helps only if that is matched.
-        unrefined = {} if given.get("match_conditions", True) else {"refine": False}
-        return implied | unrefined | {"alignment_weight": ALIGNMENT_WEIGHT}
+        cautious = {} if given.get("match_conditions", True) else UNMATCHED
+        return implied | cautious | {"alignment_weight": ALIGNMENT_WEIGHT}
 
     def network_options(self) -> dict[str, Any]:
         return {"contrast": self.training.contrast}

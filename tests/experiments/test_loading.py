@@ -48,6 +48,7 @@ def test_a_recipe_fills_in_only_what_is_not_given():
     part = load_experiment("kappa-lsst", ["recipe=paper", "epochs=3"]).sightlines
     settings = part.resolved(part.training)
     assert (settings.epochs, settings.batch_size, settings.estimator) == (3, 1000, "gaussian")
+    assert settings.sigma_prior == "log_uniform"
 
 
 def test_the_survey_can_come_from_a_catalog(reference_data):
@@ -74,3 +75,18 @@ def test_mistakes_are_named(tmp_path, text, cause):
     with pytest.raises(ValueError, match=r"mine\.yaml") as refusal:
         load_experiment(tmp_path / "mine.yaml")
     assert cause in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "refine", "dropout"),
+    [
+        (["alignment=mmd"], True, 0),
+        (["alignment=mmd", "match_conditions=false"], False, 0.05),
+        (["alignment=mmd", "match_conditions=false", "dropout=0"], False, 0),
+        (["recipe=paper"], False, 0),
+    ],
+)
+def test_images_that_are_aligned_alone_get_cautious_posteriors(overrides, refine, dropout):
+    part = load_experiment("images-des", overrides).images
+    settings = part.resolved(part.training)
+    assert (settings.refine, settings.dropout) == (refine, dropout)
