@@ -17,8 +17,8 @@ class ArrayPart(Part):
             "width": 32,
             "epochs": 20,
             "patience": 20,
-            "learning_rate": 0.007,
-            "weight_decay": 0.85,
+            "learning_rate": 0.005,
+            "weight_decay": 0.6,
             "match_conditions": False,
         }
     }
