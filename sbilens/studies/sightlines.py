@@ -32,6 +32,7 @@ from sbilens.sightlines.simulate import simulate_test_sets
 from sbilens.simulators.sightlines.settings import TEST_SETS, KappaDistribution, SightlineSettings
 from sbilens.studies.kappa.report import built_in_section, run_checks
 from sbilens.studies.study import Study
+from sbilens.training.settings import Training
 
 EXAMPLE_KAPPAS = (-0.04, 0.0, 0.04, 0.08)
 PAPER_DRAWS = 20_000  # M of Eq. 23
@@ -128,7 +129,7 @@ def _recover(
     truth = {"mu": kappa.mean(), "sigma": kappa.std()}
     methods, first_draw = {}, {}
     for name, model in models.items():
-        found, sigma_prior = [], model.card.provenance["training"]["sigma_prior"]
+        found, sigma_prior = [], Training(**model.card.provenance["training"]).sigma_prior
         for path in paths:
             posteriors = _posteriors(model, path, study.seed)
             try:
