@@ -51,4 +51,5 @@ def _repetition(ranks: np.ndarray, draws: int, rows: np.ndarray) -> np.ndarray:
     squares = special.ndtri((ranks + 0.5) / (draws + 1)) ** 2
     deviations = (squares - squares.mean(axis=0)).T
     sums = np.array([np.bincount(rows, weights=column) for column in deviations])
+    # Adding 1 keeps it finite if every truth lies beyond all its draws.
     return ((sums**2).sum(axis=1) + 1) / ((deviations**2).sum(axis=1) + 1)
