@@ -57,8 +57,12 @@ class ImagePart(Part):
             or given.get("alignment_weight") == 0
         ):
             return implied
-        cautious = {} if given.get("match_conditions", True) else UNMATCHED
-        return implied | cautious | {"alignment_weight": ALIGNMENT_WEIGHT}
+        implied["alignment_weight"] = ALIGNMENT_WEIGHT
+        if given.get("match_conditions", True):
+            return implied
+        # Dropout's gain was measured on the mixture, and it makes a flow many times slower.
+        is_mixture = (implied | given).get("estimator", "mixture") == "mixture"
+        return implied | (UNMATCHED if is_mixture else {"refine": False})
 
     def network_options(self) -> dict[str, Any]:
         return {"contrast": self.training.contrast}

@@ -83,6 +83,8 @@ def test_mistakes_are_named(tmp_path, text, cause):
         (["alignment=mmd"], True, 0),
         (["alignment=mmd", "match_conditions=false"], False, 0.05),
         (["alignment=mmd", "match_conditions=false", "dropout=0"], False, 0),
+        (["alignment=mmd", "match_conditions=false", "estimator=spline"], False, 0),
+        (["alignment=mmd", "match_conditions=false", "recipe=paper"], False, 0),
         (["recipe=paper"], False, 0),
     ],
 )
