@@ -1,5 +1,6 @@
 """sbi's conditional densities q(u | summary), over unbounded, standardised parameters."""
 
+import gc
 import warnings
 
 import torch
@@ -48,5 +49,8 @@ def _from_noise(density: ConditionalDensityEstimator, noise: Tensor, summary: Te
         return density.from_noise(noise, summary)
     noise = noise[..., :-1].contiguous()
     if isinstance(density, ZukoFlow):
-        return density.net(summary[:, None]).transform.inv(noise)
+        draws = density.net(summary[:, None]).transform.inv(noise)
+        # A torch transform and its inverse hold each other, and with them 10 kB for each draw.
+        gc.collect(generation=1)
+        return draws
     return invert_maf(density.net, noise, summary)

@@ -1,3 +1,4 @@
+import gc
 import math
 
 import numpy as np
@@ -99,3 +100,19 @@ def test_a_recalibrated_density_has_the_gradient_of_its_values():
     summaries = torch.randn(2, 1, 4, dtype=torch.double, requires_grad=True)
     theta = torch.full((2, 1, 1), 1.5, dtype=torch.double)
     assert torch.autograd.gradcheck(lambda own: estimator.log_prob(theta, own), summaries)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_drawing_leaves_no_tensors_for_the_garbage_collector(name):
+    estimator = estimator_on(name, (1, 2), (0, math.inf))
+    noise, embeddings = torch.randn(3, 3000, 4), torch.randn(3, 1, 4)
+
+    def tensors_after_drawing():
+        estimator.from_noise(noise, embeddings)
+        return sum(type(held) is torch.Tensor for held in gc.get_objects())
+
+    gc.disable()
+    try:
+        assert tensors_after_drawing() >= tensors_after_drawing()
+    finally:
+        gc.enable()
