@@ -16,7 +16,7 @@ from sbilens.studies.study import Study
 
 def verdicts(demo: Experiment, name: str, seed: int, folder: Path) -> dict[str, object]:
     """Without a target, the main model is the one that the demo calls `no adaptation`."""
-    changes = {"baselines": {}} | ({"target": None} if name == "unadapted" else {})
+    changes: dict[str, Any] = {"baselines": {}} | ({"target": None} if name == "unadapted" else {})
     kind = "sightlines" if name == "sightlines" else "images"
     part: Any = demo.part(kind).model_copy(update=changes)
     study = Study(kind, part, seed, Stages(folder), folder / "model", workers=1)

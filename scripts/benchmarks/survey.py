@@ -22,7 +22,8 @@ def write_survey(folder: Path, side: int, lenses: int) -> int:
 
     Returns the number of galaxies.
     """
-    rng, pool, rows = np.random.default_rng(0), [], 0
+    rng, rows = np.random.default_rng(0), 0
+    pool: list[pd.DataFrame] = []
     patches = survey_patches(BuiltInSky(SKY, seed=0, role="test"), side, SITES, rng)
     (folder / "tiles").mkdir(parents=True)
     for number in range(side):
