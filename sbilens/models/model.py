@@ -107,8 +107,8 @@ class Model(ABC):
         found = self.posteriors([self.feed(observations, context)], draws=draws, seed=seed)
         if flagged := [row for row, flag in enumerate(found.flags) if flag]:
             warnings.warn(
-                f"{len(flagged)} of {len(found)} observations are flagged, as 1% of good ones are. "
-                f"Row {flagged[0]}: {found.flags[flagged[0]]}.",
+                f"{len(flagged)} of {len(found)} observations are flagged, where chance would flag "
+                f"about 1%. Row {flagged[0]}: {found.flags[flagged[0]]}.",
                 stacklevel=2,
             )
         return found.samples
