@@ -19,9 +19,12 @@ from sbilens.runtime.files import to_json
 SMALL = ["epochs=3", "width=16"]
 # Two of the corrections have no setting, so the limit that calls for each is put out of reach.
 SWITCHED_OFF: dict[str, tuple[str, dict[str, Any]]] = {
-    "foreground matching": ("sbilens.images.foreground_matching", {"LEAST_GAIN": np.inf}),
+    "foreground matching": (
+        "sbilens.images.adaptation.foreground_matching",
+        {"LEAST_GAIN": np.inf},
+    ),
     "reverse degradation": (
-        "sbilens.images.condition_matching",
+        "sbilens.images.adaptation.condition_matching",
         {"CLEANER_VARIANCE": 1e-9, "CLEANER_SHARE": 2},
     ),
 }

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from sbilens.images import spectra
-from sbilens.images.foregrounds import tilted_offsets
+from sbilens.images.adaptation.foregrounds import tilted_offsets
 from sbilens.images.masking import fill_masked
 
 MOTTLING = 0.025  # the most that dust and shells change the light, as an rms fraction

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from sbilens.data.feeds import Feed
+from sbilens.images.adaptation.degradation import Degradation, degrade
+from sbilens.images.adaptation.foregrounds import Foregrounds
 from sbilens.images.blemishes import blemish
-from sbilens.images.degradation import Degradation, degrade
-from sbilens.images.foregrounds import Foregrounds
 from sbilens.images.symmetries import Symmetry
 from sbilens.runtime.seeds import derive_seed
 

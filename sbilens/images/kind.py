@@ -17,9 +17,9 @@ from sbilens.data.training_set import TrainingSet
 from sbilens.embeddings.base import Embedding
 from sbilens.embeddings.cnn import MIN_PIXELS, PaperCNN, ResidualCNN
 from sbilens.images import spectra
+from sbilens.images.adaptation.degradation import Degradation
 from sbilens.images.context import named_columns, varying_context
 from sbilens.images.dataset import ImageData
-from sbilens.images.degradation import Degradation
 from sbilens.images.feed import ImageFeed
 from sbilens.images.part import ImagePart
 from sbilens.images.prior_flags import flag_missing_arcs, flag_prior_edge

@@ -10,12 +10,12 @@ import numpy as np
 import torch
 
 from sbilens.data.training_set import TrainingSet
-from sbilens.images.condition_matching import Sample, match_band
+from sbilens.images.adaptation.condition_matching import Sample, match_band
+from sbilens.images.adaptation.degradation import Degradation
+from sbilens.images.adaptation.foreground_matching import match_foregrounds
+from sbilens.images.adaptation.foregrounds import PLACES, Foregrounds
 from sbilens.images.dataset import ImageData
-from sbilens.images.degradation import Degradation
 from sbilens.images.feed import ImageFeed
-from sbilens.images.foreground_matching import match_foregrounds
-from sbilens.images.foregrounds import PLACES, Foregrounds
 from sbilens.images.kind import ImageKind
 from sbilens.images.spectra import gaussian_transfer
 from sbilens.images.symmetries import allowed_symmetries

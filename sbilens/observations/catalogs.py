@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from sbilens.observations import completeness
-from sbilens.observations.controls import Lattice
-from sbilens.observations.fields import Fields
-from sbilens.observations.galaxies import Catalog, catalog_files, file_stem
-from sbilens.observations.observing import Sample
+from sbilens.observations.fields.controls import Lattice
+from sbilens.observations.fields.cutting import Fields
+from sbilens.observations.fields.pointings import places
+from sbilens.observations.galaxies import completeness
+from sbilens.observations.galaxies.observing import Sample
+from sbilens.observations.galaxies.reading import Catalog, catalog_files, file_stem
+from sbilens.observations.galaxies.zones import Discs
 from sbilens.observations.options import CATALOG_OPTIONS, ReadOptions
-from sbilens.observations.pointings import places
 from sbilens.observations.survey import READ_WHOLE, Accepted, read_survey
-from sbilens.observations.zones import Discs
 from sbilens.simulators.sightlines.photometry import Catalogs
 from sbilens.simulators.sightlines.settings import Survey
 

@@ -7,10 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from sbilens.observations import exposures, limits
+from sbilens.observations import limits
+from sbilens.observations.exposures import placing
+from sbilens.observations.exposures.resampling import resample, resampler
+from sbilens.observations.exposures.zero_points import NANOMAGGY, NoZeroPoint
 from sbilens.observations.options import ReadOptions
-from sbilens.observations.resampling import resample, resampler
-from sbilens.observations.zero_points import NANOMAGGY, NoZeroPoint
 
 logger = logging.getLogger(__name__)
 
@@ -52,11 +53,11 @@ def read_cutouts(
     the orientation is known; otherwise the array keeps its own axes. An unreadable object is a
     flagged, fully masked row. If no object can be read, the first reason is raised.
     """
-    with exposures.each_warning_once(set()):
-        found = exposures.list_objects(paths, options, bands)
-        names = [name for files, count in found for name in exposures.row_names(files, count)]
+    with placing.each_warning_once(set()):
+        found = placing.list_objects(paths, options, bands)
+        names = [name for files, count in found for name in placing.row_names(files, count)]
         shape = (len(names), len(bands), num_pix, num_pix)
-        with exposures.naming(found[0][0].path):
+        with placing.naming(found[0][0].path):
             pixels, fix = len(names) * len(bands) * num_pix**2, "Give them in several parts."
             limits.check(pixels, limits.MOST_GRID_PIXELS, "pixels on the model's grid", fix)
         # Pages of zeros take no memory until they are written, so an unused mask is free.
@@ -71,8 +72,8 @@ def read_cutouts(
         failures, start = [], 0
         for files, count in found:
             try:
-                for band, exposure in enumerate(exposures.read_exposures(files, bands)):
-                    with exposures.naming(exposure.layer.image.file.path):
+                for band, exposure in enumerate(placing.read_exposures(files, bands)):
+                    with placing.naming(exposure.layer.image.file.path):
                         _fill(cutouts, start, band, exposure, pixel_scale)
             except ValueError as error:
                 failures.append(str(error))
@@ -89,7 +90,7 @@ def read_cutouts(
 
 
 def _fill(
-    cutouts: Cutouts, start: int, band: int, exposure: exposures.Exposure, pixel_scale: float
+    cutouts: Cutouts, start: int, band: int, exposure: placing.Exposure, pixel_scale: float
 ) -> None:
     size = cutouts.images.shape[-1]
     to_nanomaggies, steps = _to_nanomaggies(exposure), _steps(exposure, pixel_scale)
@@ -123,7 +124,7 @@ def _fill(
                 cutouts.flags[rows.start + row] = reason
 
 
-def _to_nanomaggies(exposure: exposures.Exposure) -> float:
+def _to_nanomaggies(exposure: placing.Exposure) -> float:
     try:
         return float(10 ** (0.4 * (NANOMAGGY - exposure.zero_point())))
     except NoZeroPoint as error:
@@ -132,7 +133,7 @@ def _to_nanomaggies(exposure: exposures.Exposure) -> float:
         ) from None
 
 
-def _steps(exposure: exposures.Exposure, pixel_scale: float) -> np.ndarray:
+def _steps(exposure: placing.Exposure, pixel_scale: float) -> np.ndarray:
     """From the grid's axes, west and north, to the file's."""
     if not 1 / 30 < exposure.scale / pixel_scale < 30:
         raise ValueError(

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from astropy.io.fits import Header
 
-from sbilens.observations.headers import positive_number
+from sbilens.observations.exposures.headers import positive_number
 
 EVERY_BIT = -1
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from sbilens.observations import exposures, quality
-from sbilens.observations.layouts import ObjectFiles
+from sbilens.observations.exposures import placing, quality
+from sbilens.observations.exposures.layouts import ObjectFiles
+from sbilens.observations.exposures.zero_points import NoZeroPoint
 from sbilens.observations.options import ReadOptions
-from sbilens.observations.zero_points import NoZeroPoint
 
 _warned: set[str] = set()
 
@@ -67,8 +67,8 @@ def find_objects(paths: Sequence[Path], options: ReadOptions) -> list[Entry]:
     _warned.clear()
     return [
         Entry(name, files, row)
-        for files, count in exposures.list_objects(paths, options)
-        for row, name in enumerate(exposures.row_names(files, count))
+        for files, count in placing.list_objects(paths, options)
+        for row, name in enumerate(placing.row_names(files, count))
     ]
 
 
@@ -79,10 +79,10 @@ def read_object(entry: Entry, *, half_width: float = 12.0) -> ObservedObject:
     """
     bands, reasons = [], []
     try:
-        with exposures.each_warning_once(_warned):
-            placed = exposures.read_exposures(entry.files)
+        with placing.each_warning_once(_warned):
+            placed = placing.read_exposures(entry.files)
             for exposure in placed:
-                with exposures.naming(exposure.layer.image.file.path):
+                with placing.naming(exposure.layer.image.file.path):
                     band = _band_image(exposure, entry.row, half_width)
                 reasons.append(_why_unusable(band))
                 bands += [] if reasons[-1] else [band]
@@ -92,7 +92,7 @@ def read_object(entry: Entry, *, half_width: float = 12.0) -> ObservedObject:
     return ObservedObject(entry.name, tuple(bands), "" if bands else reasons[0], position)
 
 
-def _band_image(exposure: exposures.Exposure, row: int, half_width: float) -> BandImage:
+def _band_image(exposure: placing.Exposure, row: int, half_width: float) -> BandImage:
     reach, rows = half_width / exposure.scale, slice(row, row + 1)
     low = np.maximum(np.floor(exposure.center - reach), 0).astype(int)
     high = np.ceil(exposure.center + reach).astype(int) + 1

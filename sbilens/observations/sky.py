@@ -13,8 +13,8 @@ from astropy.coordinates import Angle
 from astropy.table import Column
 from astropy.utils.exceptions import AstropyWarning
 
-from sbilens.observations.cells import numbers, texts
-from sbilens.observations.tables import TableFile
+from sbilens.observations.tables.cells import numbers, texts
+from sbilens.observations.tables.table import TableFile
 
 ARCSEC_PER_RADIAN = 180 * 3600 / np.pi
 HOURS = ("h", "hr", "hour")

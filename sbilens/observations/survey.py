@@ -7,15 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from sbilens.observations import completeness, zones
-from sbilens.observations.controls import Lattice
-from sbilens.observations.fields import Cutter, Fields, too_shallow
-from sbilens.observations.footprints import read_footprint
-from sbilens.observations.galaxies import Catalog, Galaxies, catalog_files, file_stem
-from sbilens.observations.observing import Observing, Sample, cut_radius
+from sbilens.observations.fields.controls import Lattice
+from sbilens.observations.fields.cutting import Cutter, Fields, too_shallow
+from sbilens.observations.fields.footprints import read_footprint
+from sbilens.observations.fields.pointings import Pointings, lens_pointings, read_pointings
+from sbilens.observations.fields.rings import Rings
+from sbilens.observations.galaxies import completeness, zones
+from sbilens.observations.galaxies.observing import Observing, Sample, cut_radius
+from sbilens.observations.galaxies.reading import Catalog, Galaxies, catalog_files, file_stem
 from sbilens.observations.options import CATALOG_OPTIONS, ReadOptions
-from sbilens.observations.pointings import Pointings, lens_pointings, read_pointings
-from sbilens.observations.rings import Rings
 from sbilens.simulators.sightlines.settings import Survey
 
 logger = logging.getLogger(__name__)

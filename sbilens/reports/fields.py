@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from sbilens.data.posteriors import Posteriors
-from sbilens.observations.fields import Fields
-from sbilens.observations.observing import Observing
+from sbilens.observations.fields.cutting import Fields
+from sbilens.observations.galaxies.observing import Observing
 from sbilens.reports.opening import opening
 from sbilens.reports.page import Block, Plot, Section, Table, Thumbnail, write_page
 

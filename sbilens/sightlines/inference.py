@@ -12,8 +12,8 @@ from sbilens.data.kinds import Inference, Request
 from sbilens.data.posteriors import Posteriors
 from sbilens.models.folder import BUILT_IN_FOLDER, load_model
 from sbilens.observations.catalogs import read_fields
-from sbilens.observations.fields import Fields, has_central_object
-from sbilens.observations.observing import Observing
+from sbilens.observations.fields.cutting import Fields, has_central_object
+from sbilens.observations.galaxies.observing import Observing
 from sbilens.observations.options import ReadOptions
 from sbilens.observations.survey import Accepted, read_survey
 from sbilens.populations.convergence import REDSHIFT_TOLERANCE
@@ -21,7 +21,6 @@ from sbilens.populations.distributions import quantile_samples
 from sbilens.populations.reweighting import Reweighted, reweight
 from sbilens.runtime.seeds import derive_seed
 from sbilens.sightlines import one_sky
-from sbilens.sightlines.conditioned.reading import photometry_of
 from sbilens.sightlines.controls import (
     LEAST_CONTROLS,
     Sampling,
@@ -31,6 +30,7 @@ from sbilens.sightlines.controls import (
 )
 from sbilens.sightlines.dataset import SightlineData
 from sbilens.sightlines.feed import SightlineFeed, already_observed
+from sbilens.sightlines.kappa.reading import photometry_of
 from sbilens.sightlines.results import COMPARED, Review, with_budget
 from sbilens.simulators.sightlines.photometry import Catalogs
 from sbilens.simulators.sightlines.settings import SightlineSettings, Survey

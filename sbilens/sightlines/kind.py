@@ -63,7 +63,7 @@ class SightlineKind(Kind):
 
     def own_model(self, method: str) -> Any:
         if method == CONDITIONED:
-            from sbilens.sightlines.conditioned.model import KappaModel
+            from sbilens.sightlines.kappa.model import KappaModel
 
             return KappaModel
         from sbilens.sightlines.count_model import CountModel
@@ -139,7 +139,7 @@ class SightlineKind(Kind):
 
     def infer(self, model: Any, request: Request) -> Inference:
         if model.card.architecture.method == CONDITIONED:
-            from sbilens.sightlines.conditioned.inference import infer_conditioned
+            from sbilens.sightlines.kappa.inference import infer_conditioned
 
             return infer_conditioned(model, request)
         from sbilens.sightlines.inference import infer_on_one_sky

@@ -10,8 +10,8 @@ import numpy as np
 
 from sbilens.data.kinds import ExtraFile, Inference, Request
 from sbilens.data.posteriors import Posteriors
-from sbilens.observations.fields import Fields
-from sbilens.observations.observing import Observing
+from sbilens.observations.fields.cutting import Fields
+from sbilens.observations.galaxies.observing import Observing
 from sbilens.populations.convergence import describe_kappa, redshift_ranges, redshifts
 from sbilens.populations.distributions import centres
 from sbilens.populations.reweighting import reweight

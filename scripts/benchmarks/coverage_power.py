@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 import sbilens
-from sbilens.observations.completeness import sky_density
-from sbilens.observations.coverage import find_gaps
-from sbilens.observations.rings import Rings
-from sbilens.observations.zones import Members
+from sbilens.observations.fields.coverage import find_gaps
+from sbilens.observations.fields.rings import Rings
+from sbilens.observations.galaxies.completeness import sky_density
+from sbilens.observations.galaxies.zones import Members
 from sbilens.runtime.files import to_json
 
 # Aperture, the radius out to which the catalog is given, and depth.

@@ -4,7 +4,7 @@ import argparse
 import logging
 from pathlib import Path
 
-from sbilens.sightlines.conditioned.build import SKIES, build
+from sbilens.sightlines.kappa.build import SKIES, build
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -15,11 +15,11 @@ import torch
 import sbilens
 from sbilens.embeddings.alignment import multiscale_mmd
 from sbilens.runtime.files import to_json
-from sbilens.sightlines.conditioned.build import TRAINING, gather, train
-from sbilens.sightlines.conditioned.examples import Examples
-from sbilens.sightlines.conditioned.feed import RingFeed
-from sbilens.sightlines.conditioned.inputs import field_inputs
-from sbilens.sightlines.conditioned.model import KappaModel
+from sbilens.sightlines.kappa.build import TRAINING, gather, train
+from sbilens.sightlines.kappa.examples import Examples
+from sbilens.sightlines.kappa.feed import RingFeed
+from sbilens.sightlines.kappa.inputs import field_inputs
+from sbilens.sightlines.kappa.model import KappaModel
 from sbilens.simulators.sightlines.family import draw_sky
 from sbilens.simulators.sightlines.settings import KappaDistribution
 from sbilens.studies.kappa.pools import Pool, recover

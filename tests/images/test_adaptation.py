@@ -7,9 +7,9 @@ from astropy.convolution import Gaussian2DKernel, Moffat2DKernel
 
 import sbilens
 from sbilens.images import spectra
+from sbilens.images.adaptation.condition_matching import Sample, match_band
+from sbilens.images.adaptation.degradation import Degradation, transfer
 from sbilens.images.blemishes import blemish
-from sbilens.images.condition_matching import Sample, match_band
-from sbilens.images.degradation import Degradation, transfer
 from sbilens.images.masking import fill_masked
 from sbilens.images.simulate import simulate_images
 from sbilens.images.training_set import _gaussian_psfs

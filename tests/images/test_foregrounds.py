@@ -9,7 +9,7 @@ import sbilens
 from sbilens.data.architecture import Architecture
 from sbilens.embeddings.alignment import ALIGNMENT_LOSSES
 from sbilens.experiments.experiment import Experiment
-from sbilens.images.foregrounds import BRIGHTEST_LEVEL, FAINTEST, Foregrounds
+from sbilens.images.adaptation.foregrounds import BRIGHTEST_LEVEL, FAINTEST, Foregrounds
 from sbilens.images.kind import ImageKind
 from sbilens.images.part import ImagePart
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from astropy.table import Table
 
-from sbilens.observations.galaxies import Catalog
+from sbilens.observations.galaxies.reading import Catalog
 from sbilens.observations.options import ReadOptions
 
 COUNT = 40

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.spatial import KDTree
 
-from sbilens.observations.controls import Lattice
-from sbilens.observations.pointings import places
+from sbilens.observations.fields.controls import Lattice
+from sbilens.observations.fields.pointings import places
 
 
 def share_near_lenses(lenses, cut_at=None):

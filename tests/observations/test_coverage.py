@@ -4,10 +4,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sbilens
-from sbilens.observations.completeness import sky_density
-from sbilens.observations.coverage import find_gaps
-from sbilens.observations.rings import Rings
-from sbilens.observations.zones import Members
+from sbilens.observations.fields.coverage import find_gaps
+from sbilens.observations.fields.rings import Rings
+from sbilens.observations.galaxies.completeness import sky_density
+from sbilens.observations.galaxies.zones import Members
 
 
 def coverage_gap(x, y, aperture, inner_mask):

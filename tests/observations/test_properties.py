@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sbilens.observations.cutouts import read_cutouts
+from sbilens.observations.exposures.resampling import resampler
 from sbilens.observations.options import ReadOptions
-from sbilens.observations.resampling import resampler
 
 quick = settings(derandomize=True, deadline=None, max_examples=60)
 seeds = st.integers(0, 2**32)

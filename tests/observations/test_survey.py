@@ -5,9 +5,10 @@ from astropy.coordinates import SkyCoord
 from astropy.table import Table, vstack
 from scipy.spatial.distance import pdist
 
-from sbilens.observations import survey, zones
+from sbilens.observations import survey
 from sbilens.observations.catalogs import read_fields
-from sbilens.observations.fields import has_central_object
+from sbilens.observations.fields.cutting import has_central_object
+from sbilens.observations.galaxies import zones
 from sbilens.observations.options import ReadOptions
 from sbilens.observations.survey import Accepted, read_survey
 from sbilens.simulators.sightlines.settings import Survey

@@ -14,12 +14,13 @@ from astropy.table import MaskedColumn
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sbilens.observations import limits, tables
+from sbilens.observations import limits
 from sbilens.observations.catalogs import read_fields
-from sbilens.observations.galaxies import Catalog
+from sbilens.observations.fields.pointings import lens_pointings
+from sbilens.observations.galaxies.reading import Catalog
 from sbilens.observations.options import ReadOptions
-from sbilens.observations.pointings import lens_pointings
 from sbilens.observations.sky import parse_center
+from sbilens.observations.tables import table as tables
 from sbilens.simulators.sightlines.photometry import MAX_GALAXIES
 from sbilens.simulators.sightlines.settings import Survey
 

@@ -5,11 +5,11 @@ import pytest
 from astropy.cosmology import FlatLambdaCDM
 
 import sbilens
-from sbilens.sightlines.conditioned import build, examples, geometry, surveys
-from sbilens.sightlines.conditioned.classes import CLASSES, Photometry
-from sbilens.sightlines.conditioned.patches import Plan, observe_patch
-from sbilens.sightlines.conditioned.reading import photometry_of, whole_rings
-from sbilens.sightlines.conditioned.rings import RING_EDGES, count_in_rings, ring_areas
+from sbilens.sightlines.kappa import build, examples, geometry, surveys
+from sbilens.sightlines.kappa.classes import CLASSES, Photometry
+from sbilens.sightlines.kappa.patches import Plan, observe_patch
+from sbilens.sightlines.kappa.reading import photometry_of, whole_rings
+from sbilens.sightlines.kappa.rings import RING_EDGES, count_in_rings, ring_areas
 from sbilens.simulators.sightlines.lightcone import cut_catalogs, lensing
 from sbilens.simulators.sightlines.photometry import observe
 from sbilens.simulators.sightlines.settings import SightlineSettings

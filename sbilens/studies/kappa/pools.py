@@ -8,13 +8,13 @@ import numpy as np
 from sbilens.data.feeds import batches
 from sbilens.data.posteriors import Posteriors
 from sbilens.populations.inference import infer_population
-from sbilens.sightlines.conditioned.inputs import Expectation, Lenses
-from sbilens.sightlines.conditioned.model import Controls, KappaModel
-from sbilens.sightlines.conditioned.patches import Plan, observe_patch
-from sbilens.sightlines.conditioned.reading import photometry_of, whole_rings
-from sbilens.sightlines.conditioned.rings import Rings
 from sbilens.sightlines.controls import Sampling
 from sbilens.sightlines.dataset import SightlineData
+from sbilens.sightlines.kappa.inputs import Expectation, Lenses
+from sbilens.sightlines.kappa.model import Controls, KappaModel
+from sbilens.sightlines.kappa.patches import Plan, observe_patch
+from sbilens.sightlines.kappa.reading import photometry_of, whole_rings
+from sbilens.sightlines.kappa.rings import Rings
 from sbilens.simulators.sightlines.selection import choose
 from sbilens.simulators.sightlines.settings import KappaDistribution, SightlineSettings
 from sbilens.simulators.sightlines.sky import BuiltInSky

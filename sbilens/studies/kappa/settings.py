@@ -10,13 +10,13 @@ from sbilens.calibration.verdict import judge
 from sbilens.commands.train import train
 from sbilens.experiments.experiment import Experiment
 from sbilens.models.model import Model
-from sbilens.sightlines.conditioned import examples, surveys
-from sbilens.sightlines.conditioned.inputs import Lenses
-from sbilens.sightlines.conditioned.model import Controls, KappaModel
-from sbilens.sightlines.conditioned.patches import observe_patch
-from sbilens.sightlines.conditioned.rings import Rings, ring_areas
 from sbilens.sightlines.controls import Sampling, simulated_controls
 from sbilens.sightlines.dataset import SightlineData
+from sbilens.sightlines.kappa import examples, surveys
+from sbilens.sightlines.kappa.inputs import Lenses
+from sbilens.sightlines.kappa.model import Controls, KappaModel
+from sbilens.sightlines.kappa.patches import observe_patch
+from sbilens.sightlines.kappa.rings import Rings, ring_areas
 from sbilens.sightlines.simulate import simulate_sightlines
 from sbilens.simulators.sightlines.settings import SightlineSettings
 from sbilens.simulators.sightlines.sky import BuiltInSky

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter
 
-from sbilens.sightlines.conditioned.inference import TRUSTED_DENSITY
-from sbilens.sightlines.conditioned.model import KappaModel
-from sbilens.sightlines.conditioned.rings import RING_EDGES
 from sbilens.sightlines.controls import unlike_any_sky
+from sbilens.sightlines.kappa.inference import TRUSTED_DENSITY
+from sbilens.sightlines.kappa.model import KappaModel
+from sbilens.sightlines.kappa.rings import RING_EDGES
 from sbilens.simulators.sightlines.settings import (
     TEST_SETS,
     WMAP7,

@@ -1,0 +1,117 @@
+"""Measuring, from unlabelled images, how much noisier and blurrier a target survey is."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sbilens.images import spectra
+from sbilens.images.adaptation.blur_matching import (
+    BLURS,
+    VARIANCES,
+    blur_from_pixels,
+    blur_from_psfs,
+)
+from sbilens.images.adaptation.degradation import NO_BLUR, Degradation, noise_spectrum
+from sbilens.images.adaptation.mixtures import QUANTILES
+
+# A target is cleaner than the source when its median noise variance is below this fraction of the
+# source's 5th percentile, or when more than this share of it needs the strongest sharpening.
+CLEANER_VARIANCE = 0.9
+CLEANER_SHARE = 0.4
+# With this many times more shot noise in the target, the source's own is not worth restoring.
+SWAMPING = 10
+
+
+@dataclass(frozen=True)
+class Sample:
+    """(N, y, x) images in one band, with (N,) background variances and (N, K) PSFs if known."""
+
+    images: Tensor
+    variances: Tensor | None = None
+    psf_transfers: Tensor | None = None
+
+
+def match_band(source: Sample, target: Sample, seed: int) -> tuple[Degradation, Degradation | None]:
+    """What to do to the source, and what to do to the target where it is the cleaner of the two."""
+    forward, cleaner = _measure(source, target, seed)
+    if not cleaner:
+        return forward, None
+    backward, _ = _measure(target, source, seed, sharpen=False)
+    worsened = backward.apply(target.images, torch.Generator().manual_seed(seed))
+    return _measure(source, Sample(worsened), seed)[0], backward
+
+
+def _measure(
+    source: Sample, target: Sample, seed: int, *, sharpen: bool = True
+) -> tuple[Degradation, bool]:
+    own, own_shot = _noise(source.images)
+    theirs, their_shot = _noise(target.images)
+    correlation = _correlation(source.images, target.images)
+    # The pixels give the variance on fine scales only, which correlated noise has less of.
+    side = source.images.shape[-1]
+    fine_share = (noise_spectrum(side, correlation) * spectra.noise_filter(side).square()).mean()
+    extra = (theirs.quantile(QUANTILES) - own.quantile(QUANTILES)) / fine_share
+    if target.variances is not None:
+        extra = target.variances.quantile(QUANTILES) - own.quantile(QUANTILES)
+    extra = extra.clamp_min(0)
+    noisier = theirs.median() > own.median() / CLEANER_VARIANCE
+    noise = Degradation(
+        own_variance=float(own.median()),
+        # Sharp, deep images overstate theirs, since their arcs reach the finest scales.
+        own_shot=float(min(own_shot, their_shot)) if their_shot < SWAMPING * own_shot else 0.0,
+        extra_variances=extra.tolist(),
+        shot_ratio=float((their_shot - own_shot).clamp_min(0) / (extra.mean() * fine_share))
+        if noisier
+        else 0,
+        correlations=[float(correlation) if noisier else 0.0],
+    )
+    if source.psf_transfers is not None and target.psf_transfers is not None:
+        weights = blur_from_psfs(source.psf_transfers, target.psf_transfers)
+    else:
+        weights = blur_from_pixels(source.images, target.images, noise, seed)
+    variances = torch.tensor(BLURS)[:, 0]
+    cleaner = (
+        theirs.median() < CLEANER_VARIANCE * own.quantile(0.05)
+        or weights[variances == VARIANCES[0]].sum() > CLEANER_SHARE
+    )
+    if not sharpen:
+        weights[BLURS.index(NO_BLUR)] += weights[variances < 0].sum()
+        weights[variances < 0] = 0
+    found = noise.blurred({b: w for b, w in zip(BLURS, weights.tolist(), strict=True) if w > 1e-4})
+    if found.shot_ratio:
+        # The estimate of shot noise runs low, so it is scaled to give the same on what it makes.
+        made = _noise(found.apply(source.images, torch.Generator().manual_seed(seed)))[1]
+        factor = ((their_shot - own_shot) / (made - own_shot)).nan_to_num(1).clamp(0.5, 2)
+        found = found.model_copy(update={"shot_ratio": found.shot_ratio * float(factor)})
+    return found, bool(cleaner)
+
+
+def _noise(images: Tensor) -> tuple[Tensor, Tensor]:
+    """Each image's background variance, and the typical variance per nanomaggie of signal."""
+    variance, signal = spectra.pixel_noise(images)
+    background = spectra.background_variance(variance, signal)
+    floor = torch.from_numpy(np.quantile(signal.numpy(), 0.25, axis=1, keepdims=True))
+    lit = signal - floor > 10 * background.sqrt()[:, None]
+    if lit.sum() < 100:
+        return background, torch.zeros(())
+    # The slope at which half the lit pixels lie under a χ²₁ median, so that cusps cannot sway it.
+    slopes = (variance / spectra.MEDIAN_OF_SQUARED_NORMAL - background[:, None]) / (signal - floor)
+    shot = slopes[lit].median().clamp_min(0)
+    return (background - shot * floor[:, 0].clamp_min(0)).maximum(background / 4), shot
+
+
+def _correlation(source: Tensor, target: Tensor) -> Tensor:
+    """The correlation that best explains the target's excess power on scales free of signal."""
+    side = source.shape[-1]
+    fine = spectra.squared_wavenumbers(side) > spectra.NOISE_WAVENUMBER**2
+    own, theirs = (
+        spectra.transform(spectra.by_flux(images)[: len(images) // 2 + 1])
+        .square()
+        .mean(dim=0)[fine]
+        for images in (source, target)
+    )
+    trials = torch.linspace(0, 0.49, 50)
+    shapes = noise_spectrum(side, trials)[:, fine]
+    return trials[torch.cosine_similarity(shapes, (theirs - own)[None]).argmax()]

@@ -1,0 +1,1 @@
+"""Image files: which make up an object, and what their headers and planes say."""

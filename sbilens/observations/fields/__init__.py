@@ -1,0 +1,1 @@
+"""Fields around lenses and controls, and the sky that each covers."""

@@ -1,0 +1,1 @@
+"""The galaxies of a user's catalog: its columns, magnitudes and tiles."""

@@ -1,0 +1,50 @@
+"""Prepared inputs of the `kappa` model, as the trainer and the model see them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sbilens.data.feeds import ArrayFeed
+from sbilens.sightlines.kappa.inputs import PARTS
+
+# All the fields of one sky have the same survey and departures, by which the network could
+# recognise that sky and learn its κ by heart.
+_JITTER = {"survey": 0.12, "departures": 0.08}
+
+
+@dataclass(frozen=True, kw_only=True)
+class RingFeed(ArrayFeed):
+    """`x` is (N, INPUTS). In training `blind_share` of the rows are blind, and teach the prior.
+
+    Attributes:
+        keys: (N, K) integers that seed each field's draws.
+        origins: (N, LEVELS) each field's map of ranks, if it has controls.
+        spread: (N,) the scatter of the controls' posterior means, at its redshifts.
+        independent: (N,) how many independent fields the controls are worth.
+    """
+
+    blind_share: float = 0.12
+    keys: np.ndarray | None = None
+    origins: np.ndarray | None = None
+    spread: np.ndarray | None = None
+    independent: np.ndarray | None = None
+
+    def inputs(self, rows: np.ndarray) -> Tensor:
+        return torch.from_numpy(self.x[rows]).float()
+
+    def examples(self, rows: np.ndarray, seed: int) -> tuple[Tensor, np.ndarray]:
+        inputs, generator = self.inputs(rows), torch.Generator().manual_seed(seed)
+        for name, size in _JITTER.items():
+            part = inputs[:, PARTS[name]]
+            part += size * (part != 0) * torch.randn(part.shape, generator=generator)
+        inputs[:, PARTS["blind"]] = torch.rand(len(rows), 1, generator=generator) < self.blind_share
+        return inputs, self.labels(rows)
+
+    def _taken(self, rows: np.ndarray) -> dict[str, Any]:
+        own = {
+            name: getattr(self, name) for name in ("x", "keys", "origins", "spread", "independent")
+        }
+        return {name: None if values is None else values[rows] for name, values in own.items()}

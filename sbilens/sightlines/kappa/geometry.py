@@ -1,0 +1,43 @@
+"""What a pair of redshifts implies for κ: its scale, and which slices of galaxies matter.
+
+These only put the network's inputs and label in convenient units, so rough formulae will do.
+"""
+
+import numpy as np
+
+from sbilens.sightlines.kappa.classes import REDSHIFT_KNOTS, SLICES
+
+_STEPS = 32
+_WIDTH_AT_2 = 0.04  # of kappa_s
+
+
+def _distance(redshift: np.ndarray) -> np.ndarray:
+    """Comoving, in Hubble lengths; within 4% for a flat universe with Ω_m = 0.3."""
+    return redshift / (1 + 0.29 * redshift) / (1 + 0.017 * redshift)
+
+
+def _weight(z_lens: np.ndarray, z_source: np.ndarray, distance: np.ndarray) -> np.ndarray:
+    """(N, K) lensing efficiency: of κ_d + κ_s − κ_ds, or of κ_s where `z_lens` is 0."""
+    lens, source = _distance(z_lens)[:, None], _distance(z_source)[:, None]
+
+    def path(near: np.ndarray | float, far: np.ndarray) -> np.ndarray:
+        return np.maximum(distance - near, 0) * np.maximum(far - distance, 0) / (far - near + 1e-9)
+
+    return path(0.0, source) + (lens > 0) * (path(0.0, lens) - path(lens, source))
+
+
+def kappa_scale(z_lens: np.ndarray, z_source: np.ndarray) -> np.ndarray:
+    """(N,) about the standard deviation of κ over random sightlines."""
+    z_lens, z_source = np.append(z_lens, 0.0), np.append(z_source, 2.0)
+    depth = _distance(z_source)
+    distance = depth[:, None] * (np.arange(_STEPS) + 0.5) / _STEPS
+    width = np.sqrt(depth * np.mean(_weight(z_lens, z_source, distance) ** 2, axis=1))
+    return _WIDTH_AT_2 * width[:-1] / width[-1]
+
+
+def slice_weights(z_lens: np.ndarray, z_source: np.ndarray) -> np.ndarray:
+    """(N, SLICES) the efficiency in each slice of redshift, with the largest set to 1."""
+    redshift = np.linspace(0.02, 2.6, 2 * _STEPS)
+    shares = np.column_stack([np.interp(redshift, REDSHIFT_KNOTS, unit) for unit in np.eye(SLICES)])
+    weights = _weight(z_lens, z_source, _distance(redshift)) @ (shares / shares.sum(axis=0))
+    return weights / weights.max(axis=1, keepdims=True)

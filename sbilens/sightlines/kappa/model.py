@@ -1,0 +1,228 @@
+"""The `kappa` model: posteriors for any redshifts and survey, tied to control fields."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from sbilens.data.feeds import Feed, batches, numbered
+from sbilens.data.posteriors import Posteriors
+from sbilens.embeddings.base import Embedding
+from sbilens.models.model import ROWS_PER_PASS, Context, Rows
+from sbilens.models.neural import NeuralModel
+from sbilens.models.outliers import flag_ranges
+from sbilens.runtime.seeds import derive_seed
+from sbilens.sightlines.controls import Sampling, control_errors
+from sbilens.sightlines.kappa import geometry
+from sbilens.sightlines.kappa.census import Census
+from sbilens.sightlines.kappa.estimator import LEVELS, ScaledEstimator, from_level
+from sbilens.sightlines.kappa.feed import RingFeed
+from sbilens.sightlines.kappa.inputs import (
+    PARTS,
+    Expectation,
+    Lenses,
+    field_inputs,
+    scale_of,
+    statistics,
+)
+from sbilens.sightlines.kappa.network import RingNetwork
+from sbilens.sightlines.kappa.rings import Baseline, Rings
+from sbilens.sightlines.ranks import same_rank
+from sbilens.training.checkpoint import under
+
+if TYPE_CHECKING:
+    from sbi.inference import DirectPosterior
+
+CONTEXT = ("z_lens", "z_source", "gamma_ext", "gamma_ext_err", "covered", "relative_count")
+# Ranks are found for kappa_s to these redshifts. A lens takes those that weigh the same slices.
+NODES = np.array([0.4, 0.8, 1.4, 2.4, 4.0])
+_PRIOR_DRAWS = 200
+
+
+@dataclass(frozen=True)
+class Controls:
+    """Random fields of the lenses' survey, where they lie, and what they hold on average."""
+
+    rings: Rings
+    sampling: Sampling
+    baseline: Baseline
+
+    @classmethod
+    def of(cls, rings: Rings, sampling: Sampling, expected: Expectation) -> "Controls":
+        return cls(rings, sampling, Baseline.of_controls(rings, expected.baseline))
+
+
+@dataclass(frozen=True)
+class Stack:
+    """The controls' mean posterior and the prior, on LEVELS, and the scatter of their means."""
+
+    stacked: np.ndarray
+    natural: np.ndarray
+    spread: float
+
+
+def _node_weights(lenses: Lenses) -> np.ndarray:
+    """(N, NODES) interpolation, by the mean redshift of the galaxies that lens."""
+
+    def mean_slice(z_lens: np.ndarray, z_source: np.ndarray) -> np.ndarray:
+        weights = geometry.slice_weights(z_lens, z_source)
+        return weights @ np.arange(weights.shape[1]) / weights.sum(axis=1)
+
+    own, nodes = mean_slice(lenses.z_lens, lenses.z_source), mean_slice(0 * NODES, NODES)
+    return np.column_stack([np.interp(own, nodes, unit) for unit in np.eye(len(NODES))])
+
+
+class KappaModel(NeuralModel):
+    """The architecture's `options` say how far a posterior mean is off from one sky to another.
+
+    Without controls that is `sky` times κ's scale, and `free_amplitude` times the mean itself.
+    With them, `amplitude` times the mean is left.
+    """
+
+    estimator: ScaledEstimator
+
+    def _embedding(self, network: nn.Module | None) -> Embedding:
+        return RingNetwork(self.card.architecture.width)
+
+    def _add_heads(self, seed: int) -> None:
+        torch.manual_seed(derive_seed(seed, "density"))
+        components = self.card.architecture.components
+        self.estimator = ScaledEstimator("mixture", 1, self.network.features - 1, components)
+        self.census = Census()
+        self.net.update({"estimator": self.estimator, "census": self.census})
+
+    @property
+    def context_names(self) -> tuple[str, ...]:
+        return CONTEXT
+
+    def description(self) -> dict[str, Any]:
+        """The card's redshifts are only the largest that it was trained for."""
+        return {**super().description(), "z_lens": None, "z_source": None}
+
+    def feed(self, observations: Any, context: Context = None) -> Feed:
+        """`context` has `survey` and `z_source`, and may have `z_lens`, `gamma_ext`,
+        `gamma_ext_err` and `controls`, which are `Catalogs`.
+        """
+        from sbilens.sightlines.kappa.reading import given_in_python
+
+        if isinstance(observations, RingFeed):
+            return observations
+        if not isinstance(context, Mapping):
+            raise ValueError("context: give a dict with at least `survey` and `z_source`.")
+        return given_in_python(self, observations, **context)
+
+    def prepare(
+        self,
+        rings: Rings,
+        lenses: Lenses,
+        expected: Expectation,
+        controls: Controls | None,
+        covered: np.ndarray | float = 1.0,
+    ) -> RingFeed:
+        """The network's inputs for these fields, with their ranks among any controls."""
+        baseline = controls.baseline if controls else None
+        z_lens = np.where(lenses.z_lens > 0, lenses.z_lens, np.nan)
+        known = np.column_stack([z_lens, lenses.z_source, lenses.shear, lenses.shear_error])
+        relative = rings.density() / (baseline or expected.baseline).galaxies
+        # Whole counts, which rounding errors cannot change.
+        whole = np.column_stack([rings.counts.sum(axis=2), 1e4 * known])
+        feed = RingFeed(
+            names=numbered(len(rings)),
+            x=field_inputs(rings, lenses, expected, baseline),
+            context=np.column_stack([known, np.broadcast_to(covered, len(rings)), relative]),
+            keys=np.rint(np.nan_to_num(whole)).astype(np.int64),
+        )
+        if controls is None:
+            return feed
+        weights = _node_weights(lenses)
+        origins, spread = np.zeros((len(rings), len(LEVELS))), np.zeros(len(rings))
+        for node in np.flatnonzero(weights.any(axis=0)):
+            stack = self.stack(controls, expected, NODES[node])
+            ranked = same_rank(LEVELS.double().numpy(), stack.stacked, stack.natural)
+            origins += weights[:, node, None] * ranked
+            spread += weights[:, node] * stack.spread
+        return replace(
+            feed,
+            origins=origins.astype(np.float32),
+            spread=spread * lenses.scale,
+            independent=controls.sampling.independent_fields(lenses.z_source),
+        )
+
+    @torch.no_grad()
+    def stack(self, controls: Controls, expected: Expectation, z_source: float) -> Stack:
+        """The controls as the network sees them, with a source at this redshift and no lens."""
+        total, means, scaled = torch.zeros(len(LEVELS)), [], from_level(LEVELS, 1.0)
+        for rows in batches(np.arange(len(controls.rings)), 2 * ROWS_PER_PASS):
+            rings, lenses = controls.rings.take(rows), Lenses.at(len(rows), 0.0, z_source)
+            inputs = torch.from_numpy(field_inputs(rings, lenses, expected, controls.baseline))
+            density = self.estimator.level_density(LEVELS, self.network.members(inputs))
+            total += density.sum(dim=0)
+            means.append(density @ scaled / density.sum(dim=1).clamp_min(1e-30))
+        natural = self.estimator.level_density(LEVELS, self.blind(inputs[:1]))[0]
+        stacked = (total / len(controls.rings)).double().numpy()
+        return Stack(stacked, natural.double().numpy(), float(torch.cat(means).std()))
+
+    def blind(self, inputs: Tensor) -> Tensor:
+        """The embeddings under which the estimator gives each row's prior."""
+        inputs = inputs.clone()
+        inputs[:, PARTS["blind"]] = 1
+        return self.network.members(inputs)
+
+    @torch.no_grad()
+    def embed(self, observations: Any, *, context: Context = None) -> Tensor:
+        feed: Any = self.feed(observations, context)
+        summaries = self.network.members(feed.inputs(np.arange(len(feed))))
+        if feed.origins is None:
+            return summaries
+        return torch.cat([summaries, torch.from_numpy(feed.origins)[:, None]], dim=2)
+
+    def to_sbi(self, *, controls: bool = False) -> "DirectPosterior":
+        """An sbi posterior of κ, whose x is `embed`'s result. Say if that had `controls`."""
+        from sbilens.estimators.interop import direct_posterior
+
+        shape = (1, self.network.features + controls * len(LEVELS))
+        return direct_posterior(
+            self.estimator, nn.Identity(), shape, self.arrays["grid"][:, None].float()
+        )
+
+    @torch.no_grad()
+    def infer_rows(self, feed: Any, *, draws: int, seed: int) -> Rows:
+        inputs, embeddings = feed.inputs(np.arange(len(feed))), self.embed(feed)
+        priors, keys = self.blind(inputs), [key.tobytes() for key in feed.keys]
+        prior_noise = self.noise(keys, _PRIOR_DRAWS, seed, "prior")
+        found = {
+            "samples": self.estimator.from_noise(self.noise(keys, draws, seed), embeddings),
+            "row_prior_samples": self.estimator.from_noise(prior_noise, priors),
+            "density": self.grid_density(embeddings),
+            "row_prior_density": self.grid_density(priors),
+        }
+        flags = flag_ranges(under("outliers/", self.arrays), statistics(inputs), len(feed))
+        grid = self.arrays["grid"].float()
+        beyond = found["density"].sum(dim=1) * (grid[1] - grid[0]) < 0.9
+        for row in beyond.nonzero()[:, 0].tolist():
+            flags[row] = f"outlier: κ may lie outside {grid[0]:.1f} to {grid[-1]:.1f}"
+        mean, prior_mean = (
+            found[name] @ grid / found[name].sum(dim=1) for name in ("density", "row_prior_density")
+        )
+        errors = self._shared_errors(feed, (mean - prior_mean).numpy(), scale_of(inputs).numpy())
+        arrays = {name: values.numpy() for name, values in found.items()}
+        return Rows(flags, arrays | {f"shared_errors/{n}": e[:, None] for n, e in errors.items()})
+
+    def _shared_errors(
+        self, feed: Any, excess: np.ndarray, scale: np.ndarray
+    ) -> dict[str, np.ndarray]:
+        sizes = self.card.architecture.options
+        if feed.origins is None:
+            return {"sky": sizes["sky"] * scale, "amplitude": sizes["free_amplitude"] * excess}
+        amplitude = {"amplitude": sizes["amplitude"] * excess}
+        return control_errors(feed.independent, feed.spread, excess) | amplitude
+
+    def posteriors(self, feeds: Sequence[Feed], **settings: Any) -> Posteriors:
+        """The model was trained on the natural sky, so that is its prior."""
+        found = super().posteriors(feeds, **settings)
+        label = "kappa_ext" if np.isfinite(found.context["z_lens"]).any() else "kappa_s"
+        config = {**found.config, "label": label, "shared_in_rows": ["sky", "amplitude"]}
+        return replace(found, row_natural_density=found.row_prior_density, config=config)

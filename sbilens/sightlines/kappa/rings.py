@@ -1,0 +1,133 @@
+"""Fields as counts of galaxy classes in rings, and the baseline that they are measured against."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import coo_array
+
+from sbilens.sightlines.kappa.classes import CLASSES, FIRST_MASSIVE, LIGHT_RED, SLICES, TYPES
+
+RING_EDGES = np.array([0, 1.2, 2.7, 5, 8, 12.5, 20, 30, 45, 60, 85, 120])  # arcsec
+# A modelled galaxy inside the first edge is the lens itself.
+MODELLED_EDGES = np.array([1.5, 5, 12.5, 30, 120])
+RINGS, MODELLED_RINGS = len(RING_EDGES) - 1, len(MODELLED_EDGES) - 1
+RING_AREAS = np.pi * np.diff(RING_EDGES**2) / 3600  # arcmin²
+
+# The spread of counts is measured from 5″ to 45″, which every aperture holds.
+_CELL = slice(3, 8)
+CELL_AREA = RING_AREAS[_CELL].sum()
+AREA_EXPONENT = 0.6  # the spread of clustered counts grows a little faster than Poisson's
+_LEAST_SPREAD = 0.1  # galaxies, so that a class which a survey cannot see stays quiet
+_CLIP = 4.0  # spreads; a few clusters would otherwise decide the variance
+_TYPICAL_CONTRAST = 0.25
+
+_TYPE = np.tile(np.arange(TYPES), SLICES)
+# Columns that sum the classes: each alone, then all, the light red, and the massive galaxies.
+_SUMS = np.column_stack(
+    [np.eye(CLASSES), _TYPE >= 0, _TYPE == LIGHT_RED, _TYPE >= FIRST_MASSIVE]
+).astype(np.float32)
+GROUPS = _SUMS.shape[1] - CLASSES
+
+
+def count_in_rings(
+    fields: int,
+    field: np.ndarray,
+    radius: np.ndarray,
+    galaxy: np.ndarray,
+    shares: np.ndarray,
+    edges: np.ndarray = RING_EDGES,
+) -> np.ndarray:
+    """(fields, rings, K) sums of `shares` (G, K), over pairs of field and galaxy."""
+    rings = len(edges) - 1
+    ring = np.zeros(len(radius), np.int8)
+    for edge in edges[1:-1].astype(radius.dtype):
+        ring += radius >= edge
+    inside = ((radius >= edges[0]) & (radius <= edges[-1])).astype(np.float32)
+    pairs = coo_array((inside, (field * rings + ring, galaxy)), (fields * rings, len(shares)))
+    return (pairs @ shares).reshape(fields, rings, shares.shape[1])
+
+
+def ring_areas(inner_mask: np.ndarray | float, aperture: np.ndarray | float) -> np.ndarray:
+    """(..., RINGS) arcmin² of each ring that lies between these radii in arcsec."""
+    edges = np.clip(RING_EDGES, np.expand_dims(inner_mask, -1), np.expand_dims(aperture, -1))
+    return np.pi * np.diff(edges**2) / 3600
+
+
+@dataclass(frozen=True)
+class Rings:
+    """`counts` (N, RINGS, CLASSES) in the observed `areas` (N, RINGS), in arcmin².
+
+    `modelled` (N, MODELLED_RINGS, CLASSES) holds the neighbours that are in the lens model, and
+    which `counts` leaves out.
+    """
+
+    counts: np.ndarray
+    areas: np.ndarray
+    modelled: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    def take(self, rows: np.ndarray | slice) -> "Rings":
+        return Rings(self.counts[rows], self.areas[rows], self.modelled[rows])
+
+    @staticmethod
+    def concatenate(parts: "list[Rings]") -> "Rings":
+        return Rings(*map(np.concatenate, zip(*(vars(p).values() for p in parts), strict=True)))
+
+    def density(self) -> np.ndarray:
+        """(N,) galaxies per arcmin²."""
+        return self.counts.sum(axis=(1, 2)) / np.maximum(self.areas.sum(axis=1), 1e-9)
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """What a random field holds, for each class and then for three groups of classes.
+
+    `density` is per arcmin², and `spread` is the scatter of the count between 5″ and 45″.
+    """
+
+    density: np.ndarray
+    spread: np.ndarray
+
+    @property
+    def galaxies(self) -> float:
+        """All galaxies, per arcmin²."""
+        return float(self.density[CLASSES])
+
+    @classmethod
+    def typical(cls, shares: np.ndarray, weights: np.ndarray) -> "Baseline":
+        """From a sample of simulated galaxies, each of which stands for `weights` per arcmin²."""
+        sums = shares @ _SUMS
+        density = weights @ sums
+        variance = CELL_AREA * weights @ sums**2 + (_TYPICAL_CONTRAST * CELL_AREA * density) ** 2
+        return cls(density, np.sqrt(variance + _LEAST_SPREAD**2))
+
+    @classmethod
+    def of_controls(cls, controls: Rings, typical: "Baseline") -> "Baseline":
+        density = controls.counts.sum(axis=0, dtype=float).sum(axis=0) @ _SUMS
+        density /= controls.areas.sum(dtype=float)
+        area = controls.areas[:, _CELL].sum(axis=1, keepdims=True)
+        usable = area[:, 0] > CELL_AREA / 2
+        excess = (controls.counts[:, _CELL].sum(axis=1) @ _SUMS - area * density)[usable]
+        excess *= (CELL_AREA / area[usable]) ** AREA_EXPONENT
+        spread = typical.spread
+        for _ in range(3):
+            variance = np.mean(np.minimum(excess**2, (_CLIP * spread) ** 2), axis=0)
+            spread = np.sqrt(variance + _LEAST_SPREAD**2)
+        return cls(density, spread)
+
+    def contrasts(self, rings: Rings) -> np.ndarray:
+        """(N, RINGS, CLASSES) excess counts, in units of about their spread in a whole ring."""
+        density = self.density[:CLASSES].astype(np.float32)
+        unit = (RING_AREAS[:, None] / CELL_AREA) ** AREA_EXPONENT * self.spread[:CLASSES]
+        excess = rings.counts - rings.areas[..., None].astype(np.float32) * density
+        return excess / unit.astype(np.float32)
+
+    def departures(self, typical: "Baseline") -> np.ndarray:
+        """(2 GROUPS,) how much denser, and how much more clustered, this sky is: logarithms."""
+        ratios = [
+            (self.density[CLASSES:] + 0.01) / (typical.density[CLASSES:] + 0.01),
+            self.spread[CLASSES:] / typical.spread[CLASSES:],
+        ]
+        return np.log(np.concatenate(ratios))
