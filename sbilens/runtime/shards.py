@@ -1,16 +1,17 @@
 """One ordered parallel map for this process, local processes and Dask clusters."""
 
 import os
+import pickle
 import signal
 import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, Future
+from concurrent.futures import BrokenExecutor, Future
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
@@ -23,8 +24,8 @@ Result = TypeVar("Result")
 Workers = int | str
 """A number of local processes, or the address of a Dask scheduler."""
 
-Pool = tuple[Executor, Callable[[], int]]
-"""An executor, and how many tasks it can run at once just now."""
+Pool = tuple[Callable[[Any], Any], Callable[[], int]]
+"""What starts a task and gives its future, and how many tasks can run at once just now."""
 
 WORKER_DIED = "workers: one died, perhaps for lack of memory. Run again with fewer workers."
 MAX_WORKERS = 1024
@@ -56,9 +57,9 @@ def map_shards(
 ) -> Generator[Result, None, None]:
     """Yield `function(task)` in order, holding only a few tasks and results at a time.
 
-    `function` is pickled with each task, so bind only small things to it. Local processes stay
-    warm between calls. Each task gets one thread, so its result is the same wherever it runs.
-    Closing the generator early stops the work.
+    `function` is sent to each of a cluster's workers once, so a model may be bound to it. Local
+    processes stay warm between calls. Each task gets one thread, so its result is the same
+    wherever it runs. Closing the generator early stops the work.
 
     Args:
         count: The number of tasks, if they are made as they are needed.
@@ -106,10 +107,10 @@ def _pooled(
     function: Callable[[Task], Result], tasks: Iterable[Task], workers: Workers
 ) -> Generator[Result, None, None]:
     pending: deque[Future[Result]] = deque()
-    pool = _cluster(workers) if isinstance(workers, str) else _local_processes(workers)
-    with pool as (executor, slots):
+    pool: Any = _cluster if isinstance(workers, str) else _local_processes
+    with pool(workers, function) as (submit, slots):
         for task in tasks:
-            pending.append(executor.submit(function, task))
+            pending.append(submit(task))
             if len(pending) > 2 * slots():
                 yield pending.popleft().result()
         while pending:
@@ -117,7 +118,7 @@ def _pooled(
 
 
 @contextmanager
-def _local_processes(count: int) -> Iterator[Pool]:
+def _local_processes(count: int, function: Callable[..., Any]) -> Iterator[Pool]:
     from loky import get_reusable_executor
 
     executor = get_reusable_executor(
@@ -128,7 +129,7 @@ def _local_processes(count: int) -> Iterator[Pool]:
         initargs=(os.getpid(),),
     )
     try:
-        yield executor, lambda: count
+        yield partial(executor.submit, function), lambda: count
     except BrokenExecutor as error:
         raise ChildProcessError(WORKER_DIED) from error
     except BaseException:
@@ -150,9 +151,10 @@ def _serve(parent: int) -> None:
 
 
 @contextmanager
-def _cluster(address: str) -> Iterator[Pool]:
+def _cluster(address: str, function: Callable[..., Any]) -> Iterator[Pool]:
     """Dask repeats a lost worker's tasks, and drops those of a client that has left."""
     try:
+        import cloudpickle
         from distributed import Client, KilledWorker
     except ImportError:
         raise ValueError("workers: a scheduler needs Dask. Install `dask[distributed]`.") from None
@@ -162,7 +164,18 @@ def _cluster(address: str) -> Iterator[Pool]:
         raise ValueError(f"workers: no Dask scheduler answers at {address} ({error}).") from None
     with client:
         try:
+            # A task makes it, not `scatter`: Dask can then make it again if its holders die.
+            shared = client.submit(pickle.loads, cloudpickle.dumps(function), pure=False)
+            submit = partial(client.submit, _call, shared, pure=False)
             # Workers from a batch queue may arrive after the job has begun.
-            yield client.get_executor(pure=False), lambda: max(1, sum(client.nthreads().values()))
+            yield (
+                lambda task: submit(cloudpickle.dumps(task)),
+                lambda: max(1, sum(client.nthreads().values())),
+            )
         except KilledWorker as error:
             raise ChildProcessError(WORKER_DIED) from error
+
+
+def _call(function: Callable[[Any], Result], task: bytes) -> Result:
+    """The task comes pickled, since Dask would search its lists and tuples for tasks of its own."""
+    return function(pickle.loads(task))
