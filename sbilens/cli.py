@@ -174,10 +174,13 @@ def train(
     experiment: Annotated[
         str, Argument(help="A YAML file, or arrays or another built-in name, such as images-des.")
     ],
-    source: Annotated[Path, Option(help="Labelled simulations.")],
     output: OutputFolder,
     overrides: Overrides = None,
+    source: Annotated[
+        Path | None, Option(help="Labelled simulations; lens and kappa can make their own.")
+    ] = None,
     target: Annotated[Path | None, Option(help="Unlabelled data to adapt to.")] = None,
+    workers: Workers = None,
     device: Device = None,
     options: ReadOptions | None = None,
 ) -> None:
@@ -190,6 +193,7 @@ def train(
         overrides=overrides or (),
         options=options,
         device=device,
+        workers=_workers(workers),
     )
 
 

@@ -5,33 +5,33 @@ from pathlib import Path
 
 from torch import nn
 
-from sbilens.data.kinds import kind_of
+from sbilens.data.kinds import Kind, TrainingRequest, kind_of, known_kind
 from sbilens.experiments.experiment import Experiment
 from sbilens.experiments.loading import load_experiment
-from sbilens.models.fitting import fit_model
-from sbilens.models.folder import check_model_folder
+from sbilens.models.fitting import train_model
 from sbilens.models.model import Model
 from sbilens.observations.options import ReadOptions
-from sbilens.runtime import files
-from sbilens.training.hardware import choose_device
+from sbilens.runtime.shards import Workers, resolve_workers
 
 
 def train(
     experiment: Experiment | Path | str,
     *,
-    source: Path | str,
     output: Path | str,
+    source: Path | str | None = None,
     target: Path | str | None = None,
     overrides: Sequence[str] = (),
     options: ReadOptions | None = None,
     network: nn.Module | None = None,
     device: str | None = None,
+    workers: Workers | None = None,
 ) -> Model:
     """Train a model on `source` and write it to the folder `output`.
 
     Args:
         experiment: A built-in name or a YAML file. Its part for the source's kind is used.
         source: Simulated images or sightlines, a folder that deeplenstronomy wrote, or an `.npz`.
+            Without one, `lens` and `kappa` simulate their own on `workers`.
         target: Anything that `infer` reads. Its labels and true conditions are never used.
         overrides: Settings as `key=value`.
         options: How to read a target of real observations.
@@ -40,20 +40,26 @@ def train(
 
     A killed training resumes from its last epoch when it is called again in the same way.
     """
-    source, output, options = Path(source), Path(output), options or ReadOptions()
-    target = Path(target) if target else None
+    options = options or ReadOptions()
     # The options are for the target if there is one, and else for `survey_from`.
     experiment = load_experiment(experiment, overrides, options, other_readers=target is not None)
-    kind = kind_of(source)
-    part = experiment.part(kind.name())
-    check_model_folder(output)
-    choose_device(device)  # a mistake is found before the data are read
-    if part.training.alignment != "none" and part.training.alignment_weight and target is None:
-        raise ValueError(f"alignment: {part.training.alignment} needs a target. Give --target.")
-    part = part.model_copy(update={"training": part.resolved(part.training)})
-    data = kind.training_set(part, source, target, options, experiment.seed)
-    part = part.sized_for(len(data.source))
-    identity = [repr(options), [files.stamp(path) for path in (source, target) if path]]
-    return fit_model(
-        data, part, output, seed=experiment.seed, identity=identity, network=network, device=device
+    request = TrainingRequest(
+        Path(output),
+        experiment.seed,
+        Path(source) if source else None,
+        Path(target) if target else None,
+        options,
+        resolve_workers(workers),
+        device,
     )
+    kind = _kind(experiment, request.source)
+    return train_model(kind, experiment.part(kind.name()), request, network)
+
+
+def _kind(experiment: Experiment, source: Path | None) -> type[Kind]:
+    """That of the first part which takes the source."""
+    for kind in map(known_kind, experiment.parts):
+        if source is None or kind.holds(source):
+            return kind
+    assert source is not None
+    return kind_of(source)

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
@@ -38,6 +38,19 @@ class SimulationRequest:
     workers: Workers | None
     domain: Literal["source", "target"]
     test: bool
+
+
+@dataclass(frozen=True)
+class TrainingRequest:
+    """What `train` was asked for. `output` is the model's folder, which the caller writes."""
+
+    output: Path
+    seed: int
+    source: Path | None = None
+    target: Path | None = None
+    options: ReadOptions = field(default_factory=ReadOptions)
+    workers: Workers | None = None
+    device: str | None = None
 
 
 @dataclass(frozen=True)
@@ -109,11 +122,19 @@ class Kind(Settings):
         raise ValueError(f"{cls.name()}: come from a simulator of your own, so sbilens has none.")
 
     @classmethod
-    @abstractmethod
+    def fit(cls, part: Any, request: TrainingRequest) -> Any:
+        """A `Model` that is trained in stages of the kind's own, which may simulate their source.
+
+        By default there is none, and one network is trained on the `training_set`.
+        """
+        return None
+
+    @classmethod
     def training_set(
         cls, part: Any, source: Path, target: Path | None, options: ReadOptions, seed: int
     ) -> TrainingSet:
         """Read what a model learns from. `part.training` has its recipe filled in."""
+        raise NotImplementedError(f"{cls.__name__} needs `training_set` or `fit`.")
 
     @abstractmethod
     def build_network(self, architecture: Architecture) -> "Embedding":

@@ -11,19 +11,20 @@ from torch import nn
 
 from sbilens import __version__
 from sbilens.data.architecture import Architecture
+from sbilens.data.kinds import Kind, TrainingRequest
 from sbilens.data.training_set import TrainingSet
 from sbilens.embeddings.base import Embedding
 from sbilens.embeddings.context import data_and_context
 from sbilens.embeddings.plain import count_features
 from sbilens.models.card import Card
 from sbilens.models.finishing import finish
-from sbilens.models.folder import model_class, save_model
+from sbilens.models.folder import check_model_folder, model_class, save_model
 from sbilens.models.model import Model
 from sbilens.models.neural import NeuralModel
 from sbilens.runtime import files
 from sbilens.runtime.seeds import derive_seed
 from sbilens.training.checkpoint import Checkpoint
-from sbilens.training.hardware import training_hardware
+from sbilens.training.hardware import choose_device, training_hardware
 from sbilens.training.settings import Part, Training
 from sbilens.training.trainer import Trainer, split_rows
 
@@ -32,6 +33,40 @@ log = logging.getLogger(__name__)
 PRIOR_DRAWS = 50_000
 SCALE_ROWS = 512
 NETWORK_RECIPES = ("default", "paper")
+
+
+def train_model(
+    kind: type[Kind], part: Part, request: TrainingRequest, network: nn.Module | None = None
+) -> Model:
+    """Train any kind's model, and write its folder."""
+    source, target, output = request.source, request.target, request.output
+    check_model_folder(output)
+    choose_device(request.device)  # a mistake is found before the data are read
+    if part.training.alignment != "none" and part.training.alignment_weight and target is None:
+        raise ValueError(f"alignment: {part.training.alignment} needs a target. Give --target.")
+    part = part.model_copy(update={"training": part.resolved(part.training)})
+    if network is None and (model := kind.fit(part, request)) is not None:
+        save_model(model, output)
+        _announce(model.card, output)
+        return model
+    if source is None:
+        raise ValueError("source: give --source, a set that `sbilens simulate` made or your own.")
+    data = kind.training_set(part, source, target, request.options, request.seed)
+    identity = [repr(request.options), [files.stamp(path) for path in (source, target) if path]]
+    return fit_model(
+        data,
+        part.sized_for(len(data.source)),
+        output,
+        seed=request.seed,
+        identity=identity,
+        network=network,
+        device=request.device,
+    )
+
+
+def provenance(seed: int, settings: Training) -> dict[str, Any]:
+    """What every card says of its making."""
+    return {"version": __version__, "seed": seed, "training": settings.model_dump()}
 
 
 def fit_model(
@@ -55,7 +90,7 @@ def fit_model(
         parameters=data.source.parameters,
         bounds=np.where(np.isfinite(data.bounds), data.bounds, np.array(None)).tolist(),
         architecture=_architecture(data, part, network),
-        provenance={"version": __version__, "seed": seed, "training": settings.model_dump()},
+        provenance=provenance(seed, settings),
     )
     if card.architecture.method != "network":
         priors = _priors(data, settings, seed)
@@ -123,10 +158,11 @@ def _priors(data: TrainingSet, settings: Training, seed: int) -> dict[str, torch
 
 
 def _announce(card: Card, output: Path) -> None:
+    losses = [epoch["validation_loss"] for epoch in card.history]
     log.info(
-        "Wrote %s: validation loss %.3f, calibration on held-out simulations: %s.",
+        "Wrote %s: %scalibration on held-out simulations: %s.",
         output,
-        min(epoch["validation_loss"] for epoch in card.history),
+        f"validation loss {min(losses):.3f}, " if losses else "",
         card.calibration_verdict,
     )
     for doubt in card.doubts():
