@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from sbilens.data.chains import equally_weighted
+from sbilens.data.description import Description
 
 ARRAYS = (
     "samples",
@@ -77,7 +78,7 @@ def fields_from(arrays: Mapping[str, Any]) -> dict[str, Any]:
         fields["samples"] = equally_weighted(fields["samples"], weights)
 
     if "label" in fields:
-        fields["config"] = {**fields.get("config", {}), "label": texts(fields.pop("label"))[0]}
+        fields["config"] = dict(fields.get("config", {}), label=texts(fields.pop("label"))[0])
     for name in set(REDSHIFTS) & set(fields):
         values = numbers(name, fields.pop(name))
         values = np.full(len(fields["samples"]), values.item()) if values.size == 1 else values
@@ -117,7 +118,7 @@ def _by_known_name(arrays: Mapping[str, Any]) -> dict[str, Any]:
             raise ValueError(f"holds `{name}` twice, once as `{key}`. Keep one.")
         fields[name] = {**fields.get(name, {}), member: values} if member else values
     for name in (*GROUPS, "config"):
-        if not isinstance(fields.get(name, {}), Mapping):
+        if not isinstance(fields.get(name, {}), Mapping | Description):
             raise ValueError(f"`{name}` must hold named entries, each saved as `{name}/NAME`.")
     return fields
 

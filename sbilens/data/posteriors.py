@@ -9,6 +9,7 @@ from typing import Any
 import h5py
 import numpy as np
 
+from sbilens.data.description import Description, described
 from sbilens.data.posterior_fields import ARRAYS, GROUPS, fields_from, numbers, texts
 from sbilens.data.posterior_files import SLASH, read_arrays
 from sbilens.runtime import hdf5
@@ -41,9 +42,7 @@ class Posteriors:
         density: (N, G), each posterior on that grid.
         marginal_density: (G,), the density behind `marginal_samples`.
         conditions: Observing conditions and other per-observation numbers by name, each (N,).
-        config: What the model says of itself: `label`, `calibration_verdict`, `aligned`,
-            `bounds`, `observed` (real data, not simulations) and its settings. `shared_in_rows`
-            names any shared errors that each posterior already allows for.
+        config: What the model says of itself, as a `Description` or a dict of its fields.
         seed: The seed of the draws.
         context: What was known of each row and not inferred, such as `z_lens`, each (N,).
         row_prior_samples: (N, M, D), each row's own interim prior p(θ | context). A
@@ -66,7 +65,7 @@ class Posteriors:
     density: np.ndarray | None = None
     marginal_density: np.ndarray | None = None
     conditions: Mapping[str, np.ndarray] = field(default_factory=dict)
-    config: Mapping[str, Any] = field(default_factory=dict)
+    config: Description = field(default_factory=Description)
     seed: int = 0
     context: Mapping[str, np.ndarray] = field(default_factory=dict)
     row_prior_samples: np.ndarray | None = None
@@ -82,6 +81,7 @@ class Posteriors:
             members = getattr(self, group).items()
             arrays = {name: numbers(f"{group}/{name}", values) for name, values in members}
             object.__setattr__(self, group, arrays)
+        object.__setattr__(self, "config", described(self.config, self.shared_errors))
         if getattr(self.prior_samples, "ndim", 0) == 3 and self.row_prior_samples is None:
             object.__setattr__(self, "row_prior_samples", self.prior_samples)
             object.__setattr__(self, "prior_samples", None)
@@ -150,7 +150,7 @@ class Posteriors:
     @property
     def missing_errors(self) -> list[str]:
         """The names of the shared errors that one row's intervals must be widened by."""
-        return [n for n in self.shared_errors if n not in self.config.get("shared_in_rows", ())]
+        return [name for name, error in self.config.errors.items() if not error.in_rows]
 
     def take(self, rows: np.ndarray) -> "Posteriors":
         """The posteriors of some observations, by index or mask."""
@@ -185,8 +185,9 @@ class Posteriors:
             raise ValueError(f"{path}: {str(error).removeprefix(f'{Path(path)}: ')}") from None
 
     def write(self, path: Path | str) -> None:
+        config = self.config.model_dump()
         with hdf5.create(
-            Path(path), "posteriors", parameters=self.parameters, config=self.config, seed=self.seed
+            Path(path), "posteriors", parameters=self.parameters, config=config, seed=self.seed
         ) as file:
             for name in ARRAYS:
                 if (array := getattr(self, name)) is not None:

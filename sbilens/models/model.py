@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from torch import Tensor, nn
 
+from sbilens.data.description import Description
 from sbilens.data.feeds import Feed, batches
 from sbilens.data.posterior_fields import GROUPS
 from sbilens.data.posterior_files import MAX_VALUES
@@ -162,7 +163,7 @@ class Model(ABC):
             parameters=self.parameters,
             names=tuple(name for feed in feeds for name in feed.names),
             flags=tuple(flags),
-            config=self.description() | {"observed": any(feed.observed for feed in feeds)},
+            config=self.description().updated(observed=any(feed.observed for feed in feeds)),
             seed=seed,
             **fields,
         )
@@ -183,10 +184,11 @@ class Model(ABC):
             "Lower --draws, or divide the inputs.",
         )
 
-    def description(self) -> dict[str, Any]:
+    def description(self) -> Description:
         """The `config` of its posteriors."""
         leave_out: Any = {"format_version": True, "provenance": {"history"}}
-        return self.card.model_dump(mode="json", exclude=leave_out) | self.card.inputs.describe()
+        card = self.card.model_dump(mode="json", exclude=leave_out)
+        return Description(**card | self.card.inputs.describe())
 
     def _known(self, feeds: Sequence[Feed]) -> dict[str, np.ndarray]:
         """The truths, context and conditions that all of the feeds have."""

@@ -10,10 +10,6 @@ from sbilens.populations.distributions import centres
 from sbilens.populations.hyperposterior import Hyperposterior
 from sbilens.populations.likelihood import Likelihood
 
-CONTROLS = "controls"
-"""What is in the names of the errors that shrink as the control fields cover more sky."""
-AMPLITUDE = "amplitude"
-"""How the names start of the errors that stretch the parameter itself, and its prior with it."""
 AREAS = (1.0, 10.0, 100.0, 1000.0)
 
 _POINTS = 128
@@ -27,7 +23,7 @@ def split_errors(
     for name, values in posteriors.shared_errors.items():
         if not np.isfinite(values[rows, column]).all():
             raise ValueError(f"`shared_errors/{name}` is NaN for a row that has an estimate.")
-        parts[name.startswith(AMPLITUDE)][name] = values[rows, column]
+        parts[posteriors.config.errors[name].kind == "scale"][name] = values[rows, column]
     return parts
 
 
@@ -70,10 +66,12 @@ def shared_shifts(
 def control_forecast(posteriors: Posteriors, metrics: Mapping[str, Any]) -> dict[str, Any] | None:
     """The error on μ from the control fields, now and for other areas in deg²."""
     config = posteriors.config
-    area, power = config.get("control_area"), config.get("control_error_power", 0.5)
-    parts = [e["mu"] for name, e in metrics["shared_errors"].items() if CONTROLS in name]
+    area, power = config.control_area, config.control_error_power
+    parts = [
+        metrics["shared_errors"][name]["mu"] for name, e in config.errors.items() if e.from_controls
+    ]
     now = float(np.linalg.norm(parts))
-    at_one = now * area**power if area else config.get("control_error_1deg2")
+    at_one = now * area**power if area else config.control_error_1deg2
     if not at_one:
         return None
     return {

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from sbilens.data.posterior_fields import REDSHIFTS
 from sbilens.data.posteriors import Posteriors
 
 REDSHIFT_TOLERANCE = 0.1
@@ -19,7 +20,6 @@ MEANINGS = {
 }
 
 _MOST_GROUPS = 6
-_FORMAT_1_NAMES = {"z_lens": "lens_redshift", "z_source": "source_redshift"}
 
 
 def is_kappa(parameter: str) -> bool:
@@ -30,15 +30,14 @@ def is_kappa(parameter: str) -> bool:
 def kappa_label(posteriors: Posteriors, parameter: str) -> str | None:
     """Which convergence this is, where the model or the parameter's name says."""
     named = "kappa_ext" if _plain(parameter) == "kappaext" else None
-    return posteriors.config.get("label") or named
+    return posteriors.config.label or named
 
 
 def redshifts(posteriors: Posteriors) -> dict[str, np.ndarray]:
     """`z_lens` and `z_source`, each (N,), unless it is known for no row."""
-    format_1 = posteriors.config.get("instrument", {}).get("simulation") or {}
     found = {}
-    for name, old_name in _FORMAT_1_NAMES.items():
-        values = posteriors.context.get(name, posteriors.config.get(name, format_1.get(old_name)))
+    for name in REDSHIFTS:
+        values = posteriors.context.get(name, posteriors.config[name])
         if values is not None and np.isfinite(values).any():
             found[name] = np.broadcast_to(np.asarray(values, float), len(posteriors))
     return found

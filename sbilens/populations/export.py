@@ -85,7 +85,7 @@ def write_hierarc(
         convergence.kappa_label(posteriors, posteriors.parameters[0]),
         convergence.redshift_ranges(posteriors, np.ones(len(posteriors), bool)),
         prior,
-        calibration_verdict=posteriors.config.get("calibration_verdict"),
+        calibration_verdict=posteriors.config.calibration_verdict,
         flags={name: flag for name, flag in flags if flag},
         **shared,
         lens_redshifts=by_lens(convergence.redshifts(posteriors)),

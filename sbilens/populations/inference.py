@@ -129,8 +129,8 @@ def infer_population(
         "hyperprior": {**limits, "sigma_prior": sigma_prior},
         "method": "samples" if likelihood.cells.draws else "quadrature",
         "divided_by": likelihood.cells.prior.name,
-        "calibration_verdict": posteriors.config.get("calibration_verdict"),
-        "calibration_summary": posteriors.config.get("calibration_summary"),
+        "calibration_verdict": posteriors.config.calibration_verdict,
+        "calibration_summary": posteriors.config.calibration_summary,
         "observations": {
             "used": int(used.sum()),
             "without_estimate": int((~estimated).sum()),

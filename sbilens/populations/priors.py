@@ -81,7 +81,7 @@ def interim_prior(posteriors: Posteriors, column: int, rows: np.ndarray) -> Inte
         masses = grid_masses(values[rows] if own else values[None], name)
         overall = Distribution.from_cells(grid_edges(posteriors), masses.sum(axis=0, dtype=float))
         return InterimPrior(name, overall, masses, np.arange(count) * own)
-    stated = posteriors.config.get("bounds")
+    stated = posteriors.config.bounds
     low, high = (stated and stated[column]) or (None, None)
     low, high = -np.inf if low is None else low, np.inf if high is None else high
     if posteriors.density is not None:

@@ -115,7 +115,7 @@ def _targets(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The new prior's edges, and its masses for each row of the mask or once for all."""
     if population is not None:
-        labels = population.metrics["label"], posteriors.config.get("label")
+        labels = population.metrics["label"], posteriors.config.label
         if all(labels) and labels[0] != labels[1]:
             raise ValueError(
                 f"the population's `label` is {labels[0]!r}, and the posteriors' is {labels[1]!r}. "

@@ -35,7 +35,7 @@ def estimated_rows(posteriors: Posteriors, column: int) -> np.ndarray:
 
 def screen(posteriors: Posteriors, column: int) -> tuple[np.ndarray, np.ndarray]:
     """The masks (N,) of rows with a posterior, and of those among them that are flagged."""
-    if posteriors.config.get("aligned"):
+    if posteriors.config.aligned:
         raise ValueError(
             "the model was trained with an alignment loss, which makes the target look like the "
             "training set and so can erase the very shift that a population measures. "
@@ -48,7 +48,7 @@ def screen(posteriors: Posteriors, column: int) -> tuple[np.ndarray, np.ndarray]
         )
     estimated = estimated_rows(posteriors, column)
     flagged = estimated & np.array([bool(flag) for flag in posteriors.flags])
-    ordinary = set(posteriors.config.get("ordinary_flags", ()))
+    ordinary = set(posteriors.config.ordinary_flags)
     foreign = estimated & np.array([not ordinary.issuperset(own) for own in posteriors.reasons])
     for rows, most in ((foreign, MAX_FLAGGED_FRACTION), (flagged, MAX_WITH_ORDINARY_FLAGS)):
         if rows.sum() >= MIN_FLAGGED_TO_REFUSE and rows.sum() > most * estimated.sum():

@@ -20,7 +20,7 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 def is_reweighted(posteriors: Posteriors) -> bool:
     """The training prior on κ is artificial, and must not reach H0 once per real lens."""
     natural = posteriors.natural_samples is not None or posteriors.row_natural_density is not None
-    return bool(posteriors.config.get("observed")) and natural
+    return posteriors.config.observed and natural
 
 
 def summarise(posteriors: Posteriors) -> dict[str, np.ndarray]:
@@ -61,12 +61,12 @@ def check_table_path(path: Path) -> None:
 
 
 def write_table(path: Path, posteriors: Posteriors, columns: dict[str, np.ndarray]) -> None:
-    """Write `columns`, then the conditions that `config["table_columns"]` names, then the flags."""
+    """Write `columns`, then the conditions that `config.table_columns` names, then the flags."""
     count, conditions = len(posteriors), posteriors.conditions
-    wanted = posteriors.config.get("table_columns", ())
+    wanted = posteriors.config.table_columns
     numbers = columns | {name: conditions[name] for name in wanted if name in conditions}
     texts: dict[str, Sequence[str]] = {}
-    if label := posteriors.config.get("label"):
+    if label := posteriors.config.label:
         numbers |= redshifts(posteriors)
         prior = "natural" if is_reweighted(posteriors) else "training"
         texts = {"label": [label] * count, "prior": [prior] * count}

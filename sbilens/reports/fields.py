@@ -35,7 +35,7 @@ def write_fields_page(
     the simulation. `control_area` is in deg²; shared errors whose name has "control" in it are
     taken to fall as its power `config["control_error_power"]`, or else as its square root.
     """
-    label = posteriors.config.get("label", "kappa").replace("kappa", "κ")
+    label = (posteriors.config.label or "kappa").replace("kappa", "κ")
     flagged = sum(map(bool, posteriors.flags))
     found = opening(posteriors, "field", label, summary[f"{posteriors.parameters[0]}_median"])
     table = _field_table(posteriors, summary, fields, observing, relative_count, label)
@@ -137,7 +137,7 @@ def _budget(
         shared = {name: error.mean() ** 2 for name, error in errors.items()}
         falling = sum(variance for name, variance in shared.items() if "control" in name)
         factors = np.array([1, 4, 16])
-        power = posteriors.config.get("control_error_power", 0.5)
+        power = posteriors.config.control_error_power
         left = np.sqrt(sum(shared.values()) - falling * (1 - factors ** (-2.0 * power)))
         areas = [
             [f"{k * control_area:.1f}", f"{e:.4f}"] for k, e in zip(factors, left, strict=True)

@@ -23,7 +23,7 @@ def opening(posteriors: Posteriors, noun: str, label: str, estimates: np.ndarray
     details = [f"{reason} ({rows:,})" for reason, rows in reasons.most_common(MOST_REASONS)]
     if flagged:
         sentences.append(f"{flagged:,} of {count:,} {noun}{'s' * (count > 1)} cannot be used.")
-    if posteriors.config.get("calibration_verdict") == "fail":
+    if posteriors.config.calibration_verdict == "fail":
         sentences.append("The model failed calibration, so do not quote its error bars.")
         return Verdict("fail", " ".join(sentences), details)
     if not flagged:

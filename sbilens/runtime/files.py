@@ -17,7 +17,7 @@ import numpy as np
 
 from sbilens.runtime.seeds import derive_seed
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def hidden_sibling(path: Path, suffix: str) -> Path:

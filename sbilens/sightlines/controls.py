@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.distance import pdist
 
+from sbilens.data.description import SharedError
 from sbilens.observations.sky import unit_vectors
 from sbilens.runtime.seeds import derive_seed
 from sbilens.simulators.sightlines.photometry import Catalogs, observe
@@ -14,6 +15,12 @@ LEAST_CONTROLS = 100
 # Neighbouring fields are correlated, so the error falls more slowly than the root of the area.
 AREA_POWER = 0.35
 SIMULATED_PATCHES, SIMULATED_PER_PATCH = 400, 16
+ERRORS = {
+    "controls": SharedError(from_controls=True),
+    "amplitude of controls": SharedError(kind="scale", from_controls=True),
+    "amplitude": SharedError(kind="scale"),
+    "sky": SharedError(),
+}
 
 _LEAST_FIELDS = 10  # fewer cannot tell a survey's excess from clusters
 _TYPICAL_CORRELATION = 0.8  # of a posterior mean with κ

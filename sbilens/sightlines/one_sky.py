@@ -12,7 +12,7 @@ from sbilens.data.posteriors import Posteriors
 from sbilens.populations.distributions import centres, moments, rebin
 from sbilens.populations.reweighting import Reweighted, reweight
 from sbilens.runtime.seeds import derive_seed
-from sbilens.sightlines.controls import Sampling, control_errors
+from sbilens.sightlines.controls import ERRORS, Sampling, control_errors
 from sbilens.sightlines.ranks import same_rank
 from sbilens.simulators.sightlines.settings import SightlineSettings
 
@@ -53,7 +53,9 @@ def with_sky_error(posteriors: Posteriors, trained: SightlineSettings) -> Poster
         "sky": sizes.zero * posteriors.natural_samples.std() + 0 * mean,
         "amplitude": sizes.free_amplitude * mean,
     }
-    return replace(posteriors, shared_errors=errors)
+    return replace(
+        posteriors, shared_errors=errors, config=posteriors.config.updated(errors=ERRORS)
+    )
 
 
 def tied(
@@ -90,4 +92,5 @@ def tied(
         marginal_samples=posteriors.natural_samples,
         prior_samples=posteriors.natural_samples,
         shared_errors=errors | {"amplitude": _sky_errors(trained).amplitude * excess},
+        config=posteriors.config.updated(errors=ERRORS),
     )

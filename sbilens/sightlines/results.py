@@ -33,7 +33,7 @@ def with_budget(posteriors: Posteriors, sampling: Sampling | None) -> Posteriors
         natural: Any = posteriors.natural_samples if own is None else own[rows]
         z_source = float(np.median(redshifts(posteriors)["z_source"][rows]))
         budget["control_error_1deg2"] = one_square_degree_error(z_source, float(natural.std()))
-    return replace(posteriors, config={**posteriors.config, **budget})
+    return replace(posteriors, config=posteriors.config.updated(**budget))
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Review:
         posteriors = replace(
             posteriors,
             conditions={**posteriors.conditions, **counts},
-            config={**posteriors.config, **config},
+            config=posteriors.config.updated(**config),
         )
         for statement in (statements := self._statements())[1:]:
             log.info("%s", statement)
@@ -64,7 +64,7 @@ class Review:
     def _statements(self) -> list[str]:
         posteriors, sampling = self.posteriors, self.sampling
         rows = np.isfinite(posteriors.samples[:, 0, 0])
-        which = describe_kappa(posteriors.config["label"], redshift_ranges(posteriors, rows))
+        which = describe_kappa(posteriors.config.label, redshift_ranges(posteriors, rows))
         if len(self.fields.modelled.x):
             which += " It leaves out the halos of the modelled galaxies."
         if sampling is not None:
@@ -92,7 +92,7 @@ class Review:
                 relative_count=self.relative_count,
                 statements=statements,
                 comparisons=self.comparisons,
-                control_area=posteriors.config["control_area"],
+                control_area=posteriors.config.control_area or 0.0,
             )
 
         def draw(row: int, title: str) -> Any:

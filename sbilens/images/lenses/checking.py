@@ -63,7 +63,7 @@ def checked(
     for row, record in zip(rows, found, strict=True):
         records[row] = record
         reasons[row] = flag_of(reasons[row], str(record["flag"]))
-    config = {**posteriors.config, "ordinary_flags": ORDINARY_FLAGS}
+    config = posteriors.config.updated(ordinary_flags=ORDINARY_FLAGS)
     posteriors = replace(posteriors, flags=tuple(reasons), config=config)
     return Inference(posteriors, lens_files(posteriors, list(map(page_record, records))))
 

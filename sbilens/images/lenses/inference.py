@@ -64,14 +64,14 @@ def infer_data_set(model: LensModel, request: Request) -> Inference:
             prior_samples=np.asarray(found.prior_samples)[:, columns],
             truth=data.theta[:, [labels.index(name) for name in shared]],
             conditions={name: found.conditions[name] for name in COLUMNS},
-            config={**found.config, "bounds": [found.config["bounds"][c] for c in columns]},
+            config=found.config.updated(bounds=[model.card.bounds[c] for c in columns]),
         )
     )
 
 
 def _identity(model: LensModel) -> list[object]:
     weights = derive_seed(*(value.numpy().tobytes() for value in model.state().values()))
-    return [model.description(), f"{weights:x}"]
+    return [model.description().model_dump(), f"{weights:x}"]
 
 
 def _observed_record(model: LensModel, request: Request, entry: Entry) -> Record:
@@ -110,6 +110,6 @@ def _posteriors(
         flags=tuple(str(record["flag"]) for record in records),
         prior_samples=model.arrays["prior_samples"].numpy(),
         conditions=dict(zip(model.condition_names(), conditions, strict=True)),
-        config=model.description() | {"observed": observed, "table_columns": list(COLUMNS)},
+        config=model.description().updated(observed=observed, table_columns=COLUMNS),
         seed=request.seed,
     )

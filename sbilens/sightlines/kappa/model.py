@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from sbilens.data.description import Description
 from sbilens.data.feeds import Feed, batches, numbered
 from sbilens.data.posteriors import Posteriors
 from sbilens.embeddings.base import Embedding
@@ -15,7 +16,7 @@ from sbilens.models.model import ROWS_PER_PASS, Context, Rows
 from sbilens.models.neural import NeuralModel
 from sbilens.models.outliers import flag_ranges
 from sbilens.runtime.seeds import derive_seed
-from sbilens.sightlines.controls import Sampling, control_errors
+from sbilens.sightlines.controls import ERRORS, Sampling, control_errors
 from sbilens.sightlines.kappa import geometry
 from sbilens.sightlines.kappa.census import Census
 from sbilens.sightlines.kappa.estimator import LEVELS, ScaledEstimator, from_level
@@ -98,9 +99,9 @@ class KappaModel(NeuralModel):
     def context_names(self) -> tuple[str, ...]:
         return CONTEXT
 
-    def description(self) -> dict[str, Any]:
+    def description(self) -> Description:
         """The card's redshifts are only the largest that it was trained for."""
-        return {**super().description(), "z_lens": None, "z_source": None}
+        return super().description().updated(z_lens=None, z_source=None)
 
     def feed(self, observations: Any, context: Context = None) -> Feed:
         """`context` has `survey` and `z_source`, and may have `z_lens`, `gamma_ext`,
@@ -224,5 +225,9 @@ class KappaModel(NeuralModel):
         """The model was trained on the natural sky, so that is its prior."""
         found = super().posteriors(feeds, **settings)
         label = "kappa_ext" if np.isfinite(found.context["z_lens"]).any() else "kappa_s"
-        config = {**found.config, "label": label, "shared_in_rows": ["sky", "amplitude"]}
+        errors = {
+            name: error.model_copy(update={"in_rows": not error.from_controls})
+            for name, error in ERRORS.items()
+        }
+        config = found.config.updated(label=label, errors=errors)
         return replace(found, row_natural_density=found.row_prior_density, config=config)

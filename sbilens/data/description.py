@@ -1,0 +1,87 @@
+"""What posteriors say of themselves, which steers their tables, reports and populations."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from sbilens.runtime.settings import Settings
+
+
+class SharedError(Settings):
+    """How an error that all rows share acts.
+
+    Attributes:
+        kind: A `shift` moves the data. A `scale` stretches the parameter, and its prior with it.
+        from_controls: Whether it shrinks as the control fields cover more sky.
+        in_rows: Whether each row's posterior is already widened by it.
+    """
+
+    kind: Literal["shift", "scale"] = "shift"
+    from_controls: bool = False
+    in_rows: bool = False
+
+
+class Description(BaseModel):
+    """Any other entry, such as the model's settings, is kept for people and steers nothing.
+
+    Attributes:
+        label: Which convergence κ is, such as `kappa_ext`.
+        z_lens, z_source: The redshifts of every row, where the context has none.
+        bounds: Each parameter's prior range, None where it is open.
+        observed: Whether the rows are real data, and not simulations.
+        aligned: Whether an alignment loss pulled a target's summaries onto the source's.
+        calibration_verdict, calibration_summary: The model's, on held-out simulations.
+        errors: How each of the `shared_errors` acts.
+        control_area: Of the control fields in deg², and 0 if there are none.
+        control_error_power: The controls' error falls as this power of their area.
+        control_error_1deg2: The error on μ that 1 deg² would leave, where there are no controls.
+        ordinary_flags: The flags that sound but faint objects often get.
+        table_columns: The conditions that the table of estimates shows.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="allow")
+
+    label: str | None = None
+    z_lens: float | None = None
+    z_source: float | None = None
+    bounds: list[tuple[float | None, float | None]] | None = None
+    observed: bool = False
+    aligned: bool = False
+    calibration_verdict: str | None = None
+    calibration_summary: str | None = None
+    errors: dict[str, SharedError] = {}
+    control_area: float | None = None
+    control_error_power: float = 0.5
+    control_error_1deg2: float | None = None
+    ordinary_flags: tuple[str, ...] = ()
+    table_columns: tuple[str, ...] = ()
+
+    def __getitem__(self, name: str) -> Any:
+        return dict(self)[name]
+
+    def updated(self, **changes: Any) -> Self:
+        return self.model_validate(dict(self) | changes)
+
+
+def described(given: Description | Mapping[str, Any], shared_errors: Iterable[str]) -> Description:
+    """`given`, checked, with all that formats 1 and 2 left to names and nested settings."""
+    entries = dict(given)
+    in_rows = entries.pop("shared_in_rows", ())
+    entries["errors"] = {
+        name: entries.get("errors", {}).get(name)
+        or SharedError(
+            kind="scale" if name.startswith("amplitude") else "shift",
+            from_controls="controls" in name,
+            in_rows=name in in_rows,
+        )
+        for name in shared_errors
+    }
+    sky = entries.get("instrument", {}).get("simulation") or {}
+    entries.setdefault("z_lens", sky.get("lens_redshift"))
+    entries.setdefault("z_source", sky.get("source_redshift"))
+    try:
+        return Description.model_validate(entries)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise ValueError(f"`config/{'/'.join(map(str, first['loc']))}`: {first['msg']}.") from None
