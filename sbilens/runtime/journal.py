@@ -3,7 +3,7 @@
 import logging
 import shutil
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -49,14 +49,18 @@ class Journal:
     def map_shards(
         self,
         name: str,
-        function: Callable[[Task], Arrays],
+        function: Callable[[Any], Arrays],
         tasks: Sequence[Task],
         *,
         workers: Workers,
         description: str,
         startup_seconds: float = 0,
-    ) -> Iterator[Arrays]:
-        """`shards.map_shards`, which keeps each result and runs only the tasks that have none."""
+        prepare: Callable[[Task], Any] = lambda task: task,
+    ) -> Generator[Arrays, None, None]:
+        """`shards.map_shards`, which keeps each result and runs only the tasks that have none.
+
+        `prepare` makes what `function` is given, in this process and as it is needed.
+        """
         records = [f"{name}-{index}" for index in range(len(tasks))]
         kept = [self._path(record).exists() for record in records]
         if any(kept):
@@ -64,15 +68,16 @@ class Journal:
         missing = [task for task, done in zip(tasks, kept, strict=True) if not done]
         new = map_shards(
             function,
-            missing,
+            map(prepare, missing),
             workers=workers,
             description=description,
+            count=len(missing),
             startup_seconds=startup_seconds,
         )
         with closing(new):
             for task, record, done in zip(tasks, records, kept, strict=True):
                 if done:
-                    yield self.load(record) or function(task)
+                    yield self.load(record) or function(prepare(task))
                     continue
                 arrays = next(new)
                 if time.monotonic() - self._started >= UNKEPT_SECONDS:

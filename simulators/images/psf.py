@@ -83,12 +83,19 @@ def _convolve(result: np.ndarray, padded: np.ndarray, weights: np.ndarray, step:
             result[i] += near + c * (c0[i] + c1[i]) + d * (d0[i] + d1[i])
 
 
-def moffat_kernels(fwhm: Tensor, beta: Tensor, radius: int) -> Tensor:
-    """(1 + r²/α²)^−β out to `radius` pixels, for FWHMs in pixels."""
+def moffat_kernels(fwhm: Tensor, beta: Tensor, radius: int, shape: complex = 0j) -> Tensor:
+    """(1 + r²/α²)^−β out to `radius` pixels, for FWHMs in pixels and an ellipticity e1 + i e2."""
     alpha_squared = fwhm**2 / (4 * (2 ** (1 / beta) - 1))
-    offsets = torch.arange(-radius, radius + 1) ** 2
-    ratio = (offsets[:, None] + offsets) / alpha_squared[..., None, None]
+    steps = np.arange(-radius, radius + 1)
+    z = steps + 1j * steps[:, None]
+    z -= shape * z.conj()
+    ratio = torch.from_numpy(z.real**2 + z.imag**2).float() / alpha_squared[..., None, None]
     return _normalised(ratio.log1p_().mul_(-beta[..., None, None]).exp_())
+
+
+def moffat(fwhm: float, beta: float, radius: int, shape: complex = 0j) -> np.ndarray:
+    """One of `moffat_kernels`, as an array."""
+    return moffat_kernels(*torch.tensor([fwhm, beta]).float(), radius, shape).numpy()
 
 
 def stretched_kernels(kernels: Tensor, stretch: Tensor) -> Tensor:
