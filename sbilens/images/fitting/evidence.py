@@ -40,6 +40,7 @@ class Evidence:
         neighbour_share: The neighbours' part of the signal that is not lens light, near the arcs.
         roughness: How far the galaxy departs from smooth ellipses: about 1 for an elliptical, and
             up to 8 with arms or dust.
+        chi2: The mean over all fitted pixels, in the noise that the fit was handed.
     """
 
     arc_gain: float = np.nan
@@ -55,6 +56,7 @@ class Evidence:
     prior_penalty: float = np.nan
     neighbour_share: float = np.nan
     roughness: float = np.nan
+    chi2: float = np.nan
 
 
 @dataclass(frozen=True)
@@ -107,6 +109,8 @@ def weigh_evidence(
     point_source, image_size = point_images(
         pictures[clearest], solution.bands[clearest].image("source"), residuals[clearest]
     )
+    pairs = zip(pictures, residuals, strict=True)
+    pulls = np.concatenate([(left * p.stamp.weight)[p.stamp.weight > 0] for p, left in pairs])
     distinct = [(gap, radius) for radius, gap in rivals if abs(np.log(radius / best.theta_e)) > 0.1]
     rival_gap, rival_radius = min(distinct, default=(NO_RIVAL, best.theta_e))
     return Evidence(
@@ -123,6 +127,7 @@ def weigh_evidence(
         prior_penalty=float(np.square(mass.pulls).sum()),
         roughness=max(each.roughness for each in solution.likelihoods),
         neighbour_share=float(neighbours / (neighbours + arcs)),
+        chi2=float(np.square(pulls, dtype=float).mean()),
     )
 
 
