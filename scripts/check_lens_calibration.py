@@ -16,14 +16,15 @@ from scipy import ndimage
 
 import sbilens
 from sbilens.calibration.verdict import judge
+from sbilens.images.fitting.bands import chosen_bands
 from sbilens.images.fitting.scene import MASS
 from sbilens.images.lenses import simulation
-from sbilens.images.lenses.bands import observed_frames
 from sbilens.images.lenses.centres import candidate_centres
-from sbilens.images.lenses.frames import Frame, with_measured_noise
+from sbilens.images.lenses.frames import with_measured_noise
 from sbilens.images.lenses.labels import PARAMETERS
 from sbilens.images.lenses.population import Population, draw_population
 from sbilens.images.lenses.simulation import SimulatedLens
+from sbilens.observations.exposures.band import Band
 from sbilens.observations.native import find_objects, read_object
 from sbilens.runtime import files
 from sbilens.runtime.seeds import derive_seed
@@ -87,11 +88,11 @@ def real_sources(reference: Path, count: int, rng: np.random.Generator) -> Itera
     return simulation.observe_population(population, rng, draw=partial(with_real_sources, stamps))
 
 
-def galaxy_shape(frame: Frame) -> tuple[complex, complex]:
+def galaxy_shape(frame: Band) -> tuple[complex, complex]:
     """A galaxy's centre, and its ellipticity from moments within its inner isophote."""
     centre = complex(*candidate_centres(frame)[0])
     rows, columns = np.indices(frame.image.shape)
-    z = (columns - frame.origin[0] + 1j * (rows - frame.origin[1])) * frame.pixel - centre
+    z = (columns - frame.origin[0] + 1j * (rows - frame.origin[1])) * frame.pixel_scale - centre
     smooth = ndimage.gaussian_filter(frame.image, 1) * (np.abs(z) < 3)
     weight = (smooth - 0.15 * smooth.max()).clip(0)
     distortion = (weight * z**2).sum() / (weight * np.abs(z) ** 2).sum()
@@ -103,7 +104,7 @@ def real_galaxies(reference: Path, count: int, rng: np.random.Generator) -> Iter
     options = sbilens.ReadOptions(pixel_scale=DES_PIXEL)
     entries = find_objects([reference / "lenses/des_galaxies"], options)
     for entry in entries:
-        frames = observed_frames(read_object(entry).bands)
+        frames = chosen_bands(read_object(entry).bands)
         centre, shape = galaxy_shape(frames[1])
         population = draw_population(500 * count, rng)
         light, survey = population.galaxy[0], population.survey

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 from astropy.io import fits
 
-from sbilens.images.lenses.frames import Frame
 from sbilens.images.lenses.simulation import SimulatedLens, simulate_lenses
+from sbilens.observations.exposures.band import Band
 
 CANDIDATES = 40
 
@@ -21,10 +21,11 @@ def write_example_lenses(folder: Path, count: int, seed: int) -> dict[str, float
     return radii
 
 
-def write_lens(folder: Path, frame: Frame) -> None:
+def write_lens(folder: Path, frame: Band) -> None:
     """Make the folder, with `image.fits` and any `noise.fits` and `psf.fits` of the frame."""
     folder.mkdir(parents=True)
-    image, header = np.where(frame.bad, np.nan, frame.image), fits.Header({"PIXSCALE": frame.pixel})
+    image = np.where(frame.good, frame.image, np.nan)
+    header = fits.Header({"PIXSCALE": frame.pixel_scale})
     for role, pixels in {"image": image, "noise": frame.noise, "psf": frame.psf}.items():
         if pixels is not None:
             fits.writeto(folder / f"{role}.fits", np.asarray(pixels, np.float32), header)

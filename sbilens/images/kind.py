@@ -178,8 +178,6 @@ class ImageKind(Kind):
             flag_prior_edge(flag_missing_arcs(posteriors)),
             feed.cutouts,
             request,
-            bands=self.bands,
-            pixel_scale=self.pixel_scale,
             scene=self.scene,
         )
         pictures = picture_files(found.posteriors, request, draw)

@@ -9,6 +9,7 @@ import numpy as np
 
 from sbilens.observations import limits
 from sbilens.observations.exposures import placing
+from sbilens.observations.exposures.band import Band
 from sbilens.observations.exposures.resampling import resample, resampler
 from sbilens.observations.exposures.zero_points import NANOMAGGY, NoZeroPoint
 from sbilens.observations.options import ReadOptions
@@ -34,9 +35,28 @@ class Cutouts:
     mask: np.ndarray
     noise: np.ndarray | None
     psfs: list[tuple[np.ndarray | None, ...]]
+    band_names: Sequence[str]
+    pixel_scale: float
 
     def __len__(self) -> int:
         return len(self.names)
+
+    def bands(self, row: int) -> list[Band]:
+        """One object, as views of these arrays."""
+        maps = [None] * len(self.band_names) if self.noise is None else self.noise[row]
+        parts = (self.images[row], maps, self.psfs[row], self.band_names, self.mask[row])
+        return [
+            Band(
+                image,
+                None if noise is None or np.isnan(noise).all() else noise,
+                psf,
+                self.pixel_scale,
+                name=name,
+                mask=mask,
+                zero_point=NANOMAGGY,
+            )
+            for image, noise, psf, name, mask in zip(*parts, strict=True)
+        ]
 
 
 def read_cutouts(
@@ -68,6 +88,8 @@ def read_cutouts(
             mask=np.zeros(shape, bool),
             noise=None,
             psfs=[(None,) * len(bands)] * len(names),
+            band_names=bands,
+            pixel_scale=pixel_scale,
         )
         failures, start = [], 0
         for files, count in found:

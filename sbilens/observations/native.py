@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from sbilens.observations.exposures import placing, quality
+from sbilens.observations.exposures.band import Band
 from sbilens.observations.exposures.layouts import ObjectFiles
 from sbilens.observations.exposures.zero_points import NoZeroPoint
 from sbilens.observations.options import ReadOptions
@@ -28,38 +29,17 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class BandImage:
-    """One band of an object, in its file's units and on its file's pixels.
+class ObservedObject:
+    """`flag` is "" or the reason why it has no `bands`. `position` is in ICRS degrees.
 
-    band: in lower case, or None if nothing names it.
-    image: (y, x), 0 where `bad`.
-    noise: each pixel's 1σ, NaN where `bad`; None without a map.
-    psf: on the image's pixels, with an odd side and a sum of 1; or None.
-    pixel_scale: arcsec.
-    axes: the 2 × 2 matrix from steps in (x, y) to arcsec east and north; None if unknown.
-    center: the zero-based (x, y) of --center, or of the middle of the first band.
-    zero_point: the AB magnitude of a value of 1; None if unknown.
+    `north_assumed` is True if nothing gave its orientation, so that north is taken to be up.
     """
 
-    band: str | None
-    image: np.ndarray
-    noise: np.ndarray | None
-    bad: np.ndarray
-    psf: np.ndarray | None
-    pixel_scale: float
-    axes: np.ndarray | None
-    center: np.ndarray
-    zero_point: float | None
-
-
-@dataclass(frozen=True)
-class ObservedObject:
-    """`flag` is "" or the reason why it has no `bands`. `position` is in ICRS degrees."""
-
     name: str
-    bands: tuple[BandImage, ...] = ()
+    bands: tuple[Band, ...] = ()
     flag: str = ""
     position: tuple[float, float] | None = None
+    north_assumed: bool = False
 
 
 def find_objects(paths: Sequence[Path], options: ReadOptions) -> list[Entry]:
@@ -89,10 +69,11 @@ def read_object(entry: Entry, *, half_width: float = 12.0) -> ObservedObject:
     except ValueError as error:
         return ObservedObject(entry.name, flag=f"unreadable: {error}")
     position = next((each.position for each in placed if each.position), None)
-    return ObservedObject(entry.name, tuple(bands), "" if bands else reasons[0], position)
+    flag, assumed = "" if bands else reasons[0], any(each.axes is None for each in placed)
+    return ObservedObject(entry.name, tuple(bands), flag, position, assumed)
 
 
-def _band_image(exposure: placing.Exposure, row: int, half_width: float) -> BandImage:
+def _band_image(exposure: placing.Exposure, row: int, half_width: float) -> Band:
     reach, rows = half_width / exposure.scale, slice(row, row + 1)
     low = np.maximum(np.floor(exposure.center - reach), 0).astype(int)
     high = np.ceil(exposure.center + reach).astype(int) + 1
@@ -102,20 +83,21 @@ def _band_image(exposure: placing.Exposure, row: int, half_width: float) -> Band
         zero_point = exposure.zero_point()
     except NoZeroPoint:
         zero_point = None
-    return BandImage(
-        band=exposure.layer.band,
+    matrix = exposure.scale * np.eye(2) if exposure.axes is None else exposure.axes * [[-1], [1]]
+    middle = low + (np.array(bad.shape[:0:-1]) - 1) / 2
+    return Band(
         image=np.where(bad, 0, pixels)[0],
         noise=None if sigma is None else np.where(bad, np.nan, sigma)[0].astype(np.float32),
-        bad=bad[0],
         psf=None if kernels is None else kernels[0],
-        pixel_scale=exposure.scale,
-        axes=exposure.axes,
-        center=exposure.center - low,
+        transform=matrix,
+        offset=tuple(matrix @ (middle - exposure.center)),
+        name=exposure.layer.band or "",
+        mask=bad[0],
         zero_point=zero_point,
     )
 
 
-def _why_unusable(band: BandImage) -> str:
-    offsets = quality.offsets_from(band.center, band.bad.shape, band.pixel_scale)
-    hidden = band.bad[np.abs(offsets) < max(quality.LENS_RADIUS, 2 * band.pixel_scale)].mean()
+def _why_unusable(band: Band) -> str:
+    offsets = quality.offsets_from(band.origin, band.image.shape, band.pixel_scale)
+    hidden = 1 - band.good[np.abs(offsets) < max(quality.LENS_RADIUS, 2 * band.pixel_scale)].mean()
     return f"{hidden:.0%} of the middle of the image is masked or missing." if hidden > 0.5 else ""

@@ -18,7 +18,6 @@ from scipy.signal import fftconvolve
 
 from sbilens.data.posteriors import Posteriors
 from sbilens.images.fitting import priors
-from sbilens.images.fitting.bands import Band
 from sbilens.images.fitting.blur import Blur, binned_psf
 from sbilens.images.fitting.exports import coolest_model, lenstronomy_model
 from sbilens.images.fitting.fit import fit_lens
@@ -26,6 +25,7 @@ from sbilens.images.fitting.page import lens_files, record
 from sbilens.images.fitting.panels import SIDE, draw_panels
 from sbilens.images.fitting.scene import Drawing, Scene, trace
 from sbilens.images.fitting.stamps import cut_stamp
+from sbilens.observations.exposures.band import Band
 
 MASS = np.array([1.2, 0.12, -0.08, 0.3, -0.2, 0.03, 0.02, 2.05])
 SOURCE = {"center_x": 0.42, "center_y": -0.1, "e1": 0.1, "e2": 0.0}

@@ -50,8 +50,8 @@ def test_a_manifest_outranks_names_and_headers(read, tmp_path, header):
     first, second = read(header + rows.replace(",", separator), tmp_path / "data")
     assert (first.name, second.name) == ("007", "#2")
     g, r = first.bands
-    assert (g.band, r.band, g.psf.shape, np.nanmax(g.noise)) == ("g", "r", (3, 3), 3)
-    assert (g.bad == np.eye(16)).all() and r.noise is None and not r.bad.any()
+    assert (g.name, r.name, g.psf.shape, np.nanmax(g.noise)) == ("g", "r", (3, 3), 3)
+    assert (g.mask == np.eye(16)).all() and r.noise is None and r.good.all()
     options = ReadOptions(manifest=tmp_path / "lenses.csv")
     cutouts = read_cutouts([tmp_path / "data"], options, bands="r", num_pix=16, pixel_scale=0.2)
     np.testing.assert_allclose(cutouts.images[:, 0], [2 * IMAGE] * 2)

@@ -23,10 +23,10 @@ def test_pixels_come_as_they_are_with_no_zero_point_or_band(write_fits):
     [lens] = read(write_fits("lens/data.fits", IMAGE))
     [band] = lens.bands
     assert (lens.name, lens.flag, band.pixel_scale) == ("lens", "", 0.06)
-    assert band.band is band.axes is band.zero_point is band.psf is lens.position is None
+    assert band.zero_point is band.psf is lens.position is None and lens.north_assumed
     np.testing.assert_array_equal(band.image, np.where(IMAGE > 2, 0, IMAGE))
     np.testing.assert_array_equal(band.noise, np.where(IMAGE > 2, np.nan, 2))
-    assert (band.bad == (IMAGE > 2)).all() and band.center.tolist() == [19.5, 14.5]
+    assert (band.good == (IMAGE <= 2)).all() and band.origin.tolist() == [19.5, 14.5]
 
 
 @pytest.mark.parametrize("parity", [1, -1])
@@ -42,7 +42,7 @@ def test_a_mosaic_is_cut_and_its_axes_point_east_and_north(write_fits, parity):
     [band] = read_object(*find_objects([path], ReadOptions(center=center)), half_width=3).bands
     assert max(band.image.shape) <= 63
     star = np.argwhere(band.image == 9)[0, ::-1]
-    np.testing.assert_allclose(band.axes @ (star - band.center), [1, 0.5], atol=1e-3)
+    np.testing.assert_allclose(band.matrix @ (star - band.origin), [-1, 0.5], atol=1e-3)
 
 
 @pytest.mark.parametrize(("side", "peak"), [(15, 7), (16, 7), (16, 7.5), (16, 8)])
@@ -70,8 +70,8 @@ def test_stacks_and_unusable_objects(write_fits, tmp_path):
 def test_a_band_that_misses_the_lens_is_left_out(write_fits, tmp_path):
     for band, factor in {"g": 1, "r": 0, "i": 2}.items():
         write_fits(f"a_{band}.fits", factor * IMAGE, PIXSCALE=0.2)
-    assert [band.band for band in read(tmp_path)[0].bands] == ["g", "i"]
-    assert [band.band for band in read(tmp_path, bands="i")[0].bands] == ["i"]
+    assert [band.name for band in read(tmp_path)[0].bands] == ["g", "i"]
+    assert [band.name for band in read(tmp_path, bands="i")[0].bands] == ["i"]
 
 
 @pytest.mark.parametrize(
@@ -86,7 +86,7 @@ def test_real_lenses_are_read_unedited(reference_data, folder, count, bands, sca
     lenses = read(reference_data / "lenses" / folder, pixel_scale=scale)
     assert [len(lens.bands) for lens in lenses] == [bands] * count
     for band in (band for lens in lenses for band in lens.bands):
-        assert band.psf.sum() == pytest.approx(1, abs=1e-5) and band.bad.mean() < 0.25
+        assert band.psf.sum() == pytest.approx(1, abs=1e-5) and band.good.mean() > 0.75
         assert (band.noise is None) == (folder == "des_galaxies")
 
 

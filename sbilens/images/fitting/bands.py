@@ -1,52 +1,54 @@
-"""One band of an object, as the fit is given it."""
+"""Which of an object's bands are modelled."""
 
-from dataclasses import dataclass
+import re
+from collections.abc import Sequence
 
 import numpy as np
 
+from sbilens.observations.exposures.band import Band
 
-@dataclass(frozen=True)
-class Band:
-    """An image with its noise, PSF and place on the sky.
+BLUE = 480.0  # nm: where sources stand out best from their lenses
+RED_RATIO = 1.65  # as from g to i
+BLURRIEST = 1.7  # of the sharpest band's FWHM
+_WAVELENGTHS = {
+    "u": 360,
+    "b": 440,
+    "g": 480,
+    "v": 550,
+    "r": 620,
+    "vis": 710,
+    "i": 770,
+    "z": 890,
+    "y": 1000,
+    "j": 1250,
+    "h": 1650,
+    "k": 2150,
+    "ks": 2150,
+}
 
-    Attributes:
-        image: (H, W), in any unit. The sky need not be subtracted.
-        noise: (H, W), one σ. A pixel is ignored where it is not positive and finite.
-        psf: On the image's pixels, with odd sides.
-        transform: The pixel scale in arcsec, or the (2, 2) matrix in
-            (x, y) = transform @ (column − (W − 1)/2, row − (H − 1)/2) + offset.
-        offset: Where the middle of the image lies, arcsec.
+
+def chosen_bands(bands: Sequence[Band]) -> list[Band]:
+    """At most three of the sharpest: a blue band, a red one, and one between them.
+
+    Bands whose names do not say are taken to run from blue to red.
     """
+    if widths := [band.fwhm for band in bands if band.fwhm]:
+        bands = [b for b in bands if b.fwhm and b.fwhm <= BLURRIEST * min(widths)]
+    named = [wavelength(band.name) for band in bands]
+    waves = np.array(named) if all(named) else np.geomspace(BLUE, BLUE * RED_RATIO, len(bands))
+    picks: list[int] = []
+    for ratio in (1, RED_RATIO, RED_RATIO**0.5)[: len(bands)]:
+        gaps = np.abs(np.log(waves / (ratio * (waves[picks[0]] if picks else BLUE))))
+        gaps[picks] = np.inf
+        picks.append(int(gaps.argmin()))
+    blue, *between = sorted(picks, key=lambda pick: waves[pick])
+    return [bands[pick] for pick in (blue, *reversed(between))]
 
-    image: np.ndarray
-    noise: np.ndarray
-    psf: np.ndarray
-    transform: float | np.ndarray
-    offset: tuple[float, float] = (0.0, 0.0)
-    name: str = ""
 
-    def __post_init__(self) -> None:
-        if np.ndim(self.image) != 2 or np.shape(self.noise) != np.shape(self.image):
-            raise ValueError(
-                f"a band needs a 2-D image and noise of one shape, not {np.shape(self.image)} "
-                f"and {np.shape(self.noise)}"
-            )
-        if np.ndim(self.psf) != 2 or not all(side % 2 for side in np.shape(self.psf)):
-            raise ValueError(f"a PSF must be 2-D with odd sides, not {np.shape(self.psf)}")
-        if np.shape(self.transform) not in ((), (2, 2)) or not self.pixel_scale > 0:
-            raise ValueError("transform must be a pixel scale or an invertible 2 × 2 matrix")
-
-    @property
-    def matrix(self) -> np.ndarray:
-        """(2, 2): arcsec in x and y for a step in column and row."""
-        transform = np.asarray(self.transform, float)
-        return transform if transform.ndim else transform * np.eye(2)
-
-    @property
-    def pixel_scale(self) -> float:
-        return float(np.sqrt(abs(np.linalg.det(self.matrix))))
-
-    @property
-    def good(self) -> np.ndarray:
-        """(H, W): the pixels that count."""
-        return np.isfinite(self.image) & np.isfinite(self.noise) & (self.noise > 0)
+def wavelength(band: str) -> float | None:
+    """Roughly, in nm, from a name such as `g`, `des_r`, `vis` or `f814w`."""
+    if match := re.search(r"f(\d{3})[wmnlx]", band.lower()):
+        # Infrared filters are numbered in tens of nm. F444W, F356W and their like are JWST's.
+        number = int(match[1])
+        return 10.0 * number if number < 218 or number in (277, 335, 356, 360, 410, 444) else number
+    return _WAVELENGTHS.get(re.split(r"[-_. ]", band.lower())[-1])

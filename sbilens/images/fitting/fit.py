@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .bands import Band
+from sbilens.observations.exposures.band import Band
+
 from .evidence import Trial
 from .galaxy import find_center, fit_galaxy
 from .growth import joint_fit

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 from scipy.ndimage import maximum_filter
 
-from .bands import Band
+from sbilens.observations.exposures.band import Band
+
 from .likelihood import Likelihood
 from .priors import clump
 from .scene import Scene

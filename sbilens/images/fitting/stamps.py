@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .bands import Band
+from sbilens.observations.exposures.band import Band
+
 from .blur import Blur, binned_psf, core_width, smooth
 
 SAMPLES = 2  # rays along each side of a pixel
@@ -68,6 +69,7 @@ def cut_stamp(
 
     They are binned until at most `max_side` span the stamp.
     """
+    assert band.noise is not None and band.psf is not None
     middle = (np.array(band.image.shape[::-1]) - 1) / 2
     place = np.linalg.solve(band.matrix, center - np.asarray(band.offset)) + middle
     reach = radius / band.pixel_scale

@@ -3,23 +3,23 @@
 import numpy as np
 from scipy import ndimage
 
-from sbilens.images.lenses.frames import Frame
+from sbilens.observations.exposures.band import Band
 
 SEARCH_RADIUS = 1.35  # arcsec
 MAX_PEAKS = 4
 MIN_SEPARATION = 0.25  # arcsec
 
 
-def candidate_centres(frame: Frame) -> np.ndarray:
+def candidate_centres(frame: Band) -> np.ndarray:
     """(K, 2) arcsec: the brightest peaks near the object's position, and that position itself.
 
     An arc can outshine its lens, so the network chooses among them. `frame` is binned.
     """
-    reach = int(SEARCH_RADIUS / frame.pixel) + 4
+    reach = int(SEARCH_RADIUS / frame.pixel_scale) + 4
     low = np.maximum(np.round(frame.origin).astype(int) - reach, 0)
     window = np.s_[low[1] : low[1] + 2 * reach + 1, low[0] : low[0] + 2 * reach + 1]
-    good = ~frame.bad[window]
-    width = max(0.09 / frame.pixel, 0.7)
+    good = frame.good[window]
+    width = max(0.09 / frame.pixel_scale, 0.7)
     weight = ndimage.gaussian_filter(good.astype(np.float32), width)
     smooth = ndimage.gaussian_filter(frame.image[window] * good, width) / np.maximum(weight, 1e-3)
     peaks = (smooth == ndimage.maximum_filter(smooth, 3)) & (weight > 1e-3)
@@ -33,7 +33,7 @@ def candidate_centres(frame: Frame) -> np.ndarray:
         ],
         axis=1,
     )
-    places = (places + low - frame.origin)[np.argsort(-heights)] @ frame.transform.T
+    places = (places + low - frame.origin)[np.argsort(-heights)] @ frame.matrix.T
     places = places[np.hypot(*places.T) < SEARCH_RADIUS][:MAX_PEAKS]
     if not (np.hypot(*places.T) < MIN_SEPARATION).any():
         places = np.vstack([places, np.zeros(2)])

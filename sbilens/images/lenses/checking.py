@@ -7,18 +7,19 @@ import numpy as np
 
 from sbilens.data.kinds import Inference, Request
 from sbilens.data.posteriors import Posteriors, flag_of
+from sbilens.images.fitting.bands import chosen_bands
 from sbilens.images.fitting.fit import fit_lens
 from sbilens.images.fitting.page import lens_files
 from sbilens.images.fitting.result import LensFit
 from sbilens.images.fitting.scene import MASS
 from sbilens.images.lenses import flags
-from sbilens.images.lenses.bands import chosen_bands
 from sbilens.images.lenses.batch import Record, fit_record, map_objects, page_record
-from sbilens.images.lenses.findings import STARTS, as_band
-from sbilens.images.lenses.frames import Frame, with_measured_noise, with_psf
+from sbilens.images.lenses.findings import STARTS
+from sbilens.images.lenses.frames import with_measured_noise, with_psf
 from sbilens.images.prior_flags import AT_AN_END, NO_ARCS
 from sbilens.images.trained_scene import TrainedScene
 from sbilens.observations.cutouts import Cutouts
+from sbilens.observations.exposures.band import Band
 from sbilens.runtime.seeds import derive_seed
 
 LEAST_ARC_GAIN = 25.0  # in χ², which one simulated galaxy in ten reaches with no arcs
@@ -37,8 +38,6 @@ def checked(
     cutouts: Cutouts,
     request: Request,
     *,
-    bands: tuple[str, ...],
-    pixel_scale: float,
     scene: TrainedScene,
 ) -> Inference:
     """The posteriors with the fit's flags, and the page and exports of the fits."""
@@ -49,7 +48,7 @@ def checked(
         scene = scene.model_copy(update={"mass_follows_light": centred})
     tasks = [
         (
-            _frames(cutouts, row, bands, pixel_scale),
+            chosen_bands(cutouts.bands(row)),
             _masses(posteriors.samples[row, :STARTS], posteriors.parameters),
         )
         for row in rows
@@ -78,23 +77,11 @@ def _masses(samples: np.ndarray, parameters: tuple[str, ...]) -> np.ndarray:
     return masses
 
 
-def _frames(cutouts: Cutouts, row: int, bands: tuple[str, ...], pixel_scale: float) -> list[Frame]:
-    frames = []
-    for index, band in enumerate(bands):
-        image, bad = cutouts.images[row, index], cutouts.mask[row, index]
-        noise = None if cutouts.noise is None else cutouts.noise[row, index]
-        if noise is not None and not np.isfinite(noise[~bad]).all():
-            noise = None
-        middle, psf = np.full(2, (len(image) - 1) / 2), cutouts.psfs[row][index]
-        frames.append(Frame(image, bad, pixel_scale * np.eye(2), middle, noise, psf, band))
-    return chosen_bands(frames)
-
-
-def _check(scene: TrainedScene, task: tuple[list[Frame], np.ndarray]) -> Record:
+def _check(scene: TrainedScene, task: tuple[list[Band], np.ndarray]) -> Record:
     frames, masses = task
-    fwhm = scene.seeing or FWHM_IN_PIXELS * frames[0].pixel
+    fwhm = scene.seeing or FWHM_IN_PIXELS * frames[0].pixel_scale
     try:
-        bands = [as_band(with_psf(with_measured_noise(frame), fwhm)) for frame in frames]
+        bands = [with_psf(with_measured_noise(frame), fwhm) for frame in frames]
     except ValueError as error:
         return {"flag": np.array(f"unusable: {error}")}
     fit = fit_lens(bands, masses, follows_light=bool(scene.mass_follows_light))

@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from sbilens.images.dataset import ImageData
+from sbilens.images.fitting.bands import chosen_bands
 from sbilens.images.fitting.scene import MASS
-from sbilens.images.lenses.bands import chosen_bands
-from sbilens.images.lenses.frames import Frame, moffat
+from sbilens.images.lenses.frames import moffat
 from sbilens.images.lenses.simulation import SimulatedLens
+from sbilens.observations.exposures.band import Band
 from sbilens.simulators.images.observe import observe
 from sbilens.simulators.images.scene import Profile, Scene, in_band, nanomaggies
 from sbilens.simulators.images.targets import short_names
@@ -19,7 +20,7 @@ JITTER = 2e-3  # on every label, since a density cannot learn one that the confi
 _ROUND_ISOTHERMAL = {"e1": 0.0, "e2": 0.0, "gamma1": 0.0, "gamma2": 0.0, "gamma": 2.0}
 
 
-def row_frames(data: ImageData, row: int) -> list[Frame]:
+def row_frames(data: ImageData, row: int) -> list[Band]:
     """A row with its noise map and PSF, where the set records them."""
     frames = []
     for index, band in enumerate(data.bands):
@@ -31,9 +32,7 @@ def row_frames(data: ImageData, row: int) -> list[Frame]:
         if known.get("seeing") and "psf_stretch" not in known:
             fwhm = known["seeing"] / data.pixel_scale
             psf = moffat(fwhm, known.get("moffat_beta", GAUSSIAN_BETA), int(3 * fwhm + 4))
-        middle = np.full(2, (len(image) - 1) / 2)
-        transform = data.pixel_scale * np.eye(2)
-        frames.append(Frame(image, ~np.isfinite(image), transform, middle, noise, psf, band))
+        frames.append(Band(image, noise, psf, data.pixel_scale, name=band))
     return chosen_bands(frames)
 
 
@@ -54,7 +53,7 @@ def labelled_lenses(
         arcs = observe(lensed, camera, values, rng=None, kernels=kernels)
         for place, row in enumerate(mine):
             frames = row_frames(data, row)
-            band = data.bands.index(frames[0].band)
+            band = data.bands.index(frames[0].name)
             own = {name: in_band(value, band)[place] for name, value in values.items()}
             theta = _parameters(scene, names, own, float(arcs[place, band].sum()))
             yield SimulatedLens(

@@ -2,10 +2,8 @@
 
 import numpy as np
 
-from sbilens.images.fitting.bands import Band
 from sbilens.images.fitting.fit import fit_lens
 from sbilens.images.fitting.result import LensFit
-from sbilens.images.lenses.frames import Frame
 from sbilens.images.lenses.labels import DIMENSIONS, to_labels, to_parameters
 from sbilens.images.lenses.reading import Reading
 
@@ -19,21 +17,12 @@ EVIDENCE = (
 )
 
 
-def as_band(frame: Frame) -> Band:
-    """A frame, with its noise and PSF, in the form that the fit takes."""
-    assert frame.noise is not None and frame.psf is not None
-    middle = (np.array(frame.image.shape[::-1]) - 1) / 2
-    x, y = frame.transform @ (middle - frame.origin)
-    noise = np.where(frame.bad, np.inf, frame.noise)
-    return Band(frame.image, noise, frame.psf, frame.transform, (x, y), frame.band)
-
-
 def fit_reading(reading: Reading) -> LensFit:
     """The pixel fit, started from the network's draws."""
     starts = to_parameters(reading.draws()[:STARTS], reading.centre)[:, :8]
     starts[:, 1:3] /= np.maximum(np.hypot(starts[:, 1], starts[:, 2]) / 0.6, 1)[:, None]
     starts[:, 7] = starts[:, 7].clip(1.4, 2.6)
-    return fit_lens([as_band(frame) for frame in reading.frames], starts)
+    return fit_lens(reading.frames, starts)
 
 
 def gather_findings(reading: Reading, fit: LensFit) -> Findings:

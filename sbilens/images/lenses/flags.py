@@ -4,7 +4,7 @@ import numpy as np
 
 from sbilens.images.fitting.result import LensFit
 from sbilens.images.lenses.findings import Findings
-from sbilens.images.lenses.frames import Frame
+from sbilens.observations.exposures.band import Band
 
 NO_LENS = "no lens: no lensed source is needed to explain the image"
 POINT_SOURCE = "point source: lensed quasars and supernovae are not modelled"
@@ -12,7 +12,7 @@ UNCONSTRAINED = "unconstrained: theta_E is little narrower than its prior"
 
 LEAST_LENS_LOGIT = 3.5  # 95% of the galaxies with no arcs fall below it, even from the ground
 DISAGREEMENT_SIGMAS, DISAGREEMENT = 3.0, 0.1  # in ln θ_E, and both must be passed
-COARSEST_PIXEL, WIDEST_PSF = 0.35, 2.4  # arcsec; the PSF's width is `Frame.fwhm`
+COARSEST_PIXEL, WIDEST_PSF = 0.35, 2.4  # arcsec; the PSF's width is `Band.fwhm`
 
 
 def judged_flags(lens_logit: float, point_logit: float) -> list[str]:
@@ -51,6 +51,6 @@ def range_flags(theta_e: float, radii: tuple[float, float]) -> list[str]:
     return [outside] * (not low <= theta_e <= high)
 
 
-def imaging_flags(frame: Frame) -> list[str]:
-    coarse = frame.pixel > COARSEST_PIXEL or (frame.fwhm or 0) > WIDEST_PSF
+def imaging_flags(frame: Band) -> list[str]:
+    coarse = frame.pixel_scale > COARSEST_PIXEL or (frame.fwhm or 0) > WIDEST_PSF
     return ["outside the prior: the pixels or the PSF are coarser than any in training"] * coarse

@@ -1,9 +1,11 @@
-"""One band of a cutout, and what is done to it before the network or the fit sees it."""
+"""What is done to a band before the network or the fit sees it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy import ndimage
+
+from sbilens.observations.exposures.band import Band
 
 FINEST_PIXEL = 0.074  # arcsec: the network sees finer pixels binned
 PIXELS_PER_FWHM = 14  # and likewise pixels that sample the PSF more finely than this
@@ -11,43 +13,6 @@ ASSUMED_DEPTH = 40.0  # the root of the sky's counts in a binned pixel, where no
 ASSUMED_MOFFAT_BETA = 3.0
 MIN_PIXELS = 100
 NOISE_FLOOR = 1e-5  # of the brightest pixel, for an image with no noise
-
-
-@dataclass(frozen=True)
-class Frame:
-    """Pixels with what is known of them. Positions are arcseconds from the object's own.
-
-    Attributes:
-        image: (y, x), in any units.
-        bad: (y, x), True where a pixel is not to be used.
-        transform: (2, 2), from a step of (column, row) to one of (x, y) on the sky.
-        origin: The (column, row) of the object's position.
-        noise: (y, x) standard deviations, if known.
-        psf: An odd, square kernel on the image's pixels, if known.
-        noise_known: False if `noise` is our estimate.
-    """
-
-    image: np.ndarray
-    bad: np.ndarray
-    transform: np.ndarray
-    origin: np.ndarray
-    noise: np.ndarray | None = None
-    psf: np.ndarray | None = None
-    band: str = ""
-    noise_known: bool = True
-
-    @property
-    def pixel(self) -> float:
-        """Arcseconds along a pixel's side."""
-        (a, b), (c, d) = self.transform
-        return float(abs(a * d - b * c) ** 0.5)
-
-    @property
-    def fwhm(self) -> float | None:
-        """Arcseconds: that of the Gaussian with the PSF's noise-equivalent area."""
-        if self.psf is None:
-            return None
-        return float(0.6643 * self.pixel * self.psf.sum() / np.sqrt(np.square(self.psf).sum()))
 
 
 def moffat(fwhm: float, beta: float, radius: int, shape: complex = 0j) -> np.ndarray:
@@ -59,21 +24,21 @@ def moffat(fwhm: float, beta: float, radius: int, shape: complex = 0j) -> np.nda
     return (kernel / kernel.sum()).astype(np.float32)
 
 
-def with_psf(frame: Frame, fwhm: float) -> Frame:
+def with_psf(frame: Band, fwhm: float) -> Band:
     """The frame, with a Moffat PSF of so many arcseconds if it has none."""
     if frame.psf is not None:
         return frame
-    width = max(fwhm / frame.pixel, 1.0)
+    width = max(fwhm / frame.pixel_scale, 1.0)
     return replace(frame, psf=moffat(width, ASSUMED_MOFFAT_BETA, int(3 * width + 4)))
 
 
-def binning(frame: Frame) -> int:
+def binning(frame: Band) -> int:
     """How many pixels a side the network sees as one."""
     finest = max(FINEST_PIXEL, (frame.fwhm or 0) / PIXELS_PER_FWHM)
-    return int(np.ceil(finest / frame.pixel))
+    return int(np.ceil(finest / frame.pixel_scale))
 
 
-def binned(frame: Frame) -> Frame:
+def binned(frame: Band) -> Band:
     """The frame on the network's pixels. A bin is bad if any of its pixels is."""
     factor = binning(frame)
     if factor == 1:
@@ -84,7 +49,7 @@ def binned(frame: Frame) -> Frame:
         blocks = values[: rows * factor, : columns * factor].reshape(rows, factor, columns, factor)
         return blocks.sum(axis=(1, 3))
 
-    psf = frame.psf
+    psf, left_over = frame.psf, np.array(frame.image.shape[::-1]) % factor
     if psf is not None:
         steps = np.arange(len(psf)) - len(psf) // 2
         centres = factor * np.arange(-(reach := steps[-1] // factor + 1), reach + 1)[:, None]
@@ -93,30 +58,30 @@ def binned(frame: Frame) -> Frame:
     return replace(
         frame,
         image=summed(frame.image),
-        bad=summed(frame.bad) > 0,
+        mask=summed(~frame.good) > 0,
         noise=None if frame.noise is None else np.sqrt(summed(np.square(frame.noise, dtype=float))),
         psf=psf,
-        transform=frame.transform * factor,
-        origin=(frame.origin - (factor - 1) / 2) / factor,
+        transform=frame.matrix * factor,
+        offset=tuple(frame.offset - frame.matrix @ left_over / 2),
     )
 
 
-def with_measured_noise(frame: Frame) -> Frame:
+def with_measured_noise(frame: Band) -> Band:
     """The frame with a noise map that matches the scatter of its binned pixels.
 
     A given map keeps its pattern and is rescaled, since maps of resampled images often miss by a
     factor of two. Without one, the noise is the measured scatter plus an assumed shot noise.
     """
     given = np.ones(frame.image.shape) if frame.noise is None else frame.noise
-    good = ~frame.bad & np.isfinite(frame.image) & np.isfinite(given) & (given > 0)
+    good = frame.good
     # Double precision, since the squares of fluxes in cgs units are too small for single.
     pixels = np.where(good, frame.image, 0).astype(float)
-    frame = replace(frame, image=pixels, bad=~good, noise_known=frame.noise is not None)
+    frame = replace(frame, image=pixels, mask=~good, noise_known=frame.noise is not None)
     given = np.where(good, given, 0)
     coarse = binned(replace(frame, noise=given))
     assert coarse.noise is not None
     # Corners two pixels apart cancel smooth light, and are too far apart to share much noise.
-    image, sigma = np.where(coarse.bad, np.nan, coarse.image), coarse.noise[2:, 2:]
+    image, sigma = np.where(coarse.good, coarse.image, np.nan), coarse.noise[2:, 2:]
     corners = image[2:, 2:] - image[:-2, 2:] - image[2:, :-2] + image[:-2, :-2]
     usable = np.isfinite(corners)
     if usable.sum() < MIN_PIXELS:

@@ -11,8 +11,8 @@ from sbilens.data.feeds import numbered
 from sbilens.data.kinds import Inference, Request
 from sbilens.data.posteriors import Posteriors
 from sbilens.images.dataset import ImageData
+from sbilens.images.fitting.bands import chosen_bands
 from sbilens.images.fitting.page import lens_files
-from sbilens.images.lenses.bands import observed_frames
 from sbilens.images.lenses.batch import (
     Record,
     entries_identity,
@@ -78,7 +78,7 @@ def _observed_record(model: LensModel, request: Request, entry: Entry) -> Record
     found = read_object(entry, half_width=HALF_WIDTH)
     if found.flag:
         return _record(model.refusal(found.flag, request.draws))
-    frames, fit = observed_frames(found.bands), request.options.fit
+    frames, fit = chosen_bands(found.bands), request.options.fit
     result = model.model_lens(frames, draws=request.draws, seed=request.seed, fit=fit)
     return _record(result) | fit_record(result.fit)
 

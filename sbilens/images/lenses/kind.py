@@ -51,16 +51,16 @@ class LensKind(Kind):
         return LensModel if method == "chain" else super().own_model(method)
 
     def feed(self, observations: Any) -> Feed:
-        """A list of objects, each a `Frame` or a list of them, one for each band."""
-        from sbilens.images.lenses.bands import chosen_bands
-        from sbilens.images.lenses.frames import Frame
+        """A list of objects, each a `Band` or a list of them, one for each band."""
+        from sbilens.images.fitting.bands import chosen_bands
         from sbilens.images.lenses.model import FrameFeed
+        from sbilens.observations.exposures.band import Band
 
-        objects = [[own] if isinstance(own, Frame) else list(own) for own in observations]
-        if not all(own and all(isinstance(frame, Frame) for frame in own) for own in objects):
+        objects = [[own] if isinstance(own, Band) else list(own) for own in observations]
+        if not all(own and all(isinstance(frame, Band) for frame in own) for own in objects):
             raise ValueError(
                 "observations: a lens model needs each image's pixel scale. Give a list of "
-                "sbilens.images.lenses.frames.Frame, or use sbilens.infer on files."
+                "sbilens.observations.exposures.band.Band, or use sbilens.infer on files."
             )
         return FrameFeed(names=numbered(len(objects)), objects=list(map(chosen_bands, objects)))
 

@@ -13,13 +13,13 @@ from sbilens.data.posteriors import flag_of
 from sbilens.images.fitting.result import LensFit
 from sbilens.images.lenses import flags
 from sbilens.images.lenses.findings import fit_reading, gather_findings
-from sbilens.images.lenses.frames import Frame
 from sbilens.images.lenses.fusion import Batch, Fusion
 from sbilens.images.lenses.labels import DIMENSIONS, to_parameters
 from sbilens.images.lenses.quantities import is_prior_only, with_derived
 from sbilens.images.lenses.reading import Reader
 from sbilens.models.card import Card
 from sbilens.models.model import Model, Rows
+from sbilens.observations.exposures.band import Band
 from sbilens.runtime.seeds import derive_seed
 from sbilens.training.checkpoint import under
 
@@ -34,9 +34,9 @@ COLUMNS = ("theta_E_network", "theta_E_fit", "chi2", "arc_snr", "psf_estimated",
 class FrameFeed(Feed):
     """Objects as lists of frames."""
 
-    objects: Sequence[Sequence[Frame]]
+    objects: Sequence[Sequence[Band]]
 
-    def inputs(self, rows: np.ndarray) -> list[Sequence[Frame]]:
+    def inputs(self, rows: np.ndarray) -> list[Sequence[Band]]:
         return [self.objects[row] for row in rows]
 
     def _taken(self, rows: np.ndarray) -> dict[str, Any]:
@@ -72,7 +72,7 @@ class LensModel(Model):
 
     @torch.no_grad()
     def model_lens(
-        self, frames: Sequence[Frame], *, draws: int = 1000, seed: int = 0, fit: bool = True
+        self, frames: Sequence[Band], *, draws: int = 1000, seed: int = 0, fit: bool = True
     ) -> Modelled:
         """Model one object from its bluest band, its reddest and at most one between them."""
         try:

@@ -11,7 +11,7 @@ import numba
 import numpy as np
 from scipy.interpolate import BSpline
 
-from sbilens.images.lenses.frames import Frame
+from sbilens.observations.exposures.band import Band
 
 RINGS, SPOKES = 40, 64
 RADII = np.geomspace(0.14, 5.0, RINGS)  # arcsec
@@ -69,17 +69,17 @@ def _cell_means(
 _COSINES, _SINES = np.cos(ANGLES), np.sin(ANGLES)
 
 
-def cells_of(frame: Frame, image: np.ndarray, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def cells_of(frame: Band, image: np.ndarray, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """(rings, spokes) means of an image on the frame's pixels, and their inverse errors."""
-    inverse = np.linalg.inv(frame.transform)
+    inverse = np.linalg.inv(frame.matrix)
     light, sigma, share = _cell_means(
         np.ascontiguousarray(image, np.float32),
         np.ascontiguousarray(frame.noise, np.float32),
-        np.ascontiguousarray(frame.bad),
+        ~frame.good,
         inverse,
         frame.origin + inverse @ centre,
     )
-    pixels = np.maximum(RADII * CELL / frame.pixel, 1).astype(np.float32)[:, None]
+    pixels = np.maximum(RADII * CELL / frame.pixel_scale, 1).astype(np.float32)[:, None]
     return light, pixels * np.sqrt(share) / np.where(share > 0, sigma, 1)
 
 
@@ -118,7 +118,7 @@ def smooth_light(light: np.ndarray, inverse_error: np.ndarray) -> np.ndarray:
 _HALF = np.flatnonzero((np.arange(RINGS)[:, None] + np.arange(SPOKES)) % 2)
 
 
-def _band_cells(frame: Frame, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _band_cells(frame: Band, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Light above the outermost ring's, its smooth part and inverse errors, in pixel noises."""
     assert frame.noise is not None
     light, inverse_error = cells_of(frame, frame.image, centre)
@@ -130,7 +130,7 @@ def _band_cells(frame: Frame, centre: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return light, smooth_light(light, inverse_error), inverse_error
 
 
-def view_of(frames: Sequence[Frame], centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def view_of(frames: Sequence[Band], centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """(channels, rings, spokes) bytes and the context, from binned frames with measured noise.
 
     The first frame is the bluest. If there is a second, it is the reddest.
@@ -146,8 +146,7 @@ def view_of(frames: Sequence[Frame], centre: np.ndarray) -> tuple[np.ndarray, np
     view[3] = np.where(weight > 0, np.log(np.maximum(weight, 0.05)), -3) / 2
     fwhm, ratio = frame.fwhm, 1.0
     if frame.psf is not None:
-        middle, flat = np.full(2, len(frame.psf) // 2, float), np.ones_like(frame.psf)
-        kernel = Frame(frame.psf, flat < 0, frame.transform, middle, flat)
+        kernel = Band(frame.psf, np.ones_like(frame.psf), transform=frame.matrix)
         profile, _ = cells_of(kernel, frame.psf / frame.psf.max(), np.zeros(2))
         view[4] = 2 * np.sqrt((profile - 0.01).clip(0))
     if len(frames) > 1:
@@ -161,7 +160,7 @@ def view_of(frames: Sequence[Frame], centre: np.ndarray) -> tuple[np.ndarray, np
         if fwhm and (red_fwhm := frames[1].fwhm):
             ratio = red_fwhm / fwhm
     context = [
-        np.log(frame.pixel / 0.14),
+        np.log(frame.pixel_scale / 0.14),
         np.log(fwhm / 0.35) if fwhm else 0,
         fwhm is not None,
         frame.noise_known,

@@ -13,9 +13,10 @@ from sbilens.estimators.estimator import Estimator
 from sbilens.estimators.mixture import GaussianMixture
 from sbilens.images.lenses import polar
 from sbilens.images.lenses.centres import candidate_centres
-from sbilens.images.lenses.frames import Frame, binned, with_measured_noise, with_psf
+from sbilens.images.lenses.frames import binned, with_measured_noise, with_psf
 from sbilens.images.lenses.labels import DIMENSIONS, move_matrix
 from sbilens.images.lenses.network import REFERENCE_FWHM, PolarNetwork, Views
+from sbilens.observations.exposures.band import Band
 
 COMPONENTS = 4
 MOVES = ((0, False), (17, True), (34, False), (51, True))  # spokes turned, and whether mirrored
@@ -34,7 +35,7 @@ class Reading:
         context: As in `polar.CONTEXT`.
     """
 
-    frames: list[Frame]
+    frames: list[Band]
     centre: np.ndarray
     log_weights: np.ndarray
     means: np.ndarray
@@ -65,7 +66,7 @@ class Reader(nn.Module):
         self.estimator = Estimator("mixture", DIMENSIONS, self.network.features, COMPONENTS)
 
     @torch.no_grad()
-    def read(self, frames: Sequence[Frame]) -> Reading:
+    def read(self, frames: Sequence[Band]) -> Reading:
         """`frames` are the bluest band, the reddest, and any others."""
         frames = [with_measured_noise(frame) for frame in frames]
         coarse = [binned(frame) for frame in frames[:2]]

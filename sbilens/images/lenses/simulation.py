@@ -8,8 +8,9 @@ from scipy import fft
 
 from sbilens.images.fitting.scene import MASS
 from sbilens.images.lenses import flaws
-from sbilens.images.lenses.frames import Frame, moffat
+from sbilens.images.lenses.frames import moffat
 from sbilens.images.lenses.population import Columns, Population, draw_population
+from sbilens.observations.exposures.band import Band
 from sbilens.simulators.images.render import render
 from sbilens.simulators.images.scene import Camera, Profile, Scene
 
@@ -25,7 +26,7 @@ _SHAPE = ("R_sersic", "n_sersic", "e1", "e2", "center_x", "center_y")
 class SimulatedLens:
     """`theta` follows PARAMETERS. `arcs` is the lensed light alone, on the first frame's pixels."""
 
-    frames: list[Frame]
+    frames: list[Band]
     theta: np.ndarray
     arcs: np.ndarray
     light_centre: np.ndarray
@@ -197,14 +198,13 @@ def _observe(
             shape + complex(*rng.normal(0, 0.012, 2)),
         )
         frames.append(
-            Frame(
+            Band(
                 image,
-                bad,
-                pixel * np.eye(2),
-                np.full(2, (side - 1) / 2),
                 noise if knows_noise else None,
                 psf if knows_psf else None,
-                "gir"[band],
+                pixel,
+                name="gir"[band],
+                mask=bad,
             )
         )
     where = np.array([centre.real, centre.imag])

@@ -5,7 +5,8 @@ from lenstronomy.LightModel.light_model import LightModel
 from lenstronomy.Util.param_util import phi_q2_ellipticity
 from scipy.signal import fftconvolve
 
-from sbilens.images.lenses.frames import Frame, moffat
+from sbilens.images.lenses.frames import moffat
+from sbilens.observations.exposures.band import Band
 
 
 @pytest.fixture(scope="session")
@@ -31,6 +32,6 @@ def draw_lens():
         clean = fftconvolve(light.reshape(side, 3, side, 3).mean(axis=(1, 3)), psf, "same")
         noise = np.sqrt(1 + clean / 30).astype(np.float32)
         image = np.float32(clean + noise * np.random.default_rng(seed).normal(size=clean.shape))
-        return Frame(image, noise < 0, transform, np.full(2, (side - 1) / 2), noise, psf)
+        return Band(image, noise, psf, transform)
 
     return draw

@@ -24,7 +24,7 @@ def estimates(model, result):
 
 def save(frame, folder, name):
     header = fits.Header({"CTYPE1": "RA---TAN", "CTYPE2": "DEC--TAN", "CRVAL1": 150, "CRVAL2": 2})
-    for (i, j), value in np.ndenumerate(frame.transform * [[-1], [1]] / 3600):
+    for (i, j), value in np.ndenumerate(frame.matrix * [[-1], [1]] / 3600):
         header[f"CD{i + 1}_{j + 1}"] = value
     header["CRPIX1"], header["CRPIX2"] = frame.origin + 1
     folder.mkdir(exist_ok=True)

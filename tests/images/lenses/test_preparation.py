@@ -5,13 +5,14 @@ import pytest
 import torch
 from lenstronomy.Util.param_util import phi_q2_ellipticity
 
+from sbilens.images.fitting.bands import chosen_bands
 from sbilens.images.lenses import polar
-from sbilens.images.lenses.bands import chosen_bands
 from sbilens.images.lenses.centres import candidate_centres
-from sbilens.images.lenses.frames import Frame, binned, moffat, with_measured_noise
+from sbilens.images.lenses.frames import binned, moffat, with_measured_noise
 from sbilens.images.lenses.labels import move_matrix, to_labels, to_parameters
 from sbilens.images.lenses.network import Views
 from sbilens.images.lenses.quantities import with_derived
+from sbilens.observations.exposures.band import Band
 
 
 def view(frame, centre=(0, 0)):
@@ -20,7 +21,7 @@ def view(frame, centre=(0, 0)):
 
 def blank(pixel=0.1, side=120, **known):
     image = np.random.default_rng(0).normal(5, 3, (side, side)).astype(np.float32)
-    return Frame(image, image > 99, pixel * np.eye(2), np.full(2, (side - 1) / 2), **known)
+    return Band(image, transform=pixel, **known)
 
 
 @pytest.mark.parametrize("unit", [1e-24, 1e20])
@@ -41,7 +42,7 @@ def test_moving_a_view_and_its_labels_is_moving_the_sky(draw_lens, turn, mirrore
     frame, matrix = draw_lens(), move_matrix(polar.ANGLES[turn], mirrored=mirrored)
     sky = matrix[3:5, 3:5]
     moved = Views(torch.from_numpy(view(frame)), torch.zeros(1)).moved(turn, mirrored=mirrored)
-    seen = view(replace(frame, transform=sky @ frame.transform))
+    seen = view(replace(frame, transform=sky @ frame.matrix))
     assert np.abs(moved.cells.numpy()[0].astype(int) - seen[0]).max() <= 1
     x, y = sky @ [np.cos(0.4), np.sin(0.4)]
     expected = phi_q2_ellipticity(np.arctan2(y, x), 0.6)
@@ -84,9 +85,8 @@ def test_a_lens_off_centre_is_a_candidate_on_binned_and_turned_pixels(draw_lens)
     fine = replace(
         frame,
         image=np.kron(frame.image, np.ones((2, 2), np.float32))[1:],
-        bad=np.zeros((139, 140), bool),
-        transform=frame.transform / 2,
-        origin=np.array([69.5, 68.5]),
+        transform=frame.matrix / 2,
+        offset=tuple(frame.matrix @ [0, 0.25]),
         noise=None,
     )
     assert candidate_centres(binned(fine))[0] == pytest.approx([0.7, -0.5], abs=0.02)
@@ -103,5 +103,5 @@ def test_a_lens_off_centre_is_a_candidate_on_binned_and_turned_pixels(draw_lens)
     ],
 )
 def test_the_sharpest_bands_are_chosen_blue_first(widths, chosen):
-    frames = [blank(side=9, psf=moffat(fwhm, 3, 20), band=band) for band, fwhm in widths.items()]
-    assert [frame.band for frame in chosen_bands(frames)] == chosen.split()
+    frames = [blank(side=9, psf=moffat(fwhm, 3, 20), name=band) for band, fwhm in widths.items()]
+    assert [frame.name for frame in chosen_bands(frames)] == chosen.split()

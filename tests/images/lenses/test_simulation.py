@@ -38,7 +38,7 @@ def test_cutouts_come_in_every_awkward_form():
     frames = [frame for lens in lenses for frame in lens.frames]
     assert all(np.isfinite(frame.image).all() for frame in frames)
     assert {len(lens.frames) for lens in lenses} == {1, 2, 3}
-    for varies in (lambda f: f.psf is None, lambda f: f.noise is None, lambda f: f.bad.any()):
+    for varies in (lambda f: f.psf is None, lambda f: f.noise is None, lambda f: f.mask.any()):
         assert set(map(varies, frames)) == {True, False}
     assert all(lens.arcs.any() == lens.is_lens for lens in lenses)
-    assert min(f.pixel for f in frames) < 0.06 and max(f.pixel for f in frames) > 0.26
+    assert min(f.pixel_scale for f in frames) < 0.06 and max(f.pixel_scale for f in frames) > 0.26
