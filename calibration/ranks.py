@@ -95,12 +95,9 @@ def effective_count(count: float, shared: float) -> float:
 
 def ks_test(quantiles: np.ndarray, *, shared: float = 0.0) -> tuple[float, float]:
     """The Kolmogorov–Smirnov distance of (N,) quantiles from uniform, and its p-value."""
-    count = len(quantiles)
-    gaps = np.sort(quantiles) - np.arange(count) / count
-    distance = float(max(gaps.max(), 1 / count - gaps.min()))
-    return distance, float(
-        scipy.stats.kstwo.sf(distance, max(1, round(effective_count(count, shared))))
-    )
+    distance = float(scipy.stats.ks_1samp(quantiles, np.asarray, method="asymp").statistic)
+    count = max(1, round(effective_count(len(quantiles), shared)))
+    return distance, float(scipy.stats.kstwo.sf(distance, count))
 
 
 def ecdf(values: np.ndarray, levels: np.ndarray) -> np.ndarray:

@@ -62,5 +62,8 @@ class ImageNetwork(ResidualCNN):
         self.level[:, 0, 0] = images.transpose(0, 1).flatten(1).median(dim=1).values
         super().fit_scales(images)
 
-    def forward(self, inputs: Tensor, context: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        return super().forward(self._channels_first(inputs) - self.level, context)
+    def cover_scales(self, inputs: Tensor) -> None:
+        super().cover_scales(self._channels_first(inputs))
+
+    def _views(self, inputs: Tensor) -> Tensor:
+        return super()._views(self._channels_first(inputs) - self.level)

@@ -8,7 +8,7 @@ from sbi.neural_nets import MAFConfig, ZukoNSFConfig
 from sbi.neural_nets.estimators import ConditionalDensityEstimator, ZukoFlow
 from torch import Tensor
 
-from sbilens.estimators.maf import invert_maf
+from sbilens.estimators.density import Density
 from sbilens.estimators.mixture import GaussianMixture
 
 FLOWS = {"maf": MAFConfig, "spline": ZukoNSFConfig}
@@ -38,14 +38,14 @@ def draw(density: ConditionalDensityEstimator, noise: Tensor, summary: Tensor) -
     sbi's `sample` takes its noise from the global generator, so a row's draws would depend on the
     rows before it.
     """
-    mixture = isinstance(density, GaussianMixture)
+    mixture = isinstance(density, Density)
     rows = max((MIXTURE_DRAWS_PER_PASS if mixture else FLOW_DRAWS_PER_PASS) // noise.shape[1], 1)
     pairs = zip(noise.split(rows), summary.split(rows), strict=True)
     return torch.cat([_from_noise(density, *pair) for pair in pairs])
 
 
 def _from_noise(density: ConditionalDensityEstimator, noise: Tensor, summary: Tensor) -> Tensor:
-    if isinstance(density, GaussianMixture):
+    if isinstance(density, Density):
         return density.from_noise(noise, summary)
     noise = noise[..., :-1].contiguous()
     if isinstance(density, ZukoFlow):
@@ -53,4 +53,5 @@ def _from_noise(density: ConditionalDensityEstimator, noise: Tensor, summary: Te
         # A torch transform and its inverse hold each other, and with them 10 kB for each draw.
         gc.collect(generation=1)
         return draws
-    return invert_maf(density.net, noise, summary)
+    each = summary.repeat_interleave(noise.shape[1], dim=0)
+    return density.net._transform.inverse(noise.flatten(0, 1), each)[0].view_as(noise)

@@ -1,14 +1,14 @@
 """The default density: a mixture of Gaussians."""
 
 import math
-from typing import Any
 
 import torch
-from sbi.neural_nets.estimators import ConditionalDensityEstimator
 from torch import Tensor, nn
 
+from sbilens.estimators.density import Density
 
-class GaussianMixture(ConditionalDensityEstimator):
+
+class GaussianMixture(Density):
     """Gaussians whose precision is UᵀU, with U triangular, or diagonal if not `correlated`.
 
     sbi's own mixture cannot take the weights of stored models: its diagonal of U is a softplus
@@ -41,22 +41,11 @@ class GaussianMixture(ConditionalDensityEstimator):
         factor = log_diagonal.exp()[..., None] * unit
         return logits[..., 0].log_softmax(dim=1), means, factor, log_diagonal.sum(dim=-1)
 
-    def log_prob(self, input: Tensor, condition: Tensor, **kwargs: Any) -> Tensor:
-        """(S, B), for values of (S, B, D) and conditions of (B, E)."""
+    def log_density(self, values: Tensor, condition: Tensor) -> Tensor:
         log_weights, means, factor, log_determinant = self.components(condition)
-        values = input.reshape(-1, *input.shape[-2:]).permute(1, 2, 0)
-        whitened = factor @ (values[:, None] - means[..., None])
+        whitened = factor @ (values.mT[:, None] - means[..., None])
         terms = (log_weights + log_determinant)[..., None] - whitened.square().sum(dim=2) / 2
-        return terms.logsumexp(dim=1).T - input.shape[-1] * math.log(2 * math.pi) / 2
-
-    def loss(self, input: Tensor, condition: Tensor, **kwargs: Any) -> Tensor:
-        return -self.log_prob(input[None], condition)[0]
-
-    @torch.no_grad()
-    def sample(self, sample_shape: torch.Size, condition: Tensor, **kwargs: Any) -> Tensor:
-        shape = (len(condition), math.prod(sample_shape), self.input_shape[0] + 1)
-        draws = self.from_noise(torch.randn(shape, device=condition.device), condition)
-        return draws.transpose(0, 1).reshape(*sample_shape, len(condition), -1)
+        return terms.logsumexp(dim=1) - values.shape[-1] * math.log(2 * math.pi) / 2
 
     def moments(self, condition: Tensor) -> tuple[Tensor, Tensor]:
         """(B, D) means and variances."""
@@ -67,7 +56,7 @@ class GaussianMixture(ConditionalDensityEstimator):
         return mean, (weights * spreads).sum(dim=1)
 
     def from_noise(self, noise: Tensor, condition: Tensor) -> Tensor:
-        """Draws from (B, S, D + 1) standard normal noise; its last column picks a component."""
+        """The last column of the noise picks a component."""
         log_weights, means, factor, _ = self.components(condition)
         edges = log_weights.exp().cumsum(dim=1)[:, :-1].contiguous()
         chosen = torch.searchsorted(edges, torch.special.ndtr(noise[..., -1]).contiguous())

@@ -47,7 +47,8 @@ def choose_device(name: str | None) -> torch.device:
 
     Processes under torchrun take the GPUs in turn, and share them if there are too few.
     """
-    count = torch.cuda.device_count()
+    # The driver also counts GPUs that this build of torch cannot use.
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
     known = ["cpu", *["cuda"] * bool(count), *(f"cuda:{index}" for index in range(count))]
     name = name or ("cuda" if count else "cpu")
     if name not in known:

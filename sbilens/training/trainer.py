@@ -81,8 +81,13 @@ class Trainer:
         description: str = "Training",
     ) -> History:
         """Train, leave the best epoch's weights on the CPU, and return each epoch's losses."""
-        best, history = checkpoint.restore(self.net, self.optimisers) if checkpoint else ({}, [])
-        if history:
+        best: dict[str, Tensor] = {}
+        history: History = []
+        parts: list[Any] = [self.net, *self.optimisers]
+        if checkpoint and (stored := checkpoint.load()):
+            best, history = stored["best"], stored["history"]
+            for part, state in zip(parts, stored["states"], strict=True):
+                part.load_state_dict(state)
             log.info("Resuming after epoch %d.", len(history))
         steps = math.ceil(len(rows) / self.settings.batch_size)
         with progress_bar(description, steps * (self.settings.epochs - len(history))) as advance:
@@ -105,7 +110,8 @@ class Trainer:
                 )
                 log.debug("Epoch %d: %s", epoch + 1, history[-1])
                 if checkpoint and self.hardware.rank == 0:
-                    checkpoint.save(self.net, best, self.optimisers, history)
+                    states = [part.state_dict() for part in parts]
+                    checkpoint.save({"states": states, "best": best, "history": history})
         self.net.cpu().eval().load_state_dict(best)
         return history
 

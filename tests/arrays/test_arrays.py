@@ -68,8 +68,11 @@ def test_a_manifest_is_refused_by_name(tmp_path, linear_model):
 
 def test_sbi_gets_the_same_posterior(linear_model):
     test = {name: torch.tensor(values).float() for name, values in linear(1, 4).items()}
-    theirs = linear_model.to_sbi().log_prob(test["theta"], x=test["x"], norm_posterior=False)
+    posterior = linear_model.to_sbi()
+    theirs = posterior.log_prob(test["theta"], x=test["x"], norm_posterior=False)
     assert theirs.numpy() == pytest.approx(linear_model.log_prob(*test.values()), abs=1e-4)
+    each = posterior.posterior_estimator.log_prob(*(own.expand(3, 1, -1) for own in test.values()))
+    torch.testing.assert_close(each, theirs.expand(3, 1))
 
 
 def shifted_prior(count, seed, population=None):
@@ -121,6 +124,16 @@ def test_any_shape_trains_and_is_stored_whole(tmp_path, shape):
     draws = sbilens.load_model(tmp_path / "model").sample(x, 10)
     assert np.array_equal(draws, model.sample(x, 10))
     assert draws.min() >= 0 and draws.max() <= 1
+
+
+@pytest.mark.parametrize("shape", [(13, 16), (12, 16, 3)])
+def test_images_of_any_layout_are_aligned(tmp_path, shape):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(100, *shape))
+    target = saved(tmp_path / "target.npz", x=2 * x)
+    arrays = {"x": x, "theta": rng.random(100)}
+    model = train(tmp_path, arrays, *QUICK, "alignment=mmd", target=target)
+    assert model.card.aligned and np.isfinite(model.sample(2 * x, 5)).all()
 
 
 @pytest.mark.parametrize("estimator", ["spline", "maf", "gaussian"])

@@ -71,17 +71,6 @@ def test_a_mixtures_moments_are_those_of_its_draws():
     torch.testing.assert_close(draws.var(dim=1), variance, atol=0, rtol=0.03)
 
 
-@pytest.mark.parametrize("dimensions", [1, 2, 5, 7])
-def test_a_maf_draws_as_sbi_does(dimensions):
-    density = estimator_on("maf", *[(1, 2)] * dimensions).density
-    noise, embedding = torch.randn(3, 50, dimensions + 1), torch.randn(3, 4)
-    expected, _ = density.net._transform.inverse(
-        noise[..., :-1].flatten(0, 1), context=embedding.repeat_interleave(50, dim=0)
-    )
-    found = draw(density, noise, embedding).flatten(0, 1)
-    torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
-
-
 @pytest.mark.parametrize("name", NAMES)
 def test_every_density_keeps_sbis_contract(name):
     density, summaries = estimator_on(name, (1, 2), (0, 3)).density, torch.randn(3, 4)
@@ -92,6 +81,10 @@ def test_every_density_keeps_sbis_contract(name):
     assert stats.ks_2samp(theirs[:, 2, 1], ours[2, :, 1]).statistic < 0.045
     log_density = density.log_prob(theirs[:5], summaries)
     torch.testing.assert_close(density.loss(theirs[4], summaries), -log_density[4])
+    each = torch.stack([summaries.roll(step, dims=0) for step in range(5)])
+    expected = [density.log_prob(theirs[step, None], each[step]) for step in range(5)]
+    torch.testing.assert_close(density.log_prob(theirs[:5], each), torch.cat(expected))
+    assert density.log_prob(theirs[:5], summaries[:1]).shape == (5, 3)
 
 
 def test_a_recalibrated_density_has_the_gradient_of_its_values():

@@ -101,6 +101,7 @@ def test_no_patch_of_sky_is_split():
     assert not set(groups[rows]) & set(groups[held_out])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("network", ["default", "paper"])
 @pytest.mark.parametrize("estimator", ["mixture", "spline", "maf", "gaussian"])
 @pytest.mark.parametrize("experiment", ["images-des", "kappa-lsst"])
@@ -119,6 +120,7 @@ def test_every_pairing_trains_with_mmd_and_is_stored_whole(
     assert first.config["aligned"]
 
 
+@pytest.mark.slow
 def test_weight_zero_is_plain_npe_and_other_weights_are_not(tmp_path, few_images, target_images):
     plain = train(few_images, tmp_path / "plain")
     for weight in (0, 1):
@@ -127,6 +129,7 @@ def test_weight_zero_is_plain_npe_and_other_weights_are_not(tmp_path, few_images
         assert same_weights(plain, aligned) == (weight == 0)
 
 
+@pytest.mark.slow
 def test_target_labels_and_conditions_never_reach_the_model(tmp_path, few_images, target_images):
     scrambled = shutil.copy(target_images, tmp_path / "scrambled.h5")
     with h5py.File(scrambled, "r+") as file:
@@ -139,25 +142,29 @@ def test_target_labels_and_conditions_never_reach_the_model(tmp_path, few_images
     assert same_weights(*models)
 
 
-def test_a_killed_training_resumes_to_the_same_weights(tmp_path, few_images, monkeypatch):
-    whole, save, saves = (
-        train(few_images, tmp_path / "whole", "epochs=4", "dropout=0.1"),
-        Checkpoint.save,
-        [],
-    )
+@pytest.mark.parametrize("optimiser", ["muon", "adam"])
+def test_a_killed_training_resumes_to_the_same_weights(tmp_path, monkeypatch, optimiser):
+    """With several bands, a convolution's weights are not contiguous."""
+    rng, save, saves = np.random.default_rng(0), Checkpoint.save, []
+    np.savez(tmp_path / "set.npz", x=rng.normal(size=(60, 3, 12, 12)), theta=rng.random(60))
+
+    def trained(name):
+        overrides = ["epochs=4", "dropout=0.1", f"optimiser={optimiser}"]
+        return train(tmp_path / "set.npz", tmp_path / name, *overrides, experiment="arrays")
 
     def save_then_die(*arguments):
         saves.append(save(*arguments))
         if len(saves) == 2:
             raise KeyboardInterrupt
 
+    whole = trained("whole")
     monkeypatch.setattr(Checkpoint, "save", save_then_die)
     with pytest.raises(KeyboardInterrupt):
-        train(few_images, tmp_path / "broken", "epochs=4", "dropout=0.1")
+        trained("broken")
     assert not (tmp_path / "broken").exists()
-    assert same_weights(whole, train(few_images, tmp_path / "broken", "epochs=4", "dropout=0.1"))
+    assert same_weights(whole, trained("broken"))
     assert len(saves) == 4
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["broken", "whole"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["broken", "set.npz", "whole"]
 
 
 def test_bad_training_data_gives_one_message_and_no_model(tmp_path, few_images):
@@ -187,6 +194,7 @@ def test_a_network_of_ones_own(tmp_path, few_images):
     )
 
 
+@pytest.mark.slow
 def test_two_processes_under_torchrun_learn(tmp_path, source_images):
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--standalone"]
     command = [
