@@ -2,75 +2,28 @@
 
 import zipfile
 import zlib
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
+from sbilens.data.feeds import ArrayFeed, numbered
+from sbilens.runtime.memory import check_memory
+
 KEYS = ("x", "theta", "context", "parameters", "context_names", "bounds", "names")
-MAX_BYTES = 2**34
 
 
-@dataclass(frozen=True)
-class ArrayData:
-    """`x` is (N, ...), `theta` (N, D), `context` (N, C) and `bounds` (D, 2).
+def read_arrays(
+    path: Path, parameters: Sequence[str] | None = None, context: Sequence[str] | None = None
+) -> tuple[ArrayFeed, tuple[str, ...], np.ndarray]:
+    """The rows, the names of their context, and the (D, 2) bounds in the file's own order.
 
-    Names that the file does not give are empty.
+    Columns come in the order of a model's `parameters` and `context`, if those are given.
     """
-
-    x: np.ndarray
-    theta: np.ndarray | None
-    context: np.ndarray | None
-    bounds: np.ndarray
-    parameters: tuple[str, ...]
-    context_names: tuple[str, ...]
-    names: tuple[str, ...]
-
-    @classmethod
-    def read(cls, path: Path) -> "ArrayData":
-        try:
-            return cls._checked(_load(path))
-        except (ValueError, zipfile.BadZipFile, zlib.error, EOFError) as error:
-            raise ValueError(f"{path}: {error}") from None
-
-    @classmethod
-    def _checked(cls, arrays: dict[str, np.ndarray]) -> "ArrayData":
-        if unknown := sorted(arrays.keys() - set(KEYS)):
-            raise ValueError(
-                f"has an unknown array, `{unknown[0]}`. Remove it, or name it one of "
-                f"{', '.join(KEYS)}."
-            )
-        if "x" not in arrays:
-            raise ValueError("has no `x`. Save the observations under that name, as (N, ...).")
-        x = rows_of("x", arrays["x"])
-        theta, context = (
-            table_of(key, arrays[key], len(x)) if key in arrays else None
-            for key in ("theta", "context")
-        )
-        dimensions = 0 if theta is None else theta.shape[1]
-        bounds = np.tile([-np.inf, np.inf], (dimensions, 1))
-        if "bounds" in arrays and theta is not None:
-            bounds = np.atleast_2d(arrays["bounds"]).astype(float)
-            if bounds.shape != (dimensions, 2) or not (bounds[:, 0] < bounds[:, 1]).all():
-                raise ValueError(f"`bounds` must be ({dimensions}, 2): each lower, then upper.")
-
-        def named(key: str, rows: np.ndarray | None, axis: int) -> tuple[str, ...]:
-            if key not in arrays or rows is None:
-                return ()
-            names = tuple(np.ravel(arrays[key]).astype(str).tolist())
-            if not len(names) == len(set(names)) == rows.shape[axis]:
-                raise ValueError(f"`{key}` must hold {rows.shape[axis]} different names.")
-            return names
-
-        return cls(
-            x,
-            theta,
-            context,
-            bounds,
-            named("parameters", theta, 1),
-            named("context_names", context, 1),
-            named("names", x, 0),
-        )
+    try:
+        return _checked(_load(path), parameters, context)
+    except (ValueError, zipfile.BadZipFile, zlib.error, EOFError) as error:
+        raise ValueError(f"{path}: {error}") from None
 
 
 def rows_of(name: str, values: np.ndarray) -> np.ndarray:
@@ -82,19 +35,73 @@ def rows_of(name: str, values: np.ndarray) -> np.ndarray:
     return values[:, None] if values.ndim == 1 else values
 
 
-def table_of(name: str, values: np.ndarray, count: int) -> np.ndarray:
-    table = rows_of(name, values)
-    if table.ndim != 2 or len(table) != count:
-        raise ValueError(f"`{name}` has shape {values.shape}. Give ({count}, columns), as for `x`.")
-    return table.astype(float)
-
-
 def _load(path: Path) -> dict[str, np.ndarray]:
     with zipfile.ZipFile(path) as archive:
-        if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
-            raise ValueError(f"holds over {MAX_BYTES >> 30} GiB. Keep fewer rows.")
+        size = sum(member.file_size for member in archive.infolist())
+    check_memory(size, "its arrays", "Keep fewer rows.")
     with np.load(path, allow_pickle=False) as stored:
         arrays = {key.lower(): stored[key] for key in stored.files}
         if len(arrays) < len(stored.files):
             raise ValueError("has two arrays whose names differ only in case. Keep one.")
-        return arrays
+    if unknown := sorted(arrays.keys() - set(KEYS)):
+        raise ValueError(
+            f"has an unknown array, `{unknown[0]}`. Remove it, or name it one of {', '.join(KEYS)}."
+        )
+    if "x" not in arrays:
+        raise ValueError("has no `x`. Save the observations under that name, as (N, ...).")
+    return arrays
+
+
+def _checked(
+    arrays: dict[str, np.ndarray], parameters: Sequence[str] | None, known: Sequence[str] | None
+) -> tuple[ArrayFeed, tuple[str, ...], np.ndarray]:
+    x = rows_of("x", arrays["x"])
+    context, known = _columns(arrays, "context", "context_names", known)
+    labelled = "theta" in arrays
+    theta, parameters = _columns(arrays, "theta", "parameters", parameters if labelled else None)
+    bounds = np.tile([-np.inf, np.inf], (len(parameters), 1))
+    if "bounds" in arrays and labelled:
+        bounds = np.atleast_2d(arrays["bounds"]).astype(float)
+        if bounds.shape != (len(parameters), 2) or not (bounds[:, 0] < bounds[:, 1]).all():
+            raise ValueError(f"`bounds` must be ({len(parameters)}, 2): each lower, then upper.")
+    broken = ~(np.isfinite(x.reshape(len(x), -1)).all(axis=1) & np.isfinite(context).all(axis=1))
+    feed = ArrayFeed(
+        x=x,
+        names=_names(arrays, "names", len(x)) or numbered(len(x)),
+        flags=tuple("its values are not finite" * own for own in broken.tolist()),
+        unusable=broken,
+        context=context if known else None,
+        theta=theta if labelled else None,
+        parameters=parameters,
+        observed=not labelled,
+    )
+    return feed, known, bounds
+
+
+def _columns(
+    arrays: dict[str, np.ndarray], key: str, names_key: str, wanted: Sequence[str] | None
+) -> tuple[np.ndarray, tuple[str, ...]]:
+    """An (N, columns) table and its names. Unnamed columns are taken to be in the wanted order."""
+    table, names = np.empty((len(arrays["x"]), 0)), tuple[str, ...]()
+    if key in arrays:
+        count, table = len(table), rows_of(key, arrays[key]).astype(float)
+        if table.ndim != 2 or len(table) != count:
+            raise ValueError(
+                f"`{key}` has shape {arrays[key].shape}. Give ({count}, columns), as for `x`."
+            )
+        names = _names(arrays, names_key, table.shape[1])
+    if wanted is None:
+        return table, names or tuple(f"{key}_{index + 1}" for index in range(table.shape[1]))
+    if table.shape[1] != len(wanted) or (names and set(names) != set(wanted)):
+        raise ValueError(
+            f"`{key}` has {', '.join(names) or f'{table.shape[1]} columns'}, and the model takes "
+            f"{', '.join(wanted) or 'none'}."
+        )
+    return table[:, [names.index(name) for name in wanted]] if names else table, tuple(wanted)
+
+
+def _names(arrays: dict[str, np.ndarray], key: str, count: int) -> tuple[str, ...]:
+    names = tuple(np.ravel(arrays.get(key, [])).astype(str).tolist())
+    if key in arrays and not len(names) == len(set(names)) == count:
+        raise ValueError(f"`{key}` must hold {count} different names.")
+    return names

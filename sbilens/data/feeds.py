@@ -99,6 +99,17 @@ class ArrayFeed(Feed):
         return {"x": np.asarray(self.x[rows])}
 
 
+def as_array(values: Any) -> np.ndarray:
+    """Of an array, a list, or a tensor on any device."""
+    return values.numpy(force=True) if hasattr(values, "detach") else np.asarray(values)
+
+
+def shaped(name: str, rows: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    if rows.shape[1:] != shape:
+        raise ValueError(f"{name} has shape {rows.shape}, and the model takes (N, *{shape}).")
+    return rows
+
+
 def numbered(count: int) -> tuple[str, ...]:
     """Names for simulated observations."""
     return tuple(map(str, range(count)))

@@ -10,19 +10,21 @@ import numpy as np
 import torch
 
 from sbilens.data.training_set import TrainingSet
-from sbilens.images.adaptation.condition_matching import Sample, match_band
+from sbilens.images.adaptation.condition_matching import BandSample, match_band
 from sbilens.images.adaptation.degradation import Degradation
 from sbilens.images.adaptation.foreground_matching import match_foregrounds
 from sbilens.images.adaptation.foregrounds import PLACES, Foregrounds
+from sbilens.images.context import varying_context
 from sbilens.images.dataset import ImageData
 from sbilens.images.feed import ImageFeed
-from sbilens.images.kind import ImageKind
+from sbilens.images.inputs import ImageInputs
+from sbilens.images.part import ImagePart
 from sbilens.images.spectra import gaussian_transfer
 from sbilens.images.symmetries import allowed_symmetries
+from sbilens.images.trained_scene import TrainedScene
 from sbilens.observations.options import ReadOptions
 from sbilens.runtime.seeds import derive_seed
 from sbilens.simulators.images.psf import FWHM_PER_SIGMA
-from sbilens.training.settings import Training
 
 log = logging.getLogger(__name__)
 
@@ -30,17 +32,25 @@ MEASURED_PIXELS = 4000 * 40**2  # in each domain, per band
 
 
 def image_training_set(
-    kind: ImageKind,
-    data: ImageData,
-    settings: Training,
+    cls: type[ImageInputs],
+    part: ImagePart,
+    source: Path,
     target: Path | None,
     options: ReadOptions,
     seed: int,
 ) -> TrainingSet:
-    if data.theta is None or not len(data.parameters):
+    data, settings = ImageData.read(source, parameters=part.parameters), part.training
+    if data.theta is None:
+        raise ValueError(f"{source}: has no labels. Name drawn parameters in `parameters=[...]`.")
+    if settings.context and target is not None:
         raise ValueError(
-            f"{data.path}: has no labels. Name drawn parameters in `parameters=[...]`."
+            "context: is for a source that spans the survey's own conditions, so it takes "
+            "no --target. Leave out one of them."
         )
+    context = varying_context(data) if settings.context else ()
+    kind = cls.of(data).model_copy(
+        update={"scene": TrainedScene.of(data), "context_names": context}
+    )
     lacking = np.isnan(data.theta).any(axis=1)
     if lacking.any():
         log.info("%d images have no such label, as non-lenses do, and are left out.", lacking.sum())
@@ -72,8 +82,8 @@ def _gaussian_psfs(data: ImageData) -> np.ndarray | None:
 
 
 def _matched(
-    kind: ImageKind, source: ImageFeed, target: ImageFeed, seed: int
-) -> tuple[ImageKind, ImageFeed, ImageFeed]:
+    kind: ImageInputs, source: ImageFeed, target: ImageFeed, seed: int
+) -> tuple[ImageInputs, ImageFeed, ImageFeed]:
     count, seed = max(MEASURED_PIXELS // kind.num_pix**2, 400), derive_seed(seed, "match")
     theirs = _samples(target, count, seed)
     forward, preparation = _conditions(_samples(source, count, seed), theirs, seed)
@@ -102,7 +112,7 @@ def _matched(
 
 
 def _conditions(
-    source: Sequence[Sample], target: Sequence[Sample], seed: int
+    source: Sequence[BandSample], target: Sequence[BandSample], seed: int
 ) -> tuple[tuple[Degradation, ...], tuple[Degradation, ...]]:
     """Per band, what to do to the source, and to the target if it is the cleaner in any."""
     pairs = [match_band(*pair, seed) for pair in zip(source, target, strict=True)]
@@ -127,7 +137,7 @@ def _describe(
         log.info("To match the target, band %s gets %s.", band, ", ".join(additions))
 
 
-def _samples(feed: ImageFeed, count: int, seed: int) -> list[Sample]:
+def _samples(feed: ImageFeed, count: int, seed: int) -> list[BandSample]:
     """Per band, some of the images, with whatever all of those have of noise maps and PSFs."""
     rows = np.sort(np.random.default_rng(seed).permutation(feed.usable_rows())[:count])
 
@@ -140,6 +150,6 @@ def _samples(feed: ImageFeed, count: int, seed: int) -> list[Sample]:
     if feed.foregrounds:
         images = feed.foregrounds.add(images, torch.Generator().manual_seed(seed))
     return [
-        Sample(own, known(feed.variances, band), known(feed.psf_transfers, band))
+        BandSample(own, known(feed.variances, band), known(feed.psf_transfers, band))
         for band, own in enumerate(images.unbind(dim=1))
     ]

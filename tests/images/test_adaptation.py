@@ -7,7 +7,7 @@ from astropy.convolution import Gaussian2DKernel, Moffat2DKernel
 
 import sbilens
 from sbilens.images import spectra
-from sbilens.images.adaptation.condition_matching import Sample, match_band
+from sbilens.images.adaptation.condition_matching import BandSample, match_band
 from sbilens.images.adaptation.degradation import Degradation, transfer
 from sbilens.images.blemishes import blemish
 from sbilens.images.masking import fill_masked
@@ -32,7 +32,9 @@ def mean_blur(degradation):
 
 
 def test_the_true_noise_and_seeing_are_measured_from_pixels(source, target):
-    found, backward = match_band(Sample(source), Sample(torch.tensor(target.images[:, 0])), 0)
+    found, backward = match_band(
+        BandSample(source), BandSample(torch.tensor(target.images[:, 0])), 0
+    )
     truth, levels = target.conditions, [0.16, 0.5, 0.84]
     noise = np.sqrt(np.quantile(found.extra_variances, levels) + found.own_variance)
     assert noise == pytest.approx(np.quantile(truth["background_noise"], levels), rel=0.05)
@@ -46,7 +48,7 @@ def test_the_true_noise_and_seeing_are_measured_from_pixels(source, target):
 
 
 def test_the_same_domain_is_left_alone(source):
-    found, backward = match_band(Sample(source[:1500]), Sample(source[1500:]), 0)
+    found, backward = match_band(BandSample(source[:1500]), BandSample(source[1500:]), 0)
     assert np.mean(found.extra_variances) < 0.02 * found.own_variance
     assert abs(mean_blur(found)) < 0.03
     assert backward is None
@@ -57,14 +59,14 @@ def test_correlated_noise_is_measured(source):
     white = 0.003 * torch.randn(1500, 41, 41, generator=generator)
     rows = white[:, 1:] + 0.3 * white[:, :-1]
     noise = rows[:, :, 1:] + 0.3 * rows[:, :, :-1]
-    found, _ = match_band(Sample(source[:1500]), Sample(source[1500:] + noise), 0)
+    found, _ = match_band(BandSample(source[:1500]), BandSample(source[1500:] + noise), 0)
     assert found.correlations[0] == pytest.approx(0.3 / 1.09, abs=0.03)
     assert np.median(found.extra_variances) == pytest.approx(noise.var().item(), rel=0.15)
 
 
 def test_a_cleaner_target_is_brought_down_to_the_source(source, target):
     noisy = torch.tensor(target.images[:, 0])
-    forward, backward = match_band(Sample(noisy), Sample(source[:1200]), 0)
+    forward, backward = match_band(BandSample(noisy), BandSample(source[:1200]), 0)
     worsened = backward.apply(source[1200:2400], torch.Generator().manual_seed(1))
     made, wanted = (
         spectra.background_variance(*spectra.pixel_noise(x)).median().item()
@@ -76,9 +78,13 @@ def test_a_cleaner_target_is_brought_down_to_the_source(source, target):
 
 def given_psfs(source, kernel):
     transfers = torch.tensor(spectra.psf_transfer(kernel.array)).float().expand(20, -1)
-    known = Sample(source[:20], variances=torch.full((20,), 1e-5), psf_transfers=transfers)
+    known = BandSample(source[:20], variances=torch.full((20,), 1e-5), psf_transfers=transfers)
     own = torch.tensor(spectra.gaussian_transfer(np.full(500, 2.1))).float()
-    return match_band(Sample(source[:500], psf_transfers=own), known, 0)[0], own[0], transfers[0]
+    return (
+        match_band(BandSample(source[:500], psf_transfers=own), known, 0)[0],
+        own[0],
+        transfers[0],
+    )
 
 
 def test_given_noise_maps_and_psfs_are_used(source):
@@ -110,7 +116,7 @@ def moffat_images(tmp_path_factory):
 def test_wings_are_measured_from_the_pixels(source, moffat_images, added_noise, error):
     seen, scale = torch.tensor(moffat_images.images[:, 0]), moffat_images.pixel_scale
     seen += added_noise * torch.randn(seen.shape, generator=torch.Generator().manual_seed(0))
-    found, _ = match_band(Sample(source[:1500]), Sample(seen), 0)
+    found, _ = match_band(BandSample(source[:1500]), BandSample(seen), 0)
     blurs = [transfer(blur, torch.tensor(spectra.PSF_WAVENUMBERS)) for blur in found.blurs]
     own = spectra.gaussian_transfer(np.array(0.9 / 2.3548 / scale) ** 2)
     made = own * np.dot(found.blur_weights, torch.stack(blurs).numpy())
@@ -126,7 +132,9 @@ def test_a_moffat_psf_is_not_taken_for_a_gaussian_of_its_seeing(moffat_images, t
 
 
 def test_a_few_images_leave_the_blur_open(source, target):
-    found, backward = match_band(Sample(source), Sample(torch.tensor(target.images[:12, 0])), 0)
+    found, backward = match_band(
+        BandSample(source), BandSample(torch.tensor(target.images[:12, 0])), 0
+    )
     assert max(found.blur_weights) < 0.15
     assert backward is None
 
@@ -166,4 +174,6 @@ def test_blemishes_are_slight_and_seeded(source):
 def test_a_target_within_the_sources_range_is_not_degraded(target):
     noise = target.conditions["background_noise"][:, 0]
     images = torch.tensor(target.images[:, 0])
-    assert match_band(Sample(images), Sample(images[noise < np.median(noise)]), 0)[1] is None
+    assert (
+        match_band(BandSample(images), BandSample(images[noise < np.median(noise)]), 0)[1] is None
+    )

@@ -25,7 +25,7 @@ SWAMPING = 10
 
 
 @dataclass(frozen=True)
-class Sample:
+class BandSample:
     """(N, y, x) images in one band, with (N,) background variances and (N, K) PSFs if known."""
 
     images: Tensor
@@ -33,18 +33,20 @@ class Sample:
     psf_transfers: Tensor | None = None
 
 
-def match_band(source: Sample, target: Sample, seed: int) -> tuple[Degradation, Degradation | None]:
+def match_band(
+    source: BandSample, target: BandSample, seed: int
+) -> tuple[Degradation, Degradation | None]:
     """What to do to the source, and what to do to the target where it is the cleaner of the two."""
     forward, cleaner = _measure(source, target, seed)
     if not cleaner:
         return forward, None
     backward, _ = _measure(target, source, seed, sharpen=False)
     worsened = backward.apply(target.images, torch.Generator().manual_seed(seed))
-    return _measure(source, Sample(worsened), seed)[0], backward
+    return _measure(source, BandSample(worsened), seed)[0], backward
 
 
 def _measure(
-    source: Sample, target: Sample, seed: int, *, sharpen: bool = True
+    source: BandSample, target: BandSample, seed: int, *, sharpen: bool = True
 ) -> tuple[Degradation, bool]:
     own, own_shot = _noise(source.images)
     theirs, their_shot = _noise(target.images)
@@ -79,7 +81,8 @@ def _measure(
     if not sharpen:
         weights[BLURS.index(NO_BLUR)] += weights[variances < 0].sum()
         weights[variances < 0] = 0
-    found = noise.blurred({b: w for b, w in zip(BLURS, weights.tolist(), strict=True) if w > 1e-4})
+    kept = {blur: w for blur, w in zip(BLURS, weights.tolist(), strict=True) if w > 1e-4}
+    found = noise.model_copy(update={"blurs": tuple(kept), "blur_weights": [*kept.values()]})
     if found.shot_ratio:
         # The estimate of shot noise runs low, so it is scaled to give the same on what it makes.
         made = _noise(found.apply(source.images, torch.Generator().manual_seed(seed)))[1]

@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 
 import torch
@@ -74,12 +74,6 @@ class Degradation(Settings):
 
     def unchanged(self) -> "Degradation":
         return Degradation(own_variance=self.own_variance, extra_variances=[0.0])
-
-    def blurred(self, weights: Mapping[Blur, float]) -> "Degradation":
-        """The same noise, with these blurs."""
-        return self.model_copy(
-            update={"blurs": tuple(weights), "blur_weights": [*weights.values()]}
-        )
 
     def apply(self, images: Tensor, generator: torch.Generator) -> Tensor:
         """Degrade (B, y, x) images, each by its own draw."""
