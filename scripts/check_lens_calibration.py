@@ -18,12 +18,12 @@ import sbilens
 from sbilens.calibration.verdict import judge
 from sbilens.images.fitting.bands import chosen_bands
 from sbilens.images.fitting.scene import MASS
-from sbilens.images.lenses import simulation
-from sbilens.images.lenses.centres import candidate_centres
 from sbilens.images.lenses.frames import with_measured_noise
 from sbilens.images.lenses.labels import PARAMETERS
-from sbilens.images.lenses.population import Population, draw_population
-from sbilens.images.lenses.simulation import SimulatedLens
+from sbilens.images.lenses.network.centres import candidate_centres
+from sbilens.images.lenses.simulation import cutouts as simulation
+from sbilens.images.lenses.simulation.cutouts import SimulatedLens
+from sbilens.images.lenses.simulation.population import Population, draw_population
 from sbilens.observations.exposures.band import Band
 from sbilens.observations.native import find_objects, read_object
 from sbilens.runtime import files

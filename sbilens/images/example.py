@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from astropy.io import fits
 
-from sbilens.images.lenses.simulation import SimulatedLens, simulate_lenses
+from sbilens.images.lenses.simulation.cutouts import SimulatedLens, simulate_lenses
 from sbilens.observations.exposures.band import Band
 
 CANDIDATES = 40

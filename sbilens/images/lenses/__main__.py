@@ -4,7 +4,7 @@ import argparse
 import logging
 from pathlib import Path
 
-from sbilens.images.lenses.building import EPOCHS, FITS, VIEWS, train_lens_model
+from sbilens.images.lenses.training.building import EPOCHS, FITS, VIEWS, train_lens_model
 
 
 def main() -> None:

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from sbilens.data.kinds import Request
-from sbilens.images.fitting.page import record
 from sbilens.images.fitting.result import LensFit
+from sbilens.images.lenses.page import record
 from sbilens.models.model import WORKER_STARTUP_SECONDS
 from sbilens.observations.native import Entry
 from sbilens.runtime import files

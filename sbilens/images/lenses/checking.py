@@ -9,13 +9,13 @@ from sbilens.data.kinds import Inference, Request
 from sbilens.data.posteriors import Posteriors, flag_of
 from sbilens.images.fitting.bands import chosen_bands
 from sbilens.images.fitting.fit import fit_lens
-from sbilens.images.fitting.page import lens_files
 from sbilens.images.fitting.result import LensFit
 from sbilens.images.fitting.scene import MASS
 from sbilens.images.lenses import flags
 from sbilens.images.lenses.batch import Record, fit_record, map_objects, page_record
 from sbilens.images.lenses.findings import STARTS
 from sbilens.images.lenses.frames import with_measured_noise, with_psf
+from sbilens.images.lenses.page import lens_files
 from sbilens.images.prior_flags import AT_AN_END, NO_ARCS
 from sbilens.images.trained_scene import TrainedScene
 from sbilens.observations.cutouts import Cutouts

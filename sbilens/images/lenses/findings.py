@@ -5,7 +5,7 @@ import numpy as np
 from sbilens.images.fitting.fit import fit_lens
 from sbilens.images.fitting.result import LensFit
 from sbilens.images.lenses.labels import DIMENSIONS, to_labels, to_parameters
-from sbilens.images.lenses.reading import Reading
+from sbilens.images.lenses.network.reading import Reading
 
 Findings = dict[str, np.ndarray]
 

@@ -12,7 +12,6 @@ from sbilens.data.kinds import Inference, Request
 from sbilens.data.posteriors import Posteriors
 from sbilens.images.dataset import ImageData
 from sbilens.images.fitting.bands import chosen_bands
-from sbilens.images.fitting.page import lens_files
 from sbilens.images.lenses.batch import (
     Record,
     entries_identity,
@@ -20,8 +19,9 @@ from sbilens.images.lenses.batch import (
     map_objects,
     page_record,
 )
-from sbilens.images.lenses.data_sets import row_frames
 from sbilens.images.lenses.model import COLUMNS, LensModel, Modelled
+from sbilens.images.lenses.page import lens_files
+from sbilens.images.lenses.simulation.sets import row_frames
 from sbilens.observations.native import Entry, find_objects, read_object
 from sbilens.runtime import files
 from sbilens.runtime.seeds import derive_seed

@@ -41,7 +41,7 @@ class LensKind(Kind):
         raise ValueError("lenses: are trained by `python -m sbilens.images.lenses`.")
 
     def build_network(self, architecture: Architecture) -> Embedding:
-        from sbilens.images.lenses.network import PolarNetwork
+        from sbilens.images.lenses.network.layers import PolarNetwork
 
         return PolarNetwork()
 
@@ -66,7 +66,7 @@ class LensKind(Kind):
 
     def read_simulated(self, path: Path, parameters: Sequence[str] = ()) -> Feed:
         from sbilens.images.dataset import ImageData
-        from sbilens.images.lenses.data_sets import row_frames
+        from sbilens.images.lenses.simulation.sets import row_frames
 
         data = ImageData.read(path)
         return self.feed([row_frames(data, row) for row in range(len(data))])

@@ -15,8 +15,8 @@ from sbilens.images.lenses import flags
 from sbilens.images.lenses.findings import fit_reading, gather_findings
 from sbilens.images.lenses.fusion import Batch, Fusion
 from sbilens.images.lenses.labels import DIMENSIONS, to_parameters
+from sbilens.images.lenses.network.reading import Reader
 from sbilens.images.lenses.quantities import is_prior_only, with_derived
-from sbilens.images.lenses.reading import Reader
 from sbilens.models.card import Card
 from sbilens.models.model import Model, Rows
 from sbilens.observations.exposures.band import Band

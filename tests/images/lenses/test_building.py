@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import sbilens
-from sbilens.images.lenses.building import train_lens_model
-from sbilens.images.lenses.data_sets import labelled_lenses
+from sbilens.images.lenses.simulation.sets import labelled_lenses
+from sbilens.images.lenses.training.building import train_lens_model
 
 
 @pytest.fixture(scope="module")

@@ -3,7 +3,7 @@ import pytest
 
 from sbilens.images.lenses.findings import EVIDENCE
 from sbilens.images.lenses.labels import to_labels
-from sbilens.images.lenses.training import fused_draws, train_fusion
+from sbilens.images.lenses.training.stages import fused_draws, train_fusion
 
 NETWORK_ERROR, FIT_ERROR, WRONG_FIT_ERROR = 0.05, 0.02, 0.3
 

@@ -3,8 +3,8 @@ import pytest
 from lenstronomy.LensModel.lens_model import LensModel
 from lenstronomy.LightModel.light_model import LightModel
 
-from sbilens.images.lenses.population import draw_population
-from sbilens.images.lenses.simulation import draw_layers, simulate_lenses, true_parameters
+from sbilens.images.lenses.simulation.cutouts import draw_layers, simulate_lenses, true_parameters
+from sbilens.images.lenses.simulation.population import draw_population
 
 SHAPE = ("R_sersic", "n_sersic", "e1", "e2", "center_x", "center_y")
 

@@ -7,10 +7,10 @@ import numpy as np
 from scipy import fft
 
 from sbilens.images.fitting.scene import MASS
-from sbilens.images.lenses import flaws
 from sbilens.images.lenses.frames import moffat
-from sbilens.images.lenses.population import Columns, Population, draw_population
+from sbilens.images.lenses.simulation.population import Columns, Population, draw_population
 from sbilens.observations.exposures.band import Band
+from sbilens.simulators.images import flaws
 from sbilens.simulators.images.render import render
 from sbilens.simulators.images.scene import Camera, Profile, Scene
 

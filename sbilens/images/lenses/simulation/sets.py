@@ -9,7 +9,7 @@ from sbilens.images.dataset import ImageData
 from sbilens.images.fitting.bands import chosen_bands
 from sbilens.images.fitting.scene import MASS
 from sbilens.images.lenses.frames import moffat
-from sbilens.images.lenses.simulation import SimulatedLens
+from sbilens.images.lenses.simulation.cutouts import SimulatedLens
 from sbilens.observations.exposures.band import Band
 from sbilens.simulators.images.observe import observe
 from sbilens.simulators.images.scene import Profile, Scene, in_band, nanomaggies

@@ -7,12 +7,12 @@ import numpy as np
 import torch
 
 from sbilens.data.feeds import Feed
-from sbilens.images.lenses import polar
-from sbilens.images.lenses.centres import candidate_centres
 from sbilens.images.lenses.frames import binned, with_measured_noise
 from sbilens.images.lenses.labels import move_matrix, to_labels
-from sbilens.images.lenses.network import REFERENCE_FWHM, Views
-from sbilens.images.lenses.simulation import SimulatedLens
+from sbilens.images.lenses.network import polar
+from sbilens.images.lenses.network.centres import candidate_centres
+from sbilens.images.lenses.network.layers import REFERENCE_FWHM, Views
+from sbilens.images.lenses.simulation.cutouts import SimulatedLens
 
 DECOYS = 0.05  # of the views are centred on the wrong peak, so that the network learns to choose
 

@@ -11,11 +11,11 @@ from torch import nn
 
 from sbilens.estimators.estimator import Estimator
 from sbilens.estimators.mixture import GaussianMixture
-from sbilens.images.lenses import polar
-from sbilens.images.lenses.centres import candidate_centres
 from sbilens.images.lenses.frames import binned, with_measured_noise, with_psf
 from sbilens.images.lenses.labels import DIMENSIONS, move_matrix
-from sbilens.images.lenses.network import REFERENCE_FWHM, PolarNetwork, Views
+from sbilens.images.lenses.network import polar
+from sbilens.images.lenses.network.centres import candidate_centres
+from sbilens.images.lenses.network.layers import REFERENCE_FWHM, PolarNetwork, Views
 from sbilens.observations.exposures.band import Band
 
 COMPONENTS = 4

@@ -11,13 +11,13 @@ from scipy.special import ndtri
 
 from sbilens.data.feeds import Feed, batches, numbered
 from sbilens.images.dataset import ImageData
-from sbilens.images.lenses.data_sets import labelled_lenses
-from sbilens.images.lenses.examples import ViewFeed, training_examples
 from sbilens.images.lenses.findings import fit_reading, gather_findings
 from sbilens.images.lenses.fusion import FindingsFeed, Fusion
 from sbilens.images.lenses.labels import DIMENSIONS, GROUPS, to_labels, to_parameters
-from sbilens.images.lenses.reading import Reader
-from sbilens.images.lenses.simulation import SimulatedLens, simulate_lenses
+from sbilens.images.lenses.network.reading import Reader
+from sbilens.images.lenses.simulation.cutouts import SimulatedLens, simulate_lenses
+from sbilens.images.lenses.simulation.sets import labelled_lenses
+from sbilens.images.lenses.training.examples import ViewFeed, training_examples
 from sbilens.runtime.seeds import derive_seed
 from sbilens.training.checkpoint import Checkpoint, History
 from sbilens.training.hardware import training_hardware

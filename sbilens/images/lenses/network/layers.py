@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from sbilens.embeddings.base import Embedding
-from sbilens.images.lenses import polar
+from sbilens.images.lenses.network import polar
 
 FACTS = ("centred", "lens", "point source", "ln FWHM")  # three logits and an estimate
 REFERENCE_FWHM = 0.35  # arcsec

@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sbilens.data.posteriors import Posteriors
+from sbilens.images.fitting.exports import AXES, coolest_model, lenstronomy_model
+from sbilens.images.fitting.panels import PANELS, RESIDUAL_RANGE, SIDE, draw_panels, field_of_view
+from sbilens.images.fitting.result import LensFit
 from sbilens.reports.opening import opening
 from sbilens.reports.page import Section, Table, Thumbnail, write_page
 from sbilens.runtime import files
-
-from .exports import AXES, coolest_model, lenstronomy_model
-from .panels import PANELS, RESIDUAL_RANGE, SIDE, draw_panels, field_of_view
-from .result import LensFit
 
 if TYPE_CHECKING:
     from sbilens.data.kinds import ExtraFile

@@ -12,12 +12,12 @@ from sbilens import __version__
 from sbilens.calibration.verdict import judge
 from sbilens.data.architecture import Architecture
 from sbilens.images.dataset import ImageData
-from sbilens.images.lenses import training
 from sbilens.images.lenses.kind import LensKind
 from sbilens.images.lenses.labels import PARAMETERS
 from sbilens.images.lenses.model import LensModel
+from sbilens.images.lenses.network.reading import Reader
 from sbilens.images.lenses.quantities import DERIVED, with_derived
-from sbilens.images.lenses.reading import Reader
+from sbilens.images.lenses.training import stages as training
 from sbilens.models.card import Card
 from sbilens.models.folder import check_model_folder, save_model
 from sbilens.runtime import files

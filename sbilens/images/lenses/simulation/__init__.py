@@ -1,0 +1,1 @@
+"""The lenses that a chain is trained and tested on."""

@@ -1,0 +1,1 @@
+"""Training a chain: its network, then the fusion of that network with the fit."""
