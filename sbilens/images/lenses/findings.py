@@ -14,6 +14,7 @@ TAIL_FREEDOM = 8  # of the Student's t whose core stands for the network's draws
 EVIDENCE = (
     *("arc_gain", "arc_snr", "counter_snr", "residual_ratio", "misfit", "noise_scale"),
     *("point_source", "image_size", "rival_gap", "prior_penalty", "neighbour_share", "roughness"),
+    "chi2",
 )
 
 
@@ -29,7 +30,7 @@ def gather_findings(reading: Reading, fit: LensFit) -> Findings:
     """Both results in labels. A fit that failed, or was not made, has `fitted` = 0."""
     core_mean, core_covariance = _core(reading.draws())
     fit_mean, fit_covariance = _fit_labels(fit, reading.centre)
-    evidence = np.array([getattr(fit.evidence, name) for name in EVIDENCE] + [fit.chi2])
+    evidence = np.array([getattr(fit.evidence, name) for name in EVIDENCE])
     fitted = all(np.isfinite(part).all() for part in (fit_mean, fit_covariance, evidence))
     if not fitted:
         fit_mean, fit_covariance, evidence = core_mean, core_covariance, np.zeros_like(evidence)

@@ -13,7 +13,7 @@ def made_up_findings(count, rng):
     labels, wrong = rng.normal(0, 0.5, (count, 11)), rng.random(count) < 0.3
     network = rng.normal(labels, NETWORK_ERROR)
     identity = np.tile(np.eye(11), (count, 1, 1))
-    evidence = np.zeros((count, len(EVIDENCE) + 1))
+    evidence = np.zeros((count, len(EVIDENCE)))
     evidence[:, EVIDENCE.index("misfit")] = wrong
     return {
         "log_weights": np.zeros((count, 1)),
