@@ -22,6 +22,7 @@ class Band:
         mask: (H, W), True where a pixel is not to be used.
         zero_point: The AB magnitude of a value of 1, if it is known.
         noise_known: False if `noise` is our estimate.
+        noise_factor: `noise` is the map that was given, times this.
     """
 
     image: np.ndarray
@@ -34,6 +35,7 @@ class Band:
     mask: np.ndarray | None = None
     zero_point: float | None = None
     noise_known: bool = True
+    noise_factor: float = 1.0
 
     def __post_init__(self) -> None:
         shapes = [np.shape(own) for own in (self.image, self.noise, self.mask) if own is not None]
