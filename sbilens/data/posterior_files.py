@@ -9,7 +9,8 @@ from typing import Any
 import h5py
 import numpy as np
 
-from sbilens.data.posterior_fields import check_names, known_name, texts
+from sbilens.data.arviz import read_arviz
+from sbilens.data.posterior_fields import check_names, known_name
 from sbilens.runtime import files, hdf5
 
 MAX_VALUES = 2**31
@@ -69,7 +70,8 @@ def _read_hdf5(path: Path) -> dict[str, Any]:
     with hdf5.opened(path) as file:
         files.check_version(path, file.attrs.get("format_version", files.FORMAT_VERSION))
         if isinstance(file.get("posterior"), h5py.Group):
-            return _read_arviz(file)
+            _check_size(sum(own.size or 0 for own in _datasets(file["posterior"]).values()))
+            return read_arviz(path)
         check_names(list(file))
         datasets = _datasets(file)
         _check_size(max((dataset.size or 0 for dataset in datasets.values()), default=0))
@@ -89,39 +91,3 @@ def _datasets(group: h5py.Group) -> dict[str, h5py.Dataset]:
         for name, member in members.items()
         if isinstance(member, h5py.Dataset) and not member.is_scale
     }
-
-
-def _read_arviz(file: h5py.File) -> dict[str, Any]:
-    """Each variable is (chain, draw, observation), or all are (chain, draw) of one observation."""
-    variables = _datasets(file["posterior"])
-    shapes = {variable.shape for variable in variables.values()}
-    if len(shapes) != 1 or len(min(shapes)) not in (2, 3):
-        found = ", ".join(f"`{name}` {variable.shape}" for name, variable in variables.items())
-        raise ValueError(
-            f"`posterior` holds {found or 'nothing'}. Give each parameter as (chain, draw, "
-            "observation), from fits that share no parameter."
-        )
-    _check_size(sum(variable.size for variable in variables.values()))
-    for name in file.get("sample_stats", ()):
-        if "weight" in name.lower():
-            raise ValueError(
-                f"`sample_stats/{name}` weights the draws. Resample them, or save an .npz with "
-                "`samples` and `weights`."
-            )
-
-    def draws(variable: h5py.Dataset) -> np.ndarray:
-        """The chains end to end, after any axis of observations."""
-        return variable[()].reshape(-1, *variable.shape[2:]).T
-
-    arrays: dict[str, Any] = {
-        "samples": {name: np.atleast_2d(draws(variable)) for name, variable in variables.items()}
-    }
-    if all(f"prior/{name}" in file for name in variables):
-        arrays["prior_samples"] = {name: draws(file[f"prior/{name}"]) for name in variables}
-    if all(f"constant_data/{name}_true" in file for name in variables):
-        arrays["truth"] = {name: np.ravel(file[f"constant_data/{name}_true"]) for name in variables}
-    first = next(iter(variables.values()))
-    # netCDF leaves a dimension that has no coordinates as an array that was never written.
-    if first.ndim == 3 and len(first.dims[2]) and first.dims[2][0].id.get_storage_size():
-        arrays["names"] = texts(first.dims[2][0][()])
-    return arrays

@@ -4,6 +4,7 @@ import h5py
 import numpy as np
 import pytest
 import torch
+import xarray as xr
 from scipy import signal
 
 from sbilens.commands.calibrate import calibrate
@@ -113,23 +114,58 @@ def test_plain_hdf5(tmp_path):
     assert set(posteriors.context["z_source"]) == {2.0}
 
 
-def test_arviz_netcdf(tmp_path):
-    with h5py.File(tmp_path / "fit.nc", "w") as file:
-        file["posterior/kappa"] = SAMPLES.T.reshape(4, -1, COUNT)
-        file["posterior/lens"] = [f"J{number}" for number in range(COUNT)]
-        file["posterior/lens"].make_scale()
-        file["posterior/kappa"].dims[2].attach_scale(file["posterior/lens"])
-        file["prior/kappa"] = PRIOR[None]
-        file["constant_data/kappa_true"] = DATA[:, 0]
-    posteriors = Posteriors.read(tmp_path / "fit.nc")
+def fits(**others):
+    """The groups of an ArviZ fit of all the lenses."""
+    lens = {"lens": [f"J{number}" for number in range(COUNT)]}
+    draws = ("chain", "draw", "lens"), SAMPLES.T.reshape(4, -1, COUNT)
+    return {
+        "posterior": xr.Dataset({"kappa": draws, **others}, lens),
+        "prior": xr.Dataset({"kappa": (("chain", "draw"), PRIOR[None])}),
+        "constant_data": xr.Dataset({"kappa_true": ("lens", DATA[:, 0])}, lens),
+    }
+
+
+def through_arviz(folder, groups):
+    import arviz
+
+    return Posteriors.read(arviz.InferenceData(**groups).to_netcdf(str(folder / "fit.nc")))
+
+
+@pytest.mark.parametrize(
+    ("group", "change"),
+    [
+        ("posterior", lambda own: own),
+        ("posterior", lambda own: own.transpose("lens", "draw", "chain")),
+        ("posterior", lambda own: own.assign_coords(z=("lens", DATA[:, 0]))),
+        ("constant_data", lambda own: own.sortby("lens")),
+    ],
+)
+def test_arviz_is_read_by_the_names_of_its_dimensions(tmp_path, group, change):
+    posteriors = through_arviz(tmp_path, fits() | {group: change(fits()[group])})
     assert (posteriors.parameters, posteriors.names[7]) == (("kappa",), "J7")
     assert np.array_equal(posteriors.samples[..., 0], SAMPLES)
     assert np.array_equal(posteriors.prior_samples[:, 0], PRIOR)
     assert np.array_equal(posteriors.truth, DATA)
-    with h5py.File(tmp_path / "fit.nc", "a") as file:
-        file["posterior/mu"] = np.zeros((4, 250))
-    with pytest.raises(ValueError, match="share no parameter"):
-        Posteriors.read(tmp_path / "fit.nc")
+
+
+def test_one_lens_of_an_arviz_fit(tmp_path):
+    one = {name: own.sel(lens="J7") if "lens" in own.dims else own for name, own in fits().items()}
+    posteriors = through_arviz(tmp_path, one)
+    assert np.array_equal(posteriors.samples[..., 0], SAMPLES[7:8])
+    assert np.array_equal(posteriors.truth, DATA[7:8])
+
+
+@pytest.mark.parametrize(
+    ("groups", "message"),
+    [
+        (fits(mu=(("chain", "draw"), np.zeros((4, 250)))), "share no parameter"),
+        (fits() | {"constant_data": fits()["constant_data"].isel(lens=[0, 1])}, "each `lens`"),
+        (fits() | {"constant_data": fits()["constant_data"].rename(lens="n")}, "lies along"),
+    ],
+)
+def test_an_arviz_fit_whose_rows_are_unclear_is_refused(tmp_path, groups, message):
+    with pytest.raises(ValueError, match=message):
+        through_arviz(tmp_path, groups)
 
 
 def test_tensors_with_gradients_in_a_dict(tmp_path):
