@@ -6,5 +6,9 @@ Each command of the CLI is the function of the same name here. The names are lis
 
 import lazy_loader
 
+from sbilens.runtime import caches
+
+caches.provide_compiler_cache()
+
 __version__ = "0.2.0"
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

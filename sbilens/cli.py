@@ -44,6 +44,15 @@ Seed = Annotated[int, Option(min=0, max=2**63 - 1)]
 Range = Annotated[tuple[float, float] | None, Option(help="The limits of its hyperprior.")]
 
 
+@app.callback(invoke_without_command=True)
+def _version(
+    version: Annotated[bool, Option("--version", help="Print the version and exit.")] = False,
+) -> None:
+    if version:
+        print(f"sbilens {sbilens.__version__}")
+        raise typer.Exit
+
+
 def _workers(text: str | None) -> int | str | None:
     return int(text) if text is not None and text.lstrip("-").isdecimal() else text
 

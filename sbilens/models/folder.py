@@ -25,7 +25,6 @@ DAMAGE = (
     AttributeError,
     KeyError,
     safetensors.SafetensorError,
-    RuntimeError,
 )
 
 
@@ -67,7 +66,11 @@ def load_model(folder: Path | str, *, network: nn.Module | None = None) -> Model
         card = Card.model_validate(stored)
         if card.architecture.network == "own" and network is None:
             raise LookupError("needs its own network. Pass it to load_model in Python.")
-        return model_class(card.inputs, card.architecture).load(card, tensors, network)
+        model = model_class(card.inputs, card.architecture)
+        try:
+            return model.load(card, tensors, network)
+        except RuntimeError as error:  # torch's, for weights of other names or shapes
+            raise KeyError(str(error).splitlines()[0]) from None
     except DAMAGE as error:
         cause = str(error).splitlines()[0]
         raise ValueError(f"{folder}: is damaged ({cause}). Copy or train it again.") from None
