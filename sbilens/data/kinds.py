@@ -206,7 +206,11 @@ class Kind(Settings):
         """The body of `sbilens infer`. A kind adds its own flags, shared errors and pictures."""
         feeds = self.read(request.paths, request.options, model.parameters)
         posteriors = model.posteriors(
-            feeds, draws=request.draws, seed=request.seed, workers=request.workers
+            feeds,
+            draws=request.draws,
+            seed=request.seed,
+            workers=request.workers,
+            output=request.output,
         )
         if not feeds[0].observed:
             return Inference(posteriors)

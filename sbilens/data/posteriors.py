@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 from sbilens.data.description import Description, described
 from sbilens.data.posterior_fields import ARRAYS, GROUPS, fields_from, numbers, texts
 from sbilens.data.posterior_files import SLASH, read_arrays
-from sbilens.runtime import hdf5
+from sbilens.runtime import hdf5, large
 
 ROW_ARRAYS = ("samples", "truth", "density", *(name for name in ARRAYS if name.startswith("row_")))
 BETWEEN_REASONS = "; "
@@ -142,6 +143,12 @@ class Posteriors:
     def __len__(self) -> int:
         return len(self.samples)
 
+    @cached_property
+    def estimated(self) -> np.ndarray:
+        """(N,) True for each row that has numbers."""
+        blocks = large.in_turn(self.samples)
+        return np.concatenate([np.isfinite(self.samples[rows, 0, 0]) for rows in blocks])
+
     @property
     def reasons(self) -> list[list[str]]:
         """Each row's flag as its separate reasons."""
@@ -158,6 +165,8 @@ class Posteriors:
         arrays: dict[str, Any] = {
             name: array[rows] for name in ROW_ARRAYS if (array := getattr(self, name)) is not None
         }
+        for name in arrays:
+            large.release(getattr(self, name))
         for group in GROUPS:
             arrays[group] = {name: values[rows] for name, values in getattr(self, group).items()}
         return replace(
@@ -191,7 +200,9 @@ class Posteriors:
         ) as file:
             for name in ARRAYS:
                 if (array := getattr(self, name)) is not None:
-                    file[name] = array
+                    stored = file.create_dataset(name, array.shape, array.dtype)
+                    for rows in large.in_turn(array):
+                        stored[rows] = array[rows]
             for name in ("names", "flags"):
                 file.create_dataset(name, data=getattr(self, name), dtype=h5py.string_dtype())
             for group in GROUPS:

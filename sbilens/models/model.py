@@ -2,11 +2,12 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from torch import Tensor, nn
@@ -18,8 +19,11 @@ from sbilens.data.posterior_files import MAX_VALUES
 from sbilens.data.posteriors import Posteriors, flag_of
 from sbilens.data.training_set import TrainingSet
 from sbilens.models.card import Card
+from sbilens.models.passes import Rows, run_passes
+from sbilens.runtime import files, large
 from sbilens.runtime.memory import check_memory
-from sbilens.runtime.shards import Workers, map_shards
+from sbilens.runtime.seeds import derive_seed
+from sbilens.runtime.shards import Workers
 from sbilens.training.checkpoint import weights_of
 
 if TYPE_CHECKING:
@@ -28,23 +32,10 @@ if TYPE_CHECKING:
 MAX_DRAWS = 100_000
 DRAWS_PER_PASS = 250_000
 ROWS_PER_PASS = 256
-WORKER_STARTUP_SECONDS = 3.0  # about what importing torch and sbi takes
 SHARED_ARRAYS = ("prior_samples", "marginal_samples", "natural_samples", "grid", "marginal_density")
 
 Context = np.ndarray | Tensor | Mapping[str, Any] | None
 """(N, C) values in the order of the model's `context_names`, or (N,) values by name."""
-
-
-@dataclass
-class Rows:
-    """The results for a batch of B rows.
-
-    `arrays` holds the (B, ...) parts of `Posteriors` by their names in its file, such as `samples`,
-    `density`, `row_prior_samples`, `conditions/NAME` and `shared_errors/NAME`.
-    """
-
-    flags: list[str]
-    arrays: dict[str, np.ndarray] = field(default_factory=dict)
 
 
 class Model(ABC):
@@ -52,6 +43,8 @@ class Model(ABC):
 
     `net` holds whatever has weights.
     """
+
+    rows_per_pass: ClassVar[int] = ROWS_PER_PASS
 
     def __init__(self, card: Card, arrays: dict[str, Tensor]) -> None:
         self.card, self.arrays, self.net = card, arrays, nn.ModuleDict()
@@ -123,37 +116,50 @@ class Model(ABC):
         raise ValueError(f"the {self.card.architecture.method} model has no density for sbi.")
 
     def posteriors(
-        self, feeds: Sequence[Feed], *, draws: int, seed: int, workers: Workers = 1
+        self,
+        feeds: Sequence[Feed],
+        *,
+        draws: int,
+        seed: int,
+        workers: Workers = 1,
+        output: Path | None = None,
+        identity: Any = None,
+        each: Callable[[np.ndarray, Rows], None] | None = None,
     ) -> Posteriors:
-        """Each row depends on its own observation, its context and the seed alone."""
-        count = sum(map(len, feeds))
-        self.check_draws(count, draws)
-        arrays = {"samples": np.full((count, draws, len(self.parameters)), np.nan, np.float32)}
+        """Each row depends on its own observation, its context and the seed alone.
+
+        Args:
+            output: The file that they are for. Large arrays then go to its disk as they come.
+            identity: Stands for the feeds. With it and `output`, a killed call resumes.
+            each: Is given the places and the results of each pass, in order.
+        """
+        count, folder = sum(map(len, feeds)), output and output.resolve().parent
+        self.check_draws(count, draws, output)
+        arrays = {"samples": large.blank((count, draws, len(self.parameters)), np.float32, folder)}
         arrays |= self._known(feeds)
         flags = [flag for feed in feeds for flag in feed.flags or [""] * len(feed)]
-        size = int(np.clip(DRAWS_PER_PASS // draws, 1, ROWS_PER_PASS))
-        starts = np.cumsum([0, *map(len, feeds)])
-        work = [
-            (feed, rows, start + rows)
-            for feed, start in zip(feeds, starts, strict=False)
-            for rows in batches(feed.usable_rows(), size)
-        ]
-        results = map_shards(
-            partial(self.infer_rows, draws=draws, seed=seed),
-            (feed.take(rows) for feed, rows, _ in work),
-            workers=workers,
-            description="Inferring",
-            count=len(work),
-            startup_seconds=WORKER_STARTUP_SECONDS,
-        )
-        with closing(results):
-            for (_, _, places), found in zip(work, results, strict=True):
+        size = int(np.clip(DRAWS_PER_PASS // draws, 1, self.rows_per_pass))
+        passes, places, start = [], [], 0
+        for feed in feeds:
+            for rows in batches(feed.usable_rows(), size):
+                passes.append((feed, rows))
+                places.append(start + rows)
+            start += len(feed)
+        if identity is not None:
+            weights = derive_seed(*(value.numpy().tobytes() for value in self.state().values()))
+            identity = [identity, draws, seed, self.description().model_dump(), f"{weights:x}"]
+        infer_rows = partial(self.infer_rows, draws=draws, seed=seed)
+        with closing(run_passes(infer_rows, passes, workers, output, identity)) as results:
+            for own, found in zip(places, results, strict=True):
                 for name, values in found.arrays.items():
                     if name not in arrays:
-                        arrays[name] = np.full((count, *values.shape[1:]), np.nan, values.dtype)
-                    arrays[name][places] = values
-                for place, flag in zip(places, found.flags, strict=True):
+                        arrays[name] = large.blank((count, *values.shape[1:]), values.dtype, folder)
+                    arrays[name][own] = values
+                    large.release(arrays[name])
+                for place, flag in zip(own, found.flags, strict=True):
                     flags[place] = flag_of(flags[place], flag)
+                if each:
+                    each(own, found)
         fields: dict[str, Any] = {group: {} for group in GROUPS}
         fields |= {name: self.arrays[name].numpy() for name in SHARED_ARRAYS if name in self.arrays}
         for key, values in arrays.items():
@@ -168,21 +174,20 @@ class Model(ABC):
             **fields,
         )
 
-    def check_draws(self, count: int, draws: int) -> None:
-        """Refuse draws that no file, or not this machine's memory, could hold."""
+    def check_draws(self, count: int, draws: int, output: Path | None = None) -> None:
+        """Refuse draws that no file could hold, or not the memory, or the disk of `output`."""
         dimensions = len(self.parameters)
         if not 2 <= draws <= MAX_DRAWS or count * draws * dimensions > MAX_VALUES:
             raise ValueError(
                 f"draws: must be from 2 to {MAX_DRAWS:,} and give at most {MAX_VALUES:,} values in "
                 f"all, which {draws:,} draws for {count:,} observations do not."
             )
-        # The table of estimates works on copies of one parameter.
-        copies = dimensions * (1 + self.card.architecture.row_prior) + 3
-        check_memory(
-            4 * count * draws * copies,
-            f"draws: {draws:,} for each of {count:,} observations",
-            "Lower --draws, or divide the inputs.",
-        )
+        size = 4 * count * draws * dimensions * (1 + self.card.architecture.row_prior)
+        fix = "Lower --draws, or divide the inputs."
+        if output is None:
+            check_memory(size, f"draws: {draws:,} for each of {count:,} observations", fix)
+        else:
+            files.check_space(output, 2 * size, fix)  # they are gathered, and then written
 
     def description(self) -> Description:
         """The `config` of its posteriors."""

@@ -10,7 +10,7 @@ from scipy.special import ndtri
 
 from sbilens.data.posteriors import Posteriors
 from sbilens.populations.convergence import redshifts
-from sbilens.runtime import files
+from sbilens.runtime import files, large
 from sbilens.runtime.ownership import ESTIMATES_MARK, check_ours
 
 STATISTICS = ("median", "p16", "p84", "std")
@@ -35,7 +35,9 @@ def summarise(posteriors: Posteriors) -> dict[str, np.ndarray]:
 
             found = reweighted_summary(posteriors)
         else:
-            found = _summary_of_draws(posteriors, index)
+            blocks = large.in_turn(posteriors.samples)
+            parts = [_summary_of_draws(posteriors, index, rows) for rows in blocks]
+            found = {own: np.concatenate([part[own] for part in parts]) for own in STATISTICS}
         columns |= {f"{name}_{statistic}": found[statistic] for statistic in STATISTICS}
         for part in (f"{name}_aleatoric", f"{name}_epistemic"):
             if part in posteriors.conditions:
@@ -43,11 +45,13 @@ def summarise(posteriors: Posteriors) -> dict[str, np.ndarray]:
     return columns
 
 
-def _summary_of_draws(posteriors: Posteriors, column: int) -> dict[str, np.ndarray]:
-    draws = posteriors.samples[..., column]
+def _summary_of_draws(posteriors: Posteriors, column: int, rows: slice) -> dict[str, np.ndarray]:
+    draws = posteriors.samples[rows, :, column]
     std, size = draws.std(axis=1), draws.shape[1]
     if posteriors.missing_errors:
-        errors = [posteriors.shared_errors[name][:, column] for name in posteriors.missing_errors]
+        errors = [
+            posteriors.shared_errors[name][rows, column] for name in posteriors.missing_errors
+        ]
         shared = np.linalg.norm(errors, axis=0)
         noise = np.random.default_rng(0).permutation(ndtri((np.arange(size) + 0.5) / size))
         draws, std = draws + shared[:, None] * noise, np.hypot(std, shared)

@@ -1,9 +1,11 @@
 """The files of one `infer`, which are replaced together so that none is left stale."""
 
+import shutil
+from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 
-from sbilens.data.kinds import Inference
+from sbilens.data.kinds import ExtraFile, Inference
 from sbilens.populations.export import check_export_path, write_hierarc
 from sbilens.reports import estimates
 from sbilens.reports.page import PAGE_MARK, check_page_path
@@ -35,23 +37,40 @@ class Outputs:
             check_page_path(self.page)
 
     def write(self, inference: Inference) -> None:
-        """The posteriors, table and export are all drafted before any earlier file goes."""
+        """Every file is drafted before any earlier one goes."""
         found = inference.posteriors
+        if not found.estimated.any():
+            raise ValueError(
+                f"No observation gave an estimate, so nothing was written. "
+                f"{found.names[0]}: {found.flags[0].removesuffix('.')}."
+            )
         summary = estimates.summarise(found)
         with files.explaining_full_disk(self.posteriors), ExitStack() as drafts:
 
             def draft(path: Path) -> Path:
                 return drafts.enter_context(files.atomic_path(path))
 
+            others = self._drafted(inference.files, drafts)
             estimates.write_table(draft(self.table), found, summary)
             if estimates.is_reweighted(found):
                 write_hierarc(draft(self.export), found)
             found.write(draft(self.posteriors))
             self._remove_earlier()
-        for ending, write in inference.files:
-            check_ours(self.beside(ending), MARK, "a result")
-            with files.atomic_path(self.beside(ending)) as path:
-                write(path)
+            for path, drafted in others.items():
+                path.parent.mkdir(exist_ok=True)
+                shutil.move(drafted, path.resolve())
+
+    def _drafted(self, extra: Iterable[ExtraFile], drafts: ExitStack) -> dict[Path, Path]:
+        """Where each file is for now. They share one hidden folder, which goes with `drafts`."""
+        folder, drafted = files.hidden_sibling(self.posteriors, "others"), {}
+        shutil.rmtree(folder, ignore_errors=True)  # left by a run that was killed
+        drafts.callback(shutil.rmtree, folder, ignore_errors=True)
+        for ending, write in extra:
+            check_ours(path := self.beside(ending), MARK, "a result")
+            drafted[path] = folder / f"{self.posteriors.stem}{ending}"
+            drafted[path].parent.mkdir(parents=True, exist_ok=True)
+            write(drafted[path])
+        return drafted
 
     def _remove_earlier(self) -> None:
         self.table.unlink(missing_ok=True)

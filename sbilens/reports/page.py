@@ -24,7 +24,7 @@ PAGE_MARK = '<meta name="sbilens-page">'
 
 @dataclass(frozen=True)
 class Table:
-    """Cells are shown as given, so format numbers first. A cell may be a `Thumbnail`.
+    """Cells are shown as given, so format numbers first. A cell may be a `Thumbnail` or a `Link`.
 
     A click on the header of a `sortable` table sorts it by the number that starts each cell of
     that column, or else by its text. A `folded` table is hidden behind those words until a click.
@@ -48,6 +48,14 @@ class Thumbnail:
     pixels: np.ndarray
     title: str = ""
     height: int = 96
+
+
+@dataclass(frozen=True)
+class Link:
+    """A cell that opens a file, whose path `href` is relative to the page."""
+
+    text: str
+    href: str
 
 
 @dataclass(frozen=True)

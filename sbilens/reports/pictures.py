@@ -24,7 +24,7 @@ def picture_files(
     """`draw(row, title)` for each row with an estimate, if pictures are wanted."""
     if not (len(posteriors) <= MAX_PICTURES if request.pictures is None else request.pictures):
         return
-    for row in np.flatnonzero(np.isfinite(posteriors.samples[:, 0, 0])).tolist():
+    for row in np.flatnonzero(posteriors.estimated).tolist():
         name = posteriors.names[row]
         figure = draw(row, name + " (flagged)" * bool(posteriors.flags[row]))
         save = partial(figure.savefig, dpi=110, metadata={"Software": "sbilens"})

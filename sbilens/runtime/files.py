@@ -110,13 +110,14 @@ def atomic_path(path: Path) -> Iterator[Path]:
             shutil.rmtree(scratch)
 
 
-def check_space(path: Path, size: float) -> None:
+def check_space(
+    path: Path, size: float, fix: str = "Make room, lower n, or write elsewhere."
+) -> None:
     """Refuse an output that needs `size` more bytes than its disk has."""
     folder = next(parent for parent in Path(path).resolve().parents if parent.exists())
     if size > (free := shutil.disk_usage(folder).free):
         raise ValueError(
-            f"{path}: needs {size / 1e9:,.3g} GB more, and {free / 1e9:,.3g} GB is free. "
-            "Make room, lower n, or write elsewhere."
+            f"{path}: needs {size / 1e9:,.3g} GB more, and {free / 1e9:,.3g} GB is free. {fix}"
         )
 
 

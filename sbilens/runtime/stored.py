@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from math import prod
 from typing import TypeVar
 
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 from pydantic import BaseModel, ValidationError
 
-VALUES_PER_BLOCK = 2**21
+from sbilens.runtime.large import row_blocks
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -68,12 +68,6 @@ def mapped(found: h5py.Dataset, dtype: DTypeLike = np.float32) -> np.ndarray:
         return np.memmap(found.file.filename, dtype, "r", offset, found.shape)
     blocks = (read(found, rows) for rows in row_blocks(found.shape))
     return unpacked(blocks, found.shape, dtype, origin=found.file.filename)
-
-
-def row_blocks(shape: tuple[int, ...]) -> Iterator[slice]:
-    """The rows of an array, a few megabytes at a time."""
-    step = max(1, VALUES_PER_BLOCK // max(prod(shape[1:]), 1))
-    return (slice(start, start + step) for start in range(0, shape[0], step))
 
 
 def unpacked(

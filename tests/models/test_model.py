@@ -162,8 +162,8 @@ def test_a_card_outlives_the_training_settings_that_it_records(tmp_path, image_m
 
 
 def test_draws_that_would_not_fit_in_memory_are_refused(model, monkeypatch):
-    free = psutil.virtual_memory()._replace(available=6 * 10**9)
+    free = psutil.virtual_memory()._replace(available=3 * 10**9)
     monkeypatch.setattr(psutil, "virtual_memory", lambda: free)
     model.check_draws(2000, 10_000)
-    with pytest.raises(ValueError, match=r"6.4 GB of memory.*Lower --draws"):
+    with pytest.raises(ValueError, match=r"4.0 GB of memory.*Lower --draws"):
         model.check_draws(2000, 100_000)

@@ -125,7 +125,7 @@ def test_local_workers_change_no_models_posteriors(
         overrides=["epochs=1"] + [kind] * (not own),
         network=Flat() if own else None,
     )
-    monkeypatch.setattr(models, "WORKER_STARTUP_SECONDS", 0)
+    monkeypatch.setattr("sbilens.models.passes.WORKER_STARTUP_SECONDS", 0)
     monkeypatch.setattr(models, "ROWS_PER_PASS", 50)
     one, two = (
         sbilens.infer(model, source, tmp_path / "out.h5", draws=20, workers=workers)

@@ -10,7 +10,7 @@ import numpy as np
 from sbilens.data.kinds import Request
 from sbilens.images.fitting.result import LensFit
 from sbilens.images.lenses.page import record
-from sbilens.models.model import WORKER_STARTUP_SECONDS
+from sbilens.models.passes import WORKER_STARTUP_SECONDS
 from sbilens.observations.native import Entry
 from sbilens.runtime import files
 from sbilens.runtime.journal import open_journal
