@@ -22,7 +22,7 @@ import psutil
 from survey import write_survey
 
 from sbilens.images.example import write_lens
-from sbilens.images.lenses.simulation import simulate_lenses
+from sbilens.images.lenses.simulation.cutouts import simulate_lenses
 from sbilens.runtime.files import to_json
 
 TIMED_CLI = """
