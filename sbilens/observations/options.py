@@ -15,6 +15,7 @@ IMAGE_OPTIONS = (
     *("manifest", "center", "pixel_scale", "zero_point"),
     *("orientation", "bands", "mask", "fit"),
 )
+COLUMN_KEYS = ("ra", "dec", *"ugrizy", *(f"{band}_err" for band in "ugrizy"), "extinction", "star")
 _SPELLINGS = {"columns": "--column", "fit": "--no-fit"}
 
 
@@ -69,6 +70,8 @@ class ReadOptions:
     def __post_init__(self) -> None:
         if self.center is not None and self.pointings is not None:
             raise ValueError("--center and --pointings: give one of them, not both.")
+        if unknown := [key for key in self.columns if key.lower() not in COLUMN_KEYS]:
+            raise ValueError(f"--column {unknown[0]}=...: must be one of {', '.join(COLUMN_KEYS)}.")
         if self.pixel_scale is not None and not 1e-3 <= self.pixel_scale <= 60:
             raise ValueError(
                 f"--pixel-scale: must be in arcsec, from 0.001 to 60, not {self.pixel_scale}."
@@ -95,6 +98,11 @@ class ReadOptions:
         names = self.band_names
         if self.bands is not None and (not names or len(set(names)) < len(names)):
             raise ValueError(f"--bands: name each band once, as in g,r,i, not {self.bands!r}.")
+
+    @property
+    def mapping(self) -> dict[str, str]:
+        """`columns`, with its keys in lower case."""
+        return {key.lower(): column for key, column in self.columns.items()}
 
     @property
     def band_names(self) -> list[str]:

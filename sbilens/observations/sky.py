@@ -13,17 +13,18 @@ from astropy.coordinates import Angle
 from astropy.table import Column
 from astropy.utils.exceptions import AstropyWarning
 
-from sbilens.observations.tables.cells import numbers, texts
-from sbilens.observations.tables.table import TableFile
+from sbilens.observations.columns import position_columns
+from sbilens.simulators.tables.cells import DASHES, numbers, texts
+from sbilens.simulators.tables.table import TableFile
 
 ARCSEC_PER_RADIAN = 180 * 3600 / np.pi
 HOURS = ("h", "hr", "hour")
-SEXAGESIMAL = re.compile(r"\d\s*[:hd°\s]\s*\d")
+SEXAGESIMAL = re.compile(r"\d\s*[:hʰd°\s]\s*\d")
 
 
 def parse_center(text: str) -> tuple[float, float]:
     """RA and Dec in degrees from `181.6 +43.5`, `12:06:29.6,+43:32:20` or `12 06 29.6 43 32 20`."""
-    words = re.sub(r"(?<=[\ds])(?=[+-])|[,;]", " ", text.replace("−", "-")).split()
+    words = re.sub(r"(?<=[\dsˢ])(?=[+-])|[,;]", " ", text.translate(DASHES)).split()
     half = len(words) // 2
     try:
         if len(words) in (2, 6):
@@ -43,21 +44,33 @@ def _degrees(text: str, *, hours: bool) -> float:
     """Sexagesimal RA is in hours unless it names its unit; a plain number is in degrees."""
     if not SEXAGESIMAL.search(text):
         return float(text.removesuffix("deg").rstrip("d° "))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", AstropyWarning)
-        return float(Angle(text, unit=u.hourangle if hours else u.deg).deg)
+    with warnings.catch_warnings(action="ignore", category=AstropyWarning):
+        return float(Angle(" ".join(text.split()), unit=u.hourangle if hours else u.deg).deg)
 
 
 def positions(
     table: TableFile, columns: Mapping[str, Column], names: Sequence[str]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The two named columns in degrees, both NaN where either is missing or is no angle."""
-    ra, dec = (
-        _column_degrees(columns[name], table.unit(name), table.path, hours=hours)
-        for name, hours in zip(names, (True, False), strict=True)
-    )
+    """Degrees from the `position_columns`, both NaN where either is missing or is no angle."""
+    own, path = [columns[name] for name in names], table.path
+    if len(names) == 2:
+        ra = _column_degrees(own[0], table.unit(names[0]), path, hours=True)
+        dec = _column_degrees(own[1], table.unit(names[1]), path, hours=False)
+    else:
+        parts = np.reshape([numbers(column, path) for column in own[:6]], (2, 3, -1))
+        ra, dec = np.array([1, 1 / 60, 1 / 3600]) @ np.abs(parts) * [[15], [1]]
+        south = np.signbit(parts[1]).any(axis=0)
+        for sign in own[6:]:
+            south |= np.char.startswith(np.char.translate(texts(sign), DASHES), "-")
+        dec = np.where(south, -dec, dec)
     known = (np.abs(ra) <= 360) & (np.abs(dec) <= 90)
     return (ra, dec) if known.all() else (np.where(known, ra, np.nan), np.where(known, dec, np.nan))
+
+
+def table_positions(table: TableFile) -> tuple[np.ndarray, np.ndarray]:
+    """The `positions` of all of a small table."""
+    names = position_columns(table, {})
+    return positions(table, {name: table.column(name) for name in names}, names)
 
 
 def _column_degrees(column: Column, unit: str, path: Path, *, hours: bool) -> np.ndarray:
@@ -69,7 +82,7 @@ def _column_degrees(column: Column, unit: str, path: Path, *, hours: bool) -> np
     degrees = np.full(len(column), np.nan)
     for row, cell in enumerate(texts(column).tolist()):
         with suppress(ValueError):
-            angle = _degrees(cell.replace("−", "-").replace(",", "."), hours=hours)
+            angle = _degrees(cell.translate(DASHES).replace(",", "."), hours=hours)
             degrees[row] = angle if SEXAGESIMAL.search(cell) else angle * scale
     return degrees
 

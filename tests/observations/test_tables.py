@@ -3,7 +3,6 @@
 import bz2
 import csv
 import gzip
-import os
 from contextlib import suppress
 
 import h5py
@@ -20,9 +19,9 @@ from sbilens.observations.fields.pointings import lens_pointings
 from sbilens.observations.galaxies.reading import Catalog
 from sbilens.observations.options import ReadOptions
 from sbilens.observations.sky import parse_center
-from sbilens.observations.tables import table as tables
 from sbilens.simulators.sightlines.photometry import MAX_GALAXIES
 from sbilens.simulators.sightlines.settings import Survey
+from sbilens.simulators.tables import table as tables
 
 quick = settings(derandomize=True, deadline=None, max_examples=40)
 seeds = st.integers(0, 2**32)
@@ -67,7 +66,6 @@ def vizier(text):
         lambda text: gzip.compress(text.encode()),
         lambda text: bz2.compress(text.encode()),
         lambda text: noted(text, "José").encode("latin1"),
-        lambda text: noted(text, "José").encode("utf-16"),
         lambda text: noted(text, '"two\nlines, too"').encode(),
         lambda text: noted(text, ' "a, b"').encode(),
         lambda text: vizier(text).encode(),
@@ -81,7 +79,7 @@ def test_text_in_any_dress(table, tmp_path, monkeypatch, resave):
     table.write(path := tmp_path / "field.csv")
     clean = read(path)
     path.write_bytes(resave(path.read_text()))
-    monkeypatch.setattr(tables, "PART_BYTES", 500)
+    monkeypatch.setattr(tables.delimited, "BLOCK_BYTES", 500)
     assert_same(read(path), clean)
 
 
@@ -100,6 +98,12 @@ def test_formats_keep_their_masks_and_units(table, tmp_path, monkeypatch, form):
     np.testing.assert_allclose(found.ra, clean.ra, 0, 1e-9)
 
 
+def test_text_that_is_not_utf8_is_refused_as_such(tmp_path):
+    (path := tmp_path / "field.csv").write_text("ra,dec,i\n150,2,23\n", encoding="utf-16")
+    with pytest.raises(ValueError, match="Save it as CSV in UTF-8"):
+        read(path)
+
+
 def test_a_short_header_is_blamed(tmp_path):
     (path := tmp_path / "field.csv").write_text("ra,dec,i\n1,150,2,23\n2,150,2,23\n")
     with pytest.raises(ValueError, match="header names 3 columns, but its rows have 4"):
@@ -113,6 +117,24 @@ def pointings(tmp_path):
         return lens_pointings(ReadOptions(pointings=path, **options), "")
 
     return pointings
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "ra,dec\n10ʰ00ᵐ36.0ˢ,−00°30′36″",
+        "ra,dec\n10:00:36,–00:30:36",
+        "ra,dec\n150.15,–0.51",
+        "RAh,RAm,RAs,DE-,DEd,DEm,DEs\n10,00,36.0,-,00,30,36",
+        "RAh RAm RAs DEd DEm DEs\n10 00 36.0 -00 30 36",
+    ],
+)
+def test_positions_as_journals_print_them(pointings, tmp_path, text):
+    header, row = text.split("\n")
+    separator = "," if "," in text else " "
+    (path := tmp_path / "field.csv").write_text(f"{header}{separator}i\n{row}{separator}22\n")
+    for found in (pointings(text), read(path)):
+        assert (found.ra[0], found.dec[0]) == pytest.approx((150.15, -0.51))
 
 
 def test_a_name_may_begin_with_a_hash(pointings):
@@ -204,15 +226,15 @@ def read_catalog(path, **options):
     return read_fields([path], Survey(bands="gri", depth=24), options)
 
 
-def test_a_table_is_measured_before_it_is_read(make_catalog, tmp_path):
+def test_a_table_is_measured_before_it_is_read(make_catalog, tmp_path, monkeypatch):
     with h5py.File(tmp_path / "rows.h5", "w") as file:
         for name in ("ra", "dec", "i"):
             file.create_dataset(name, (10**11,), "f8", chunks=True)
-    make_catalog().write(tmp_path / "bytes.csv")
-    os.truncate(tmp_path / "bytes.csv", 2**31)
-    (tmp_path / "columns.csv").write_text("ra,dec" + ",c" * 10**5 + "\n1,2" + ",3" * 10**5)
+    make_catalog().write(tmp_path / "bytes.ecsv")
+    monkeypatch.setattr(tables, "MOST_LOADED_BYTES", 1000)
+    (tmp_path / "columns.csv").write_text("ra,dec" + ",c" * 10**4 + "\n1,2" + ",3" * 10**4)
     for path in tmp_path.iterdir():
-        with pytest.raises(ValueError, match=rf"{path.name}: [\d,]+ {path.stem} .*over the limit"):
+        with pytest.raises(ValueError, match=rf"{path.name}: .*\d {path.stem} .*over the limit"):
             read_catalog(path)
 
 
@@ -221,7 +243,7 @@ def test_a_table_is_measured_before_it_is_read(make_catalog, tmp_path):
 )
 def test_each_format_has_the_limits(make_catalog, tmp_path, monkeypatch, suffix, limit):
     make_catalog().write(path := tmp_path / f"field.{suffix}")
-    monkeypatch.setattr(limits, f"MOST_{limit.upper()}", 100)
+    monkeypatch.setattr(tables if limit == "rows" else limits, f"MOST_{limit.upper()}", 100)
     with pytest.raises(ValueError, match=f"{limit} are over the limit of 100"):
         read_catalog(path)
 

@@ -6,14 +6,13 @@ from pathlib import Path
 import numpy as np
 from astropy.io import fits
 
-from sbilens.observations import sky
+from sbilens.observations import columns, sky
 from sbilens.observations.fields.rings import Rings
 from sbilens.observations.galaxies import zones
 from sbilens.observations.galaxies.columns import user_rule
 from sbilens.observations.galaxies.reading import Galaxies
 from sbilens.observations.options import ReadOptions
-from sbilens.observations.tables import columns
-from sbilens.observations.tables import table as tables
+from sbilens.simulators.tables import table as tables
 
 LEAST_RANDOMS = 25  # to an aperture
 _SQUARES = 12  # across an aperture
@@ -127,7 +126,7 @@ class Randoms:
         """(N, R) covered shares of the rings. They are 1 unless the randoms show otherwise."""
         discs = zones.Discs(ra, dec, rings.edges[-1])
         counts, squares = np.zeros((len(ra), len(rings.areas))), np.zeros((len(ra), _SQUARES**2))
-        for part in range(len(self._table.parts)):
+        for part in self._table:
             for members in discs.members(*self._sorted(part)):
                 ring = np.searchsorted(rings.edges, np.hypot(members.x, members.y)) - 1
                 counts[members.discs] += _counted(members, ring, len(rings.areas))
@@ -150,7 +149,7 @@ class Randoms:
 
     def _sorted(self, part: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         names = [*self._position, *(rule.names[0] for rule in self._rules)]
-        read = self._table.read(part, names)
+        read = part(names)
         ra, dec = sky.positions(self._table, read, self._position)
         kept = ~np.any([np.isnan(ra), *(rule.rows(read, self.path) for rule in self._rules)], 0)
         ra, dec = ra[kept], dec[kept]

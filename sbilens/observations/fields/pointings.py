@@ -8,11 +8,10 @@ from typing import Any, Self
 import numpy as np
 from scipy.spatial import KDTree
 
-from sbilens.observations import limits, sky
+from sbilens.observations import columns, limits, sky
 from sbilens.observations.options import ReadOptions
-from sbilens.observations.tables import columns
-from sbilens.observations.tables import table as tables
-from sbilens.observations.tables.cells import numbers, strict_texts, texts
+from sbilens.simulators.tables import table as tables
+from sbilens.simulators.tables.cells import numbers, strict_texts, texts
 
 NAME_COLUMNS = ("name", "lensname", "lens", "object", "objectname", "target", "field", "id")
 _LENS, _SOURCE = "(l|lens|d|def|defl|deflector|fg)", "(s|src|source|bg)"

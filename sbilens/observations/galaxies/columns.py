@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 from astropy.table import Column
 
+from sbilens.observations import columns
 from sbilens.observations.galaxies import products as known
 from sbilens.observations.galaxies.magnitudes import Names, choose_photometry
 from sbilens.observations.galaxies.measures import Measure
 from sbilens.observations.options import ReadOptions
-from sbilens.observations.tables import columns
-from sbilens.observations.tables.cells import numbers, texts
-from sbilens.observations.tables.table import TableFile
+from sbilens.simulators.tables.cells import numbers, texts
+from sbilens.simulators.tables.table import TableFile
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ class CatalogColumns:
 
     @classmethod
     def choose(cls, table: TableFile, options: ReadOptions) -> "CatalogColumns":
-        mapping = columns.check_mapping(options.columns)
+        mapping = options.mapping
         bands, prefix, total = choose_photometry(table, mapping, options.zero_point)
         names = Names(table.names)
         stars = _stars(table, names, prefix, mapping)
@@ -110,7 +110,7 @@ def _stars(
         name = columns.named_column(table, given, "--column star")
         return [Selector(f"stars (`{name}`)", (name,), lambda c, path: numbers(c, path) > 0.5)]
     for name in names.find(known.STAR_COLUMN, prefix) or names.find(known.STAR_COLUMN):
-        column = table.read(0, [name])[name][:1000]
+        column = table.head(name)[:1000]
         if column.dtype.kind in "OSU" and re.search("(?i)[a-z]{2}", " ".join(texts(column))):
             return [Selector(f"stars (`{name}`)", (name,), _named_star)]
     if flagged := _known(known.STARS, "stars", names, prefix):

@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from sbilens.observations.columns import bare, listed, named_column
 from sbilens.observations.galaxies import products as known
 from sbilens.observations.galaxies.measures import Measure, Term, holds_magnitudes, unit_zero_point
 from sbilens.observations.galaxies.products import Scheme
-from sbilens.observations.tables.columns import bare, listed, named_column
-from sbilens.observations.tables.table import TableFile
 from sbilens.simulators.sightlines.settings import BANDS
+from sbilens.simulators.tables.table import TableFile
 
 _ERROR = r"error|err|sigma|ivar|^e"
 
@@ -108,7 +108,7 @@ def _offered(table: TableFile, names: Names, scheme: Scheme, prefix: str) -> dic
     """The scheme's columns by band. Values count too: `z` is often a redshift, `y` a position."""
     found = {band: names.find(scheme.pattern.replace("{}", band), prefix) for band in BANDS}
     if scheme.zero_point is None and any(found.values()):
-        sample = table.read(0, [name for own in found.values() for name in own])
+        sample = next(iter(table))([name for own in found.values() for name in own])
         for own in found.values():
             own[:] = [
                 name
@@ -152,7 +152,7 @@ class _Reader:
         """A column that the user chose."""
         if scheme is None:
             flux = self.zero_point is not None or unit_zero_point(self.table.unit(name))
-            column = self.table.read(0, [name])[name]
+            column = self.table.head(name)
             if not flux and not holds_magnitudes(column, self.table.path):
                 raise ValueError(
                     f"{self.table.path}: --column {band}={name} holds values that are not AB "

@@ -9,9 +9,9 @@ import astropy.units as u
 import numpy as np
 from astropy.table import Column
 
+from sbilens.observations.columns import bare
 from sbilens.observations.exposures.zero_points import pixel_unit
-from sbilens.observations.tables.cells import numbers
-from sbilens.observations.tables.columns import bare
+from sbilens.simulators.tables.cells import numbers
 
 PLAUSIBLE = (5, 35)  # outside it lie the marks of non-detections: 99, −99, 0, 37.5
 _MARKS = (0, 1, 37, 99, 100, 999, 9999, 99999)

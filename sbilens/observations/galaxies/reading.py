@@ -10,16 +10,15 @@ from pathlib import Path
 import numpy as np
 import pyarrow
 
-from sbilens.observations import sky
+from sbilens.observations import columns, sky
 from sbilens.observations.galaxies import zones
 from sbilens.observations.galaxies.columns import CatalogColumns
 from sbilens.observations.galaxies.tiles import Rows
 from sbilens.observations.options import ReadOptions
-from sbilens.observations.tables import columns
-from sbilens.observations.tables import table as tables
 from sbilens.runtime import hdf5
 from sbilens.runtime.ownership import ESTIMATES_MARK, is_ours
 from sbilens.simulators.sightlines.settings import BANDS
+from sbilens.simulators.tables import table as tables
 
 logger = logging.getLogger(__name__)
 
@@ -85,7 +84,7 @@ class Catalog:
 
     def __init__(self, files: Sequence[Path], options: ReadOptions) -> None:
         self.files, self._options = files, options
-        self._mapping = columns.check_mapping(options.columns)
+        self._mapping = options.mapping
         self._chosen: dict[tuple, CatalogColumns] = {}
         self._last: tables.TableFile | None = None
 
@@ -99,13 +98,13 @@ class Catalog:
             form = (*table.names, *table.units.values(), "vega" in str(table.remarks).lower())
             if form not in self._chosen:
                 self._chosen[form] = CatalogColumns.choose(table, self._options)
-            for part in range(len(table.parts)):
+            for part in table:
                 yield tile, table, self._chosen[form], part
 
     def positions(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """RA and Dec in degrees of every row that has them."""
         for _, table, chosen, part in self._parts():
-            ra, dec = sky.positions(table, table.read(part, chosen.position), chosen.position)
+            ra, dec = sky.positions(table, part(chosen.position), chosen.position)
             placed = ~np.isnan(ra)
             yield (ra, dec) if placed.all() else (ra[placed], dec[placed])
 
@@ -158,7 +157,7 @@ def _read_part(
     left_out: Counter[str],
 ) -> dict[str, np.ndarray]:
     """Its galaxies in the order of their keys. Only positions are read if none is `within`."""
-    ra, dec = sky.positions(table, table.read(part, chosen.position), chosen.position)
+    ra, dec = sky.positions(table, part(chosen.position), chosen.position)
     rows = _placed(ra, table.path, chosen.position)
     keys = zones.keys(ra, dec) if len(rows) == len(ra) else zones.keys(ra[rows], dec[rows])
     order = np.argsort(keys)
@@ -167,7 +166,7 @@ def _read_part(
     if not len(order):
         return {}
     rows, keys = rows[order], keys[order]
-    read, path = table.read(part, chosen.names), table.path
+    read, path = part(chosen.names), table.path
     magnitudes = np.empty((len(rows), len(BANDS)), np.float32)
     for band, column in zip(BANDS, magnitudes.T, strict=True):
         column[:] = reduce(

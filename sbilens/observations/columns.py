@@ -10,9 +10,8 @@ from pathlib import Path
 import numpy as np
 from astropy.table import Column
 
-from sbilens.observations.tables.cells import numbers, texts
-from sbilens.observations.tables.table import TableFile
-from sbilens.simulators.sightlines.settings import BANDS
+from sbilens.simulators.tables.cells import numbers, texts
+from sbilens.simulators.tables.table import TableFile, open_table
 
 # Names are compared in lower case, without punctuation, and earlier ones are preferred.
 POSITION_NAMES = {
@@ -21,6 +20,11 @@ POSITION_NAMES = {
     "dec": "dec decdeg decj2000 dej2000 deicrs decicrs dedeg de decl deltaj2000 deltawinj2000 "
     "declination coorddec yworld decmean decstack matchdec dec2000 decl2000 dectrue",
 }
+# As journals print a position. The column of Dec's sign, `DE-`, may be left out.
+SPLIT_POSITION = (
+    *("rah(ours?|r)?", "ram(in)?", "ras(ec)?"),
+    *("dec?d(eg)?", "dec?m(in)?", "dec?s(ec)?", "dec?(sign)?"),
+)
 COMPARISONS = {
     "<=": operator.le,
     ">=": operator.ge,
@@ -38,15 +42,6 @@ def bare(name: str) -> str:
     return re.sub(r"\(.*\)|\[.*\]|[\W_]", "", name.lower().replace("e(b-v)", "ebv"))
 
 
-def check_mapping(mapping: Mapping[str, str]) -> dict[str, str]:
-    """The user's column mapping, with its keys in lower case."""
-    known = ["ra", "dec", *BANDS, *(f"{band}_err" for band in BANDS), "extinction", "star"]
-    for key in mapping:
-        if key.lower() not in known:
-            raise ValueError(f"--column {key}=...: the name must be one of {', '.join(known)}.")
-    return {key.lower(): column for key, column in mapping.items()}
-
-
 def position_candidates(names: Sequence[str], axis: str) -> list[str]:
     """The best usual name for `ra` or `dec`, or failing that all that end in one."""
     usual = POSITION_NAMES[axis].split()
@@ -60,17 +55,33 @@ def position_candidates(names: Sequence[str], axis: str) -> list[str]:
     ]
 
 
+def _split_position(names: Sequence[str]) -> list[str]:
+    found = [[n for n in names if re.fullmatch(part, bare(n))] for part in SPLIT_POSITION]
+    return [own[0] for own in found if own] if all(found[:6]) else []
+
+
 def names_positions(names: Sequence[str], mapping: Mapping[str, str]) -> bool:
     """Whether `names` could be a catalog's header. One position is enough to say so."""
     mapped = {mapping[axis].lower() for axis in POSITION_NAMES if axis in mapping}
     return len(names) > 1 and (
         any(name.lower() in mapped for name in names)
         or any(position_candidates(names, axis) for axis in POSITION_NAMES)
+        or bool(_split_position(names))
     )
 
 
+def open_positions(path: Path, mapping: Mapping[str, str], *, as_text: bool = False) -> TableFile:
+    return open_table(path, lambda names: names_positions(names, mapping), as_text=as_text)
+
+
 def position_columns(table: TableFile, mapping: Mapping[str, str], prefix: str = "") -> list[str]:
-    """The names of RA and Dec. In a joined table, those that begin with `prefix` win."""
+    """The names of RA and Dec, or of their sexagesimal parts.
+
+    In a joined table, those that begin with `prefix` win.
+    """
+    whole = "ra" in mapping or position_candidates(table.names, "ra")
+    if not whole and (parts := _split_position(table.names)):
+        return parts
     chosen = []
     for axis in POSITION_NAMES:
         if axis in mapping:

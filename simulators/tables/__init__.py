@@ -1,0 +1,1 @@
+"""Users' tables, in any of the usual formats."""
