@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, PositiveFloat, ValidationError
 
 from sbilens.runtime.settings import Settings
+
+_LENS_ANGLES = {"position_angle": 180.0, "shear_angle": 180.0}
 
 
 class SharedError(Settings):
@@ -22,13 +24,36 @@ class SharedError(Settings):
     in_rows: bool = False
 
 
+class Response(Settings):
+    """How one parameter's estimates follow the truth, beside what their own widths imply.
+
+    Attributes:
+        gain: How far they move for a unit of truth, over how far they should. 1 is right.
+        width: Their scatter at a fixed truth, over the scatter that they should have.
+        offset: Their bias at the prior's mean, in the parameter's units.
+        gain_error, width_error, offset_error: 1σ, the first two as fractions.
+    """
+
+    gain: PositiveFloat = 1.0
+    gain_error: float = 0.0
+    width: PositiveFloat = 1.0
+    width_error: float = 0.0
+    offset: float = 0.0
+    offset_error: float = 0.0
+
+
 class Description(BaseModel):
     """Any other entry, such as the model's settings, is kept for people and steers nothing.
 
     Attributes:
         label: Which convergence κ is, such as `kappa_ext`.
+        centred_on: Whether the fields of κ are centred on lenses, or point at random.
         z_lens, z_source: The redshifts of every row, where the context has none.
         bounds: Each parameter's prior range, None where it is open.
+        periods: Of the parameters that are circular, such as 180 for a position angle.
+        derived: The parameters that are functions of the others.
+        response: By parameter, as measured on held-out simulations.
+        warnings: Doubts about all the rows together, which a population repeats.
         observed: Whether the rows are real data, and not simulations.
         aligned: Whether an alignment loss pulled a target's summaries onto the source's.
         calibration_verdict, calibration_summary: The model's, on held-out simulations.
@@ -43,9 +68,14 @@ class Description(BaseModel):
     model_config = ConfigDict(frozen=True, extra="allow")
 
     label: str | None = None
+    centred_on: Literal["lens", "random"] | None = None
     z_lens: float | None = None
     z_source: float | None = None
     bounds: list[tuple[float | None, float | None]] | None = None
+    periods: dict[str, PositiveFloat] = {}
+    derived: tuple[str, ...] = ()
+    response: dict[str, Response] = {}
+    warnings: tuple[str, ...] = ()
     observed: bool = False
     aligned: bool = False
     calibration_verdict: str | None = None
@@ -80,6 +110,12 @@ def described(given: Description | Mapping[str, Any], shared_errors: Iterable[st
     sky = entries.get("instrument", {}).get("simulation") or {}
     entries.setdefault("z_lens", sky.get("lens_redshift"))
     entries.setdefault("z_source", sky.get("source_redshift"))
+    kind = entries.get("inputs", {}).get("kind")
+    if kind == "lenses":
+        entries.setdefault("periods", _LENS_ANGLES)
+        entries.setdefault("derived", ("magnification", "axis_ratio", "shear", *_LENS_ANGLES))
+    if kind == "sightlines":
+        entries.setdefault("centred_on", "random")
     try:
         return Description.model_validate(entries)
     except ValidationError as error:
