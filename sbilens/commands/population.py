@@ -1,72 +1,66 @@
 """`sbilens population`: the distribution of one parameter over many observations."""
 
 import logging
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, TypedDict, Unpack
+from typing import Any
 
-import numpy as np
-
-from sbilens.data.posteriors import Posteriors, PosteriorsLike, opened
+from sbilens.data.posteriors import PosteriorsLike, opened
 from sbilens.populations.export import check_export_path, write_population_hierarc
 from sbilens.populations.hyperposterior import Range
-from sbilens.populations.inference import h0_bias, infer_population
-from sbilens.populations.screening import parameter_column
+from sbilens.populations.inference import infer_population
 from sbilens.reports.page import check_report_folder, write_report
 from sbilens.reports.population import finding, population_sections
+from sbilens.runtime import files
 
 logger = logging.getLogger(__name__)
 
 TITLE = "Population"
 
 
-class Options(TypedDict, total=False):
-    parameter: str | None
-    family: str | None
-    mu_range: Range | None
-    sigma_range: Range | None
-    sigma_prior: str
-    xi_range: Range | None
-    drop_flagged: bool
-
-
 def population(
-    posteriors: PosteriorsLike, output: Path | str, **options: Unpack[Options]
+    posteriors: PosteriorsLike,
+    output: Path | str,
+    *,
+    parameter: str | None = None,
+    family: str | None = None,
+    mu_range: Range | None = None,
+    sigma_range: Range | None = None,
+    sigma_prior: str = "uniform",
+    xi_range: Range | None = None,
+    drop_flagged: bool = False,
 ) -> dict[str, Any]:
     """Infer a population, write its report to the folder `output`, and return its metrics.
 
-    For κ the folder also gets `hierarc.json`.
-
-    Args:
-        posteriors: A file, `Posteriors`, or a dict of arrays or tensors by name.
-        options: Those of `infer_population`, such as `parameter` and `family`.
+    `posteriors` is a file, `Posteriors`, or a dict of arrays or tensors by name. The other
+    arguments are those of `infer_population`. For κ the folder also gets `hierarc.json`.
     """
     output = Path(output)
     export = output / "hierarc.json"
     check_report_folder(output, TITLE)
     check_export_path(export, of_population=True)
     with opened(posteriors) as found:
-        result = infer_population(found, **options)
+        result = infer_population(
+            found,
+            parameter=parameter,
+            family=family,
+            mu_range=mu_range,
+            sigma_range=sigma_range,
+            sigma_prior=sigma_prior,
+            xi_range=xi_range,
+            drop_flagged=drop_flagged,
+        )
 
-    metrics = dict(result.metrics)
-    truth = _true_moments(found, metrics["parameter"])
-    if truth:
-        metrics["truth"] = {"mu": truth[0], "sigma": truth[1]}
-        if result.is_kappa:
-            metrics["h0"] = {**metrics["h0"], "bias": h0_bias(metrics["mu"]["median"], truth[0])}
+    metrics = result.metrics
     logger.info(finding(metrics))
     for warning in metrics["warnings"]:
         logger.warning(warning)
-    sections = population_sections({"Inferred": result}, truth=truth)
-    if result.is_kappa:
-        write_population_hierarc(export, result)
-    else:
+    truth = metrics.get("truth")
+    sections = population_sections({"Inferred": result}, truth=truth and tuple(truth.values()))
+    with files.atomic_path(export) if result.is_kappa else nullcontext() as draft:
+        if draft:
+            write_population_hierarc(draft, result)
+        write_report(output, f"{TITLE}: {metrics['parameter']}", sections, metrics)
+    if not result.is_kappa:
         export.unlink(missing_ok=True)
-    write_report(output, f"{TITLE}: {metrics['parameter']}", sections, metrics)
     return metrics
-
-
-def _true_moments(posteriors: Posteriors, parameter: str) -> tuple[float, float] | None:
-    if posteriors.truth is None:
-        return None
-    values = posteriors.truth[:, parameter_column(posteriors, parameter)].astype(float)
-    return (float(values.mean()), float(values.std())) if np.isfinite(values).all() else None

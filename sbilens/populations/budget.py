@@ -8,7 +8,7 @@ import numpy as np
 from sbilens.data.posteriors import Posteriors
 from sbilens.populations.distributions import centres
 from sbilens.populations.hyperposterior import Hyperposterior
-from sbilens.populations.likelihood import Likelihood
+from sbilens.populations.likelihood import CellLikelihood
 
 AREAS = (1.0, 10.0, 100.0, 1000.0)
 
@@ -28,7 +28,7 @@ def split_errors(
 
 
 def stretches(
-    likelihood: Likelihood, errors: Mapping[str, np.ndarray], point: np.ndarray
+    likelihood: CellLikelihood, errors: Mapping[str, np.ndarray], point: np.ndarray
 ) -> dict[str, np.ndarray]:
     """How far errors of amplitude (N,) move μ and σ from `point`, by their trend with the rows."""
     if not errors:
@@ -41,7 +41,7 @@ def stretches(
 
 
 def shared_shifts(
-    likelihood: Likelihood,
+    likelihood: CellLikelihood,
     errors: Mapping[str, np.ndarray],
     grid: Hyperposterior,
     weights: np.ndarray,

@@ -1,6 +1,6 @@
 """The numerical errors of a population's posterior, and the reasons to distrust it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,13 +9,25 @@ from sbilens.populations.convergence import are_mixed
 from sbilens.populations.distributions import centres
 from sbilens.populations.families import unbounded_masses
 from sbilens.populations.hyperposterior import Hyperposterior, Range
-from sbilens.populations.likelihood import Likelihood
+from sbilens.populations.hyperprior import Hyperprior
+from sbilens.populations.likelihood import CellLikelihood
 
 MAX_FRACTION_OUTSIDE = 0.025
 _ALLOWED = np.exp(-2)  # a density within 2σ of its peak
+_VERDICTS = {
+    "fail": "The model failed calibration, so this may be biased by more than its error bars.",
+    "uninformative": "The model's posteriors are no better than the prior, so they say little.",
+    "inconclusive": "The model's calibration was inconclusive. {}",
+}
+_COUNTS = {
+    "without_estimate": "Observations left out for having no estimate: {}.",
+    "beyond_reach": "Observations so far from the rest that the fit ignores them: {}.",
+    "flagged_dropped": "Flagged observations left out: {}. That selects on the data, and biases "
+    "the population if they belong to it.",
+}
 
 
-def numerical_errors(likelihood: Likelihood, pairs: Sequence[np.ndarray]) -> dict[str, Any]:
+def numerical_errors(likelihood: CellLikelihood, pairs: Sequence[np.ndarray]) -> dict[str, Any]:
     """The errors from finite draws and prior samples, in units of the statistical error.
 
     Each pair (2, K) holds the populations one standard deviation either side of the best. An
@@ -35,7 +47,6 @@ def numerical_errors(likelihood: Likelihood, pairs: Sequence[np.ndarray]) -> dic
     from_draws = (variance(each[1::2] - each[::2]) + bias**2) / 4
     from_prior = np.sum((modes[1::2] - modes[::2]) ** 2, axis=1) / 4
     return {
-        "log_likelihood_variance": float(totals.mean()),
         "distinct_draws": draws and float(np.median(draws.distinct)),
         "from_draws": float(np.sqrt(from_draws.max())),
         "from_prior_samples": float(np.sqrt(from_prior.max())),
@@ -43,14 +54,14 @@ def numerical_errors(likelihood: Likelihood, pairs: Sequence[np.ndarray]) -> dic
     }
 
 
-def pull(likelihood: Likelihood, pairs: Sequence[np.ndarray], rows: np.ndarray) -> float:
+def pull(likelihood: CellLikelihood, pairs: Sequence[np.ndarray], rows: np.ndarray) -> float:
     """By how many standard deviations the rows of a mask move μ or σ, to first order."""
     powers = likelihood.powers[rows]
     shifts = [powers @ np.diff(np.log(likelihood.terms(pair, rows))) / 2 for pair in pairs]
     return float(np.abs(shifts).max())
 
 
-def support(likelihood: Likelihood, point: np.ndarray, *, mixed: bool) -> dict[str, Any]:
+def support(likelihood: CellLikelihood, point: np.ndarray, *, mixed: bool) -> dict[str, Any]:
     """The range that a typical row's prior covers well, and the population's share beyond it.
 
     A population over `mixed` redshifts is no one row's, so it is held to their average prior.
@@ -65,90 +76,47 @@ def support(likelihood: Likelihood, point: np.ndarray, *, mixed: bool) -> dict[s
     }
 
 
-def is_upper_limit(grid: Hyperposterior, limits: Mapping[str, Range], sigma_prior: str) -> bool:
+def is_upper_limit(grid: Hyperposterior, hyperprior: Hyperprior) -> bool:
     """Whether the likelihood allows the smallest σ of the hyperprior."""
     edges = grid.edges["sigma"]
-    likelihood = grid.marginal("sigma") / np.diff(edges)
-    if sigma_prior == "log_uniform":
-        likelihood *= centres(edges)
-    return bool(edges[0] == limits["sigma"][0] and likelihood[0] > _ALLOWED * likelihood.max())
+    prior = np.diff(edges) * np.exp(hyperprior.log_sigma_density(centres(edges)))
+    likelihood, least = grid.marginal("sigma") / prior, hyperprior.limits["sigma"][0]
+    return bool(edges[0] == least and likelihood[0] > _ALLOWED * likelihood.max())
 
 
-def warnings(metrics: Mapping[str, Any], grid: Hyperposterior) -> list[str]:
+def warnings(metrics: Mapping[str, Any], grid: Hyperposterior) -> Iterator[str]:
     """What a reader must know before quoting μ and σ."""
     rows, errors, support = metrics["observations"], metrics["errors"], metrics["support"]
-    verdict, reason = metrics["calibration_verdict"], metrics["calibration_summary"]
-    mixed = are_mixed(metrics.get("redshifts", {}))
-    checks = [
-        (
-            verdict == "fail",
-            "The model failed calibration, so this population may be biased by more than its "
-            "error bars.",
-        ),
-        (
-            verdict == "uninformative",
-            "The model's posteriors are no better than the prior, so they say little about the "
-            "population.",
-        ),
-        (
-            verdict == "inconclusive",
-            f"The model's calibration was inconclusive. {reason or 'Run sbilens calibrate on it.'}",
-        ),
-        (
-            mixed and metrics["family"] == "gev",
+    if doubt := _VERDICTS.get(metrics["calibration_verdict"]):
+        yield doubt.format(metrics["calibration_summary"] or "Run sbilens calibrate on it.")
+    if metrics["family"] == "gev" and are_mixed(metrics.get("redshifts", {})):
+        yield (
             "One GEV describes lenses of mixed redshifts poorly, and may overstate μ and σ. "
-            "Fit ranges of redshift apart, or leave `family` out.",
-        ),
-        (
-            metrics["sigma"]["upper_limit"],
-            f"σ is only an upper limit: below {metrics['sigma']['p95']:.3g} at 95%.",
-        ),
-        (
-            support["fraction_outside"] > MAX_FRACTION_OUTSIDE,
+            "Fit ranges of redshift apart, or leave `family` out."
+        )
+    if metrics["sigma"]["upper_limit"]:
+        yield f"σ is only an upper limit: below {metrics['sigma']['p95']:.3g} at 95%."
+    if support["fraction_outside"] > MAX_FRACTION_OUTSIDE:
+        yield (
             f"The population runs past the training support: {support['fraction_outside']:.0%} of "
             f"a {metrics['family']} with this μ and σ lies outside {support['range'][0]:.3g} to "
-            f"{support['range'][1]:.3g}. If real objects lie there, retrain with a wider prior.",
-        ),
-        *(
-            (
-                _is_cut_off(grid, name, metrics["hyperprior"][name]),
-                f"The hyperprior cuts off the posterior of {name}, so the result depends on "
-                f"`{name}_range`.",
+            f"{support['range'][1]:.3g}. If real objects lie there, retrain with a wider prior."
+        )
+    for name in grid.edges:
+        if _is_cut_off(grid, name, metrics["hyperprior"][name]):
+            yield f"The hyperprior cuts off {name}, so the result depends on `{name}_range`."
+    for key, array in (("from_draws", "samples"), ("from_prior_samples", metrics["divided_by"])):
+        if errors[key] > 0.5:
+            yield (
+                f"The Monte Carlo error of `{array}` is {errors[key]:.1f} times the statistical "
+                "error, and the intervals are widened for it. More of them would narrow those."
             )
-            for name in grid.edges
-        ),
-        (
-            errors["from_draws"] > 0.5,
-            f"The Monte Carlo error is {errors['from_draws']:.1f} times the statistical error, "
-            "and the intervals are widened for it. More distinct draws would narrow them.",
-        ),
-        (
-            errors["from_prior_samples"] > 0.5,
-            f"The error from estimating the prior is {errors['from_prior_samples']:.1f} times the "
-            "statistical error, and the intervals are widened for it. More "
-            f"`{metrics['divided_by']}` would narrow them.",
-        ),
-        (
-            rows["without_estimate"] > 0,
-            f"Observations left out for having no estimate: {rows['without_estimate']}.",
-        ),
-        (
-            rows["beyond_reach"] > 0,
-            "Observations so far from the rest that the fit ignores them: "
-            f"{rows['beyond_reach']}. The family does not describe them.",
-        ),
-        (
-            rows["flagged_dropped"] > 0,
-            f"Flagged observations left out: {rows['flagged_dropped']}. That selects on the data, "
-            "and biases the population if they belong to it.",
-        ),
-        (
-            rows["flagged_pull"] > 1,
+    yield from (words.format(rows[key]) for key, words in _COUNTS.items() if rows[key])
+    if rows["flagged_pull"] > 1:
+        yield (
             f"The flagged observations ({rows['flagged_kept']}) move μ or σ by more than its "
-            "error. Look at them, and set `drop_flagged` if they do not belong to the population.",
-        ),
-    ]
-    return [message for applies, message in checks if applies]
+            "error. Look at them, and set `drop_flagged` if they do not belong to the population."
+        )
 
 
 def _is_cut_off(grid: Hyperposterior, name: str, limits: Range) -> bool:

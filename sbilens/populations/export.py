@@ -11,7 +11,6 @@ import numpy as np
 
 from sbilens.data.posteriors import Posteriors
 from sbilens.populations import convergence
-from sbilens.populations.distributions import Distribution
 from sbilens.populations.families import gev_location_and_scale
 from sbilens.populations.forms import FORMS, hierarc_keywords
 from sbilens.populations.inference import Population
@@ -45,9 +44,7 @@ def to_hierarc(
 def population_to_hierarc(population: Population, form: str = "PDF") -> dict[str, Any]:
     """The same keywords for a lens that is known only to belong to the population."""
     if not population.is_kappa:
-        raise ValueError(
-            f"the population is of {population.metrics['parameter']}. hierArc takes one of kappa."
-        )
+        raise ValueError(f"hierArc takes kappa, not {population.metrics['parameter']}.")
     return hierarc_keywords(population.distribution.edges, population.distribution.masses, form)
 
 
@@ -180,11 +177,8 @@ def correct_time_delay_distance(
         if kappa.get("los_distribution_individual") != "PDF":
             raise ValueError("`kappa` must be one lens of `to_hierarc`, in the PDF form.")
         histogram = kappa["kwargs_los_individual"]
-        cells = Distribution.from_cells(
-            np.asarray(histogram["bin_edges"]), np.asarray(histogram["pdf_array"])
-        )
-        below = np.insert(np.cumsum(cells.masses), 0, 0)
-        draws = np.interp(rng.random(len(samples)), below, cells.edges)
+        below = np.insert(np.cumsum(histogram["pdf_array"]), 0, 0)
+        draws = np.interp(below[-1] * rng.random(len(samples)), below, histogram["bin_edges"])
     else:
         draws = rng.choice(np.ravel(kappa), len(samples))
     if not (draws < 1).all():

@@ -6,8 +6,6 @@ from scipy.special import gamma, ndtr
 from sbilens.populations.distributions import centres
 from sbilens.populations.tilting import tilt
 
-FAMILIES = ("gaussian", "gev")
-
 _NEGLIGIBLE_MASS = 1e-6
 
 

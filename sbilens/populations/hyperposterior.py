@@ -156,12 +156,10 @@ def _next_view(
         high, runs_off = min(limits[1], high + np.ptp(edges) / 2), True
     lower, upper = quantiles(edges, masses, [0.16, 0.84])
     density = masses / np.diff(edges)
-    resolved = masses.max() < min(10 / len(masses), 0.6)
+    fits = bool(masses.max() < min(10 / len(masses), 0.6)) and not runs_off
     # A small sample's peak is much sharper than its quantiles suggest.
     width = min((upper - lower) / 2, 0.4 / density.max())
-    return _View(low, high, centres(edges)[density.argmax()], width), bool(
-        resolved and not runs_off
-    )
+    return _View(low, high, centres(edges)[density.argmax()], width), fits
 
 
 def _points(edges: Mapping[str, np.ndarray]) -> np.ndarray:

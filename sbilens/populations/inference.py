@@ -10,11 +10,12 @@ import numpy as np
 from sbilens.calibration.blocks import blocks
 from sbilens.data.chains import FEWEST_EFFECTIVE_DRAWS
 from sbilens.data.posteriors import Posteriors
-from sbilens.populations import budget, convergence, diagnostics, hyperprior, skewness
+from sbilens.populations import budget, convergence, diagnostics, skewness
 from sbilens.populations.cells import in_cells
-from sbilens.populations.distributions import Distribution, moments
+from sbilens.populations.distributions import Distribution
 from sbilens.populations.hyperposterior import Hyperposterior, Range, fit_grid
-from sbilens.populations.likelihood import Likelihood
+from sbilens.populations.hyperprior import Hyperprior
+from sbilens.populations.likelihood import CellLikelihood
 from sbilens.populations.screening import parameter_column, screen
 
 _POINTS = 256
@@ -41,11 +42,6 @@ class Population:
     prior: Distribution
     unshifted: Distribution
     shifts: Mapping[str, float]
-
-    @property
-    def width(self) -> float:
-        """The standard deviation of `unshifted`."""
-        return float(moments(self.unshifted.edges, self.unshifted.masses)[1])
 
     @property
     def is_kappa(self) -> bool:
@@ -78,19 +74,23 @@ def infer_population(
             it suits only objects known not to belong to the population.
     """
     ranges = {"mu": mu_range, "sigma": sigma_range, "xi": xi_range}
-    hyperprior.check_options(family or "gaussian", sigma_prior, ranges)
+    hyperprior = Hyperprior(
+        family or "gaussian", sigma_prior, {k: v for k, v in ranges.items() if v}
+    )
     column = parameter_column(posteriors, parameter)
     estimated, flagged = screen(posteriors, column)
     used = estimated & ~flagged if drop_flagged else estimated
     if used.sum() < 2:
         raise ValueError(f"`samples` has {used.sum()} usable rows. A population needs 2 or more.")
-    likelihood = Likelihood(in_cells(posteriors, column, used, zoom=True))
+    likelihood = CellLikelihood(in_cells(posteriors, column, used, zoom=True))
     _check_resolution(likelihood)
-    limits = hyperprior.limits_of(likelihood, family, sigma_prior, ranges)
+    hyperprior = hyperprior.within(*likelihood.edges[[0, -1]].tolist(), likelihood.cells.step)
     name = parameter or posteriors.parameters[column]
+    if name in posteriors.config.periods:
+        raise ValueError(f"`{name}` is circular, so it has no linear mean. Fit its components.")
     is_kappa = convergence.is_kappa(name)
     redshifts = convergence.redshift_ranges(posteriors, used) if is_kappa else {}
-    fit = partial(_fit, likelihood, limits, sigma_prior)
+    fit = partial(_fit, likelihood, hyperprior)
 
     grid = fit()
     if is_kappa and (groups := convergence.redshift_groups(posteriors, used, _GROUP)).any():
@@ -113,20 +113,20 @@ def infer_population(
         grid, best = grid.moved_to(*moved), np.append(moved, skewness.SKY_XI)
     shifts |= budget.stretches(likelihood, amplitudes, best)
     whole, summaries = _with_shared_errors(grid, shifts)
-    summaries["sigma"]["upper_limit"] = diagnostics.is_upper_limit(fitted, limits, sigma_prior)
+    summaries["sigma"]["upper_limit"] = diagnostics.is_upper_limit(fitted, hyperprior)
     unshifted = _average(likelihood, grid)
 
     metrics: dict[str, Any] = {
         "parameter": name,
         "label": convergence.kappa_label(posteriors, name),
-        "family": family or "gaussian",
+        "family": hyperprior.family,
         "skew_allowance": allowance,
         **summaries,
         "shared_errors": {
             error: {"mu": abs(float(shift[0])), "sigma": abs(float(shift[1]))}
             for error, shift in shifts.items()
         },
-        "hyperprior": {**limits, "sigma_prior": sigma_prior},
+        "hyperprior": {**hyperprior.limits, "sigma_prior": sigma_prior},
         "method": "samples" if likelihood.cells.draws else "quadrature",
         "divided_by": likelihood.cells.prior.name,
         "calibration_verdict": posteriors.config.calibration_verdict,
@@ -144,10 +144,18 @@ def infer_population(
     }
     if is_kappa:
         metrics["redshifts"] = redshifts
-        metrics["h0"] = h0_terms(metrics)
+        sheet = 1 - summaries["mu"]["median"]
+        metrics["h0"] = {  # Eq. 11 and 12
+            "error_from_mean": summaries["mu"]["std"] / sheet,
+            "error_from_scatter": summaries["sigma"]["median"] / (sheet * used.sum() ** 0.5),
+        }
+    if posteriors.truth is not None and np.isfinite(truth := posteriors.truth[:, column]).all():
+        metrics["truth"] = {"mu": truth.mean(dtype=float), "sigma": truth.std(dtype=float)}
+        if is_kappa:
+            metrics["h0"]["bias"] = h0_bias(summaries["mu"]["median"], metrics["truth"]["mu"])
     if controls := budget.control_forecast(posteriors, metrics):
         metrics["controls"] = controls
-    metrics["warnings"] = diagnostics.warnings(metrics, fitted)
+    metrics["warnings"] = [*posteriors.config.warnings, *diagnostics.warnings(metrics, fitted)]
     return Population(
         metrics,
         whole,
@@ -158,22 +166,12 @@ def infer_population(
     )
 
 
-def h0_terms(metrics: dict[str, Any]) -> dict[str, float]:
-    """The fractional 1σ errors on H0 from the mean (Eq. 11) and scatter (Eq. 12) of κ."""
-    sheet = 1 - metrics["mu"]["median"]
-    return {
-        "error_from_mean": metrics["mu"]["std"] / sheet,
-        "error_from_scatter": metrics["sigma"]["median"]
-        / (sheet * metrics["observations"]["used"] ** 0.5),
-    }
-
-
 def h0_bias(mu: float, true_mu: float) -> float:
     """The fractional bias on H0 from a wrong mean κ (Eq. 13)."""
     return (true_mu - mu) / (1 - true_mu)
 
 
-def _check_resolution(likelihood: Likelihood) -> None:
+def _check_resolution(likelihood: CellLikelihood) -> None:
     cells = likelihood.cells
     if cells.draws and np.median(cells.draws.distinct) < FEWEST_EFFECTIVE_DRAWS:
         raise ValueError(
@@ -189,7 +187,7 @@ def _check_resolution(likelihood: Likelihood) -> None:
 
 
 def _balanced(
-    likelihood: Likelihood,
+    likelihood: CellLikelihood,
     grid: Hyperposterior,
     groups: np.ndarray,
     fit: Callable[[], Hyperposterior],
@@ -217,7 +215,7 @@ def _with_shared_errors(
     return whole, {name: whole.summary(name) | parts.get(name, {}) for name in grid.edges}
 
 
-def _average(likelihood: Likelihood, grid: Hyperposterior) -> Distribution:
+def _average(likelihood: CellLikelihood, grid: Hyperposterior) -> Distribution:
     masses = likelihood.populations(grid.spread_points(_POINTS)).mean(axis=0)
     if not masses.any():
         raise ValueError(
@@ -227,9 +225,8 @@ def _average(likelihood: Likelihood, grid: Hyperposterior) -> Distribution:
 
 
 def _fit(
-    likelihood: Likelihood,
-    limits: dict[str, Range],
-    sigma_prior: str,
+    likelihood: CellLikelihood,
+    hyperprior: Hyperprior,
     *,
     widening: float = 1.0,
     xi: float | None = None,
@@ -242,9 +239,8 @@ def _fit(
             likelihood.log_likelihood(likelihood.populations(points[block], xi), rows)
             for block in blocks(len(points), len(likelihood.edges))
         ]
-        log_prior = -np.log(points[:, 1]) if sigma_prior == "log_uniform" else 0
-        return np.concatenate(values) / widening**2 + log_prior
+        return np.concatenate(values) / widening**2 + hyperprior.log_sigma_density(points[:, 1])
 
     centre, spread = likelihood.bulk
     guesses = {"mu": (centre, spread / 4), "sigma": (spread / 2, spread / 4), "xi": (0.0, 1.0)}
-    return fit_grid(log_density, limits, guesses)
+    return fit_grid(log_density, hyperprior.limits, guesses)

@@ -22,7 +22,7 @@ _MOST_POWER = 4.0
 _LEAST_LEARNT = 0.05
 
 
-class Likelihood:
+class CellLikelihood:
     """The likelihoods of N observations: their posteriors over their interim priors (Eq. 24).
 
     Attributes:

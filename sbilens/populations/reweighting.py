@@ -85,7 +85,8 @@ def reweight(posteriors: Posteriors, population: Population | None = None) -> Re
                 moved = gain * posteriors.shared_errors[name][own, column]
             allowed_for = moved**2 if name not in posteriors.missing_errors else 0
             if population is not None:  # the same error moves the population, and so the prior
-                moved = moved + population.shifts.get(name, 0) * (std / population.width) ** 2
+                _, width = moments(target_edges, targets[0])
+                moved = moved + population.shifts.get(name, 0) * (std / width) ** 2
             shifts[name][own] = moved
             variance += np.maximum(moved**2 - allowed_for, 0)
         masses[own] = np.maximum(blurred(masses[own], np.sqrt(variance) / cells.step), 0)

@@ -11,7 +11,7 @@ from scipy.special import logsumexp
 
 from sbilens.populations.budget import shared_shifts
 from sbilens.populations.hyperposterior import Hyperposterior
-from sbilens.populations.likelihood import Likelihood
+from sbilens.populations.likelihood import CellLikelihood
 
 SKY_XI = -0.1
 """The GEV's shape at the skewness of the natural sky, about 2."""
@@ -26,7 +26,7 @@ _POINTS = 32
 
 
 def skewed_moments(
-    likelihood: Likelihood,
+    likelihood: CellLikelihood,
     grid: Hyperposterior,
     groups: np.ndarray,
     fit: Callable[..., Hyperposterior],

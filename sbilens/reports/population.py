@@ -1,6 +1,7 @@
 """Report sections for populations: the result, its errors, and Table 4 of Park et al. (2022)."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,14 @@ from sbilens.reports.population_figure import Truth, population_figure
 MIXED_REDSHIFTS = (
     "These lenses differ in redshift. μ is the plain mean and σ the scatter of κ over this mix, "
     "each lens to its own source. They hold for a sample with this mix, not for any one redshift."
+)
+H0_ERRORS = (
+    " The H0 errors are fractional and 1σ: from the uncertainty of μ (Park et al. 2022, Eq. 11), "
+    "and from the scatter over this many lenses (the root of Eq. 12)."
+)
+INPUTS = (
+    "Flagged observations with an estimate are kept by default, since dropping them selects on the "
+    "data. The widening is the factor by which finite draws and prior samples enlarge the errors."
 )
 SKEWED = (
     "κ is skewed, so a Gaussian fit would miss its tail. To allow for that, μ was moved by "
@@ -37,8 +46,10 @@ def population_sections(
         blocks += [MIXED_REDSHIFTS] * are_mixed(ranges)
     if not others and (allowance := first.metrics["skew_allowance"]):
         blocks.append(SKEWED.format(**allowance))
+    caption = "Medians and standard deviations." + H0_ERRORS * first.is_kappa
+    caption += f" The truth is μ = {truth[0]:.4g}, σ = {truth[1]:.4g}." if truth else ""
     blocks += [
-        _results(populations, truth, with_h0=first.is_kappa),
+        _by_method(populations, partial(_results, truth), caption),
         Plot(
             f"{prefix} population".strip(),
             population_figure(populations, truth, name),
@@ -46,7 +57,7 @@ def population_sections(
             "Right: the population averaged over that posterior, beside the interim prior.",
         ),
         *(() if others else _budget(first.metrics)),
-        _inputs(populations),
+        _by_method(populations, _inputs, INPUTS),
     ]
     if warnings := [(method, text) for method, own in others for text in own.metrics["warnings"]]:
         blocks.append(Table(["Method", "Warning"], warnings, folded="The other methods' warnings"))
@@ -118,64 +129,41 @@ def _budget(metrics: Mapping[str, Any]) -> list[Block]:
     return blocks
 
 
-def _results(populations: Mapping[str, Population], truth: Truth, *, with_h0: bool) -> Table:
-    rows = []
-    for method, population in populations.items():
-        mu, sigma = population.metrics["mu"], population.metrics["sigma"]
-        row = {
-            "Method": method,
-            "μ": _estimate(mu),
-            "95% interval of μ": _interval(mu),
-            "σ": _scatter(sigma),
-            "95% interval of σ": _interval(sigma),
-        }
-        if truth:
-            row["Bias on μ"] = _rounded(mu["median"] - truth[0], mu)
-        if with_h0:
-            h0 = population.metrics["h0"]
-            row["H0 error from μ"] = f"{h0['error_from_mean']:.2%}"
-            row["H0 error from σ"] = f"{h0['error_from_scatter']:.2%}"
-            if truth:
-                row["H0 bias, Eq. 13"] = f"{h0_bias(mu['median'], truth[0]):+.3%}"
-        rows.append(row)
-    caption = "Medians and standard deviations."
-    if truth:
-        caption += f" The truth is μ = {truth[0]:.4g}, σ = {truth[1]:.4g}."
-    if with_h0:
-        caption += (
-            " The H0 errors are fractional and 1σ: from the uncertainty of μ (Park et al. 2022, "
-            "Eq. 11), and from the scatter over this many lenses (the root of Eq. 12)."
-        )
+def _by_method(populations: Mapping[str, Population], cells: Callable, caption: str) -> Table:
+    rows = [{"Method": method} | cells(own.metrics) for method, own in populations.items()]
     return Table(list(rows[0]), [list(row.values()) for row in rows], caption)
 
 
-def _inputs(populations: Mapping[str, Population]) -> Table:
-    rows = []
-    for method, population in populations.items():
-        metrics = population.metrics
-        counts, errors = metrics["observations"], metrics["errors"]
-        shape = f"GEV, ξ = {_estimate(metrics['xi'])}" if "xi" in metrics else "Gaussian"
-        rows.append(
-            {
-                "Method": method,
-                "Family": shape,
-                "Calibration": metrics["calibration_verdict"] or "unknown",
-                "Used": counts["used"],
-                "Flagged, kept": counts["flagged_kept"],
-                "Left out": counts["without_estimate"] + counts["flagged_dropped"],
-                "Integral": metrics["method"],
-                "Divided by": metrics["divided_by"],
-                "Variance of ln L": f"{errors['log_likelihood_variance']:.2g}",
-                "Widening": f"{errors['widening']:.2f}",
-            }
-        )
-    return Table(
-        list(rows[0]),
-        [list(row.values()) for row in rows],
-        "Flagged observations with an estimate are kept by default, since dropping them selects "
-        "on the data. The widening is the factor by which finite draws and prior samples enlarge "
-        "the intervals.",
-    )
+def _results(truth: Truth, metrics: Mapping[str, Any]) -> dict[str, Any]:
+    mu, sigma = metrics["mu"], metrics["sigma"]
+    row = {
+        "μ": _estimate(mu),
+        "95% interval of μ": _interval(mu),
+        "σ": _scatter(sigma),
+        "95% interval of σ": _interval(sigma),
+    }
+    if truth:
+        row["Bias on μ"] = _rounded(mu["median"] - truth[0], mu)
+    if h0 := metrics.get("h0"):
+        row["H0 error from μ"] = f"{h0['error_from_mean']:.2%}"
+        row["H0 error from σ"] = f"{h0['error_from_scatter']:.2%}"
+        if truth:
+            row["H0 bias, Eq. 13"] = f"{h0_bias(mu['median'], truth[0]):+.3%}"
+    return row
+
+
+def _inputs(metrics: Mapping[str, Any]) -> dict[str, Any]:
+    counts, errors = metrics["observations"], metrics["errors"]
+    return {
+        "Family": f"GEV, ξ = {_estimate(metrics['xi'])}" if "xi" in metrics else "Gaussian",
+        "Calibration": metrics["calibration_verdict"] or "unknown",
+        "Used": counts["used"],
+        "Flagged, kept": counts["flagged_kept"],
+        "Left out": counts["without_estimate"] + counts["flagged_dropped"],
+        "Integral": metrics["method"],
+        "Divided by": metrics["divided_by"],
+        "Widening": f"{errors['widening']:.2f}",
+    }
 
 
 def _rounded(value: float, summary: Mapping[str, Any]) -> str:

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from scipy.interpolate import RegularGridInterpolator
 from scipy.ndimage import gaussian_filter1d
 
 from sbilens.calibration.panels import colour
@@ -66,16 +65,14 @@ def _draw_contours(
     """Draw the credible regions, and return two corners of the box around them."""
     grid = population.hyperposterior
     edges = grid.edges["mu"], grid.edges["sigma"]
-    density = grid.marginal("mu", "sigma") / np.outer(*map(np.diff, edges))
-    log_density = np.log(np.maximum(density / density.max(), 1e-30))
-    # Four points to a cell, so that contours are smooth and reach the edge of the grid.
-    fine = [np.interp(np.arange(4 * len(e) - 3) / 4, np.arange(len(e)), e) for e in edges]
-    mu, sigma = np.meshgrid(*fine, indexing="ij")
-    nodes = [np.concatenate([e[:1], centres(e), e[-1:]]) for e in edges]
-    values = RegularGridInterpolator(nodes, np.pad(log_density, 1, mode="edge"))((mu, sigma))
-    order = np.argsort(-values, axis=None)
-    enclosed = np.cumsum((np.exp(values) * np.outer(*map(np.gradient, fine))).ravel()[order])
-    outer, inner = values.ravel()[order][np.searchsorted(enclosed / enclosed[-1], [0.95, 0.68])]
+    masses = grid.marginal("mu", "sigma")
+    density = masses / np.outer(*map(np.diff, edges))
+    order = np.argsort(-density, axis=None)
+    ranks = np.searchsorted(np.cumsum(masses.ravel()[order]), [0.95, 0.68])
+    outer, inner = np.log(density.ravel()[order][ranks])
+    # The outermost cells are repeated, so that contours reach the edge of the grid.
+    values = np.log(np.pad(density, 1, mode="edge") + 1e-30 * density.max())
+    mu, sigma = np.meshgrid(*(np.r_[e[0], centres(e), e[-1]] for e in edges), indexing="ij")
     levels = [outer, max(inner, outer + 1e-9), values.max() + 1]
     if filled:
         axes.contourf(mu, sigma, values, levels, colors=[(ink, 0.12), (ink, 0.3)])

@@ -62,6 +62,28 @@ def test_a_refusal_names_the_file_and_writes_nothing(arrays, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.parametrize("name", ["kappa", "theta_E"])
+def test_a_failed_rerun_leaves_every_earlier_output(arrays, tmp_path, monkeypatch, name):
+    def contents():
+        return {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+
+    def fail(*_, **__):
+        raise RuntimeError("no page")
+
+    population(arrays, tmp_path)
+    before = contents()
+    monkeypatch.setattr("sbilens.reports.page._render", fail)
+    with pytest.raises(RuntimeError, match="no page"):
+        population(arrays | {"samples": arrays["samples"] / 2, "parameters": [name]}, tmp_path)
+    assert contents() == before
+
+
+def test_an_angle_of_a_stored_lens_model_gets_no_linear_mean(arrays, tmp_path):
+    stored = {"parameters": ["position_angle"], "config": {"inputs": {"kind": "lenses"}}}
+    with pytest.raises(ValueError, match="circular"):
+        population(arrays | stored, tmp_path)
+
+
 def test_methods_share_one_table_and_one_plot(arrays):
     posteriors = Posteriors(**arrays)
     shifted = replace(posteriors, samples=posteriors.samples - 0.02)

@@ -54,7 +54,7 @@ def einstein_radii(radii, noise, seed=0):
         (0.08, 0.005, 1000, 0.025),
         (0.0303, 0.001, 1000, 0.025),
         (0.0, 0.002, 8, 0.003),
-        (0.04, 0.005, 100_000, 0.025),
+        pytest.param(0.04, 0.005, 100_000, 0.025, marks=pytest.mark.slow),
     ],
 )
 def test_densities_match_the_closed_form(observe, mu, sigma, count, noise):
@@ -70,6 +70,7 @@ def test_draws_match_the_closed_form(observe, mu, sigma):
     assert_agrees(infer_population(posteriors).metrics, closed_form(data), shift=0.5, width=0.15)
 
 
+@pytest.mark.slow
 def test_matches_emcee_on_equation_23(observe):
     _, posteriors = observe(draw(0.03, 0.025, 60), noise=0.015, draws=400)
     kappa = posteriors.samples[:, :, 0]
@@ -92,6 +93,7 @@ def test_matches_emcee_on_equation_23(observe):
     assert_agrees(result.metrics, expected, shift=0.2, width=0.1)
 
 
+@pytest.mark.slow
 def test_intervals_cover_a_population_narrower_than_the_measurements(observe):
     covered = {"mu": 0, "sigma": 0}
     for seed in range(20):
@@ -101,6 +103,7 @@ def test_intervals_cover_a_population_narrower_than_the_measurements(observe):
     assert min(covered.values()) >= 17
 
 
+@pytest.mark.slow
 def test_the_error_of_few_prior_samples_is_counted(observe):
     data, exact = observe(draw(0.05, 0.01))
     exact = replace(exact, marginal_density=None)
