@@ -39,7 +39,7 @@ class Table:
 
 @dataclass(frozen=True)
 class Thumbnail:
-    """A small picture in a table, shown `height` screen pixels high.
+    """A small picture in a table, shown `height` screen pixels high, above any `caption`.
 
     `pixels` is (rows, columns) of grey or (rows, columns, 3) of colour, as uint8 or from 0 to 1,
     with row 0 at the top. It is about a hundred times quicker to make than a figure.
@@ -48,6 +48,7 @@ class Thumbnail:
     pixels: np.ndarray
     title: str = ""
     height: int = 96
+    caption: str = ""
 
 
 @dataclass(frozen=True)
