@@ -6,7 +6,7 @@ I(r) ∝ exp(−b (r / R)^(1/n)), with r and R product-averaged radii.
 import numpy as np
 from scipy.special import gammainc, gammaln
 
-from .kernels import ellipse_axes, exp2, log2, repeatable
+from ..lensing.kernels import ellipse_axes, exp2, log2, repeatable
 from .scene import Columns
 
 CORE_RADIUS = 1e-4  # arcsec: lenstronomy holds the brightness constant inside this

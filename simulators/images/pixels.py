@@ -10,9 +10,9 @@ The loops index slices from zero, since the compiler runs only such loops on man
 import numpy as np
 from numpy import float32
 
-from .kernels import Real, repeatable
+from ..lensing.kernels import Real, repeatable
+from ..lensing.rays import trace
 from .light import CENTER_X, CENTER_Y, CENTRAL_FLUX, WIDTH, brightness
-from .mass import trace
 
 # A cell is split when its second differences exceed this share of the light's central pixel flux.
 TOLERANCE = 0.04
@@ -34,8 +34,7 @@ X, Y, PIXEL, LIMIT, LEVEL = range(5)
 @repeatable
 def add_light(
     images: np.ndarray,
-    power_laws: np.ndarray,
-    sheets: np.ndarray,
+    masses: np.ndarray,
     lights: np.ndarray,
     fluxes: np.ndarray,
     scale: float,
@@ -43,8 +42,8 @@ def add_light(
 ) -> None:
     """Add lensed light to `images` (rows, bands, y, x), whose pixels are `scale` arcsec.
 
-    `lights` is (rows, lights, 9) and `fluxes` (rows, lights, bands). A `supersampling` of zero
-    is adaptive.
+    `masses` has each row's `Mass.table`, `lights` is (rows, lights, 9) and `fluxes` is
+    (rows, lights, bands). A `supersampling` of zero is adaptive.
     """
     size = images.shape[-1]
     margin = 0 if supersampling else 1  # which gives the edge pixels their neighbours
@@ -57,16 +56,14 @@ def add_light(
             x[i] = (i % side - side / 2 + shift_x) * scale
             y[i] = (i // side - side / 2 + shift_y) * scale
         for row in range(len(images)):
-            beta_x, beta_y = trace(power_laws[row], sheets[row], x, y)
+            beta_x, beta_y = trace(masses[row], x, y)
             for index in range(lights.shape[1]):
                 light = lights[row, index]
                 image = brightness(light, beta_x, beta_y)
                 if margin:
                     count = _rough_pixels(image, light, x, y, beta_x, beta_y, side, scale, cells)
                     while count:
-                        count = _split(
-                            image, light, power_laws[row], sheets[row], scale, cells, count
-                        )
+                        count = _split(image, light, masses[row], scale, cells, count)
                 for band in range(images.shape[1]):
                     flux = float32(fluxes[row, index, band] / samples**2)
                     _add_inside(images[row, band], image[margin * (side + 1) :], side, flux)
@@ -160,8 +157,7 @@ def _put(
 def _split(
     image: np.ndarray,
     light: np.ndarray,
-    power_laws: np.ndarray,
-    sheet: np.ndarray,
+    mass: np.ndarray,
     scale: float,
     cells: np.ndarray,
     count: int,
@@ -181,7 +177,7 @@ def _split(
         for child in range(9):
             x[9 * i + child] = parents[i, X] + (child % 3 - 1) * cell
             y[9 * i + child] = parents[i, Y] + (child // 3 - 1) * cell
-    beta_x, beta_y = trace(power_laws, sheet, x, y)
+    beta_x, beta_y = trace(mass, x, y)
     samples, hidden = brightness(light, beta_x, beta_y), np.zeros(rays, float32)
     _mark_unresolved(hidden, light, beta_x, beta_y, cell)
     count, share = first, 1 / 9**level

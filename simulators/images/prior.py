@@ -19,6 +19,7 @@ DOMAINS = {
     "sigma_v": _ZERO_OR_MORE,
     "e1": (-1.0, 1.0),
     "e2": (-1.0, 1.0),
+    "r_E": _ABOVE_ZERO,
     "R_sersic": _ABOVE_ZERO,
     "n_sersic": (0.1, 20.0),
     "magnitude": (-30.0, np.inf),

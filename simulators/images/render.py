@@ -8,9 +8,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..lensing.mass import PROFILES, Mass
 from . import psf
 from .light import sersic_table
-from .mass import lens_tables
 from .pixels import add_light
 from .scene import Camera, Profile, Scene, Values, in_band, nanomaggies
 
@@ -98,14 +98,14 @@ def _painter(
             shapes.append(sersic_table(profile.columns(values), camera.pixel_scale))
     if not shapes:
         return lambda images, batch: None
-    lens = lens_tables([mass.columns(values) for mass in masses], rows)
-    tables = (*lens, np.stack(shapes, axis=1))
+    mass = Mass(tuple(PROFILES[each.name](**each.columns(values)) for each in masses))
+    tables = mass.table((rows,)), np.stack(shapes, axis=1)
     fluxes = np.ascontiguousarray(np.stack(visible, axis=1), np.float32)
 
     def draw(images: np.ndarray, batch: slice, flux: np.ndarray) -> None:
-        power_laws, sheets, lights = (table[batch] for table in tables)
+        lenses, lights = (table[batch] for table in tables)
         sampling = camera.supersampling or 0
-        add_light(images, power_laws, sheets, lights, flux, float(camera.pixel_scale), sampling)
+        add_light(images, lenses, lights, flux, float(camera.pixel_scale), sampling)
 
     if any((table != table[0]).any() for table in tables):
         return lambda images, batch: draw(images, batch, fluxes[batch])

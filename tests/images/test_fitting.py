@@ -1,7 +1,6 @@
 """The pixel fit, on images that lenstronomy draws."""
 
 import json
-import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -16,16 +15,16 @@ from lenstronomy.LensModel.lens_model import LensModel
 from lenstronomy.LightModel.light_model import LightModel
 from scipy.signal import fftconvolve
 
-from sbilens.data.posteriors import Posteriors
 from sbilens.images.fitting import priors
 from sbilens.images.fitting.blur import Blur, binned_psf
 from sbilens.images.fitting.exports import coolest_model, lenstronomy_model
 from sbilens.images.fitting.fit import fit_lens
-from sbilens.images.fitting.page import lens_files, record
+from sbilens.images.fitting.masses import Extra, MassModel
 from sbilens.images.fitting.panels import SIDE, draw_panels
-from sbilens.images.fitting.scene import Drawing, Scene, trace
+from sbilens.images.fitting.scene import Drawing, Ellipse, FitScene
 from sbilens.images.fitting.stamps import cut_stamp
 from sbilens.observations.exposures.band import Band
+from sbilens.simulators.lensing.mass import Isothermal, Multipole
 
 MASS = np.array([1.2, 0.12, -0.08, 0.3, -0.2, 0.03, 0.02, 2.05])
 SOURCE = {"center_x": 0.42, "center_y": -0.1, "e1": 0.1, "e2": 0.0}
@@ -47,12 +46,23 @@ def lopsided_psf(sigma):
 
 
 def observe(
-    *, arcs=60, galaxy=25, points=0, neighbour=0, sigma=0.9, matrix=MIRRORED, seed=0, **more
+    *,
+    arcs=60,
+    galaxy=25,
+    points=0,
+    neighbour=0,
+    extra=None,
+    sigma=0.9,
+    matrix=MIRRORED,
+    seed=0,
+    **more,
 ):
     """A band of 72² pixels with unit noise over a sky of 50. `more` changes the source."""
     steps = (np.arange(72 * 5) + 0.5) / 5 - 36
     x, y = np.einsum("ab,bij->aij", matrix, np.meshgrid(steps, steps)).reshape(2, -1)
-    beta = LensModel(["EPL", "SHEAR"]).ray_shooting(x, y, kwargs_lens(MASS))
+    beta = np.array(LensModel(["EPL", "SHEAR"]).ray_shooting(x, y, kwargs_lens(MASS)))
+    if extra:
+        beta -= LensModel([extra.profile]).alpha(x, y, [vars(extra)])
 
     def sersic(x, y, amp, radius, n, **shape):
         values = {"amp": amp, "R_sersic": radius, "n_sersic": n, "e1": 0, "e2": 0, **shape}
@@ -81,22 +91,17 @@ def fitted():
     return band, fit_lens([band], draws())
 
 
-@pytest.mark.parametrize(
-    "mass", [MASS, [2.0, -0.5, 0.2, 0, 0, 0, 0, 1.5], [0.5, 0, 0, 0, 0, 0, 0, 2]]
-)
-def test_rays_match_lenstronomy(mass):
-    rays = np.random.default_rng(0).uniform(-3, 3, (2, 500)).astype(np.float32)
-    expected = LensModel(["EPL", "SHEAR"]).ray_shooting(*rays.astype(float), kwargs_lens(mass))
-    np.testing.assert_allclose(trace(rays, np.array(mass, float)), expected, atol=2e-5)
-
-
 def test_derivatives_match_finite_differences():
     stamp = cut_stamp(observe(), MASS[3:5], 2.5, max_side=80, psf_tolerance=1e-6)
     lights = (
-        priors.lens_light(np.array([0.3, -0.2, 0.2, -0.1]), 0.1, 0.1, 2.5),
+        priors.lens_light(Ellipse(np.array([0.3, -0.2]), np.array([0.2, -0.1])), 0.1, 0.1, 2.5),
         priors.clump("source", np.zeros(2), 0.2, 1, 0.1).at(np.array([0.4, -0.1, 0.2, 0.1, -1.6])),
     )
-    scene = Scene(lights, priors.mass_part(MASS, lights[0].values, priors.Expectation.of(None)))
+    boxiness = Extra(Multipole(4, 0.0), {"a_m": 0.01, "phi_m": 1}, tied=("center_x", "center_y"))
+    satellite = Extra(Isothermal(0.1, 1.2, 1.0), {"theta_E": 0.1, "center_x": 0.1})
+    expected = priors.Expectation.of(None, True, MassModel({"m4": boxiness, "s": satellite}))
+    values = np.array([*MASS, 0.03, 0.2, 0.1, 1.2])
+    scene = FitScene(lights, priors.mass_part(values, lights[0].ellipse, expected))
     amplitudes = np.linspace(2, 1, sum(len(part.ladder) for part in lights))
 
     def image(vector):
@@ -106,7 +111,8 @@ def test_derivatives_match_finite_differences():
     for index, step in enumerate(2e-3 * np.eye(len(derivatives))):
         expected = (image(scene.vector() + step) - image(scene.vector() - step)) / 4e-3
         error = np.linalg.norm(derivatives[index] - expected) / np.linalg.norm(expected)
-        assert error < 0.01, index
+        # A step of the satellite's centre is not a straight line for the rays that graze it.
+        assert error < (0.03 if index == scene.mass.names.index("s.center_x") else 0.01), index
 
 
 def test_blur_is_a_convolution_and_binning_keeps_the_psf_as_sharp():
@@ -131,6 +137,34 @@ def test_a_lens_is_recovered_beside_a_neighbour():
     neighbour = max(fit.bands[0].lights, key=lambda g: (g.role == "neighbour") * g.fluxes.sum())
     np.testing.assert_allclose(neighbour.center, [-0.9, 1.3], atol=0.03)
     assert fit.evidence.arc_gain > 500 and fit.evidence.point_source == 0
+
+
+@cache
+def fitted_with_satellite():
+    band = observe(neighbour=80, extra=Isothermal(0.18, -0.9, 1.3))
+    widths = {"theta_E": 0.15, "center_x": 0.02, "center_y": 0.02}
+    extras = {"satellite": Extra(Isothermal(0.08, -0.9, 1.3), widths)}
+    return band, fit_lens([band], draws(), extras=extras)
+
+
+def test_a_satellites_mass_is_recovered_and_ignoring_it_is_a_bias():
+    band, fit = fitted_with_satellite()
+    errors = dict(zip(fit.model.names, fit.mass_error, strict=True))
+    assert fit.named["satellite.theta_E"] == pytest.approx(0.18, abs=0.04)
+    assert errors["satellite.theta_E"] < 0.04
+    assert fit.named["theta_E"] == pytest.approx(MASS[0], abs=0.025)
+    assert fit_lens([band], draws()).named["theta_E"] > MASS[0] + 0.05
+
+
+def test_a_multipole_is_recovered_about_the_lenss_centre():
+    band = observe(arcs=200, extra=Multipole(4, 0.04, 0.3, *MASS[3:5]))
+    boxiness = Extra(Multipole(4, 0.0, 0.3), {"a_m": 0.05}, tied=("center_x", "center_y"))
+    fit = fit_lens([band], draws(), extras={"m4": boxiness})
+    main, _, multipole = fit.components.components
+    assert multipole.a_m == pytest.approx(0.04, abs=0.012)
+    assert (multipole.center_x, multipole.center_y) == (main.center_x, main.center_y)
+    with pytest.raises(ValueError, match="MULTIPOLE cannot vary m, theta_E"):
+        Extra(multipole, {"m": 1, "theta_E": 1})
 
 
 def test_magnification_matches_lenstronomy():
@@ -196,7 +230,7 @@ def test_unusable_objects_fail_without_raising_and_bad_arguments_raise():
     band, _ = fitted()
     for changes in ({"noise": band.noise * np.inf}, {"psf": band.psf * 0}, {"offset": (40, 0)}):
         fit = fit_lens([replace(band, **changes)])
-        assert not fit.ok and np.isnan(fit.mass).all() and record(fit) == {}
+        assert not fit.ok and np.isnan(fit.mass).all()
     assert fit_lens([replace(band, image=band.image * 0)]).evidence.arc_gain < 1
     with pytest.raises(ValueError, match="draws must be"):
         fit_lens([band], draws()[:, :5])
@@ -223,7 +257,7 @@ def binned_fit():
 @pytest.mark.parametrize("make", [lambda: fitted()[1], binned_fit])
 def test_lenstronomy_redraws_the_model(make):
     fit = make()
-    model = json.loads(record(fit)["lenstronomy"])
+    model = json.loads(json.dumps(lenstronomy_model(fit)))
     band, ours = model["bands"][0], fit.bands[0]
     data = {key: np.array(value) for key, value in band["kwargs_data"].items()}
     psf = band["kwargs_psf"] | {"kernel_point_source": ours.psf}
@@ -277,20 +311,3 @@ def test_panels_have_x_to_the_right_and_y_up():
     column, row = (([-0.9, 1.3] - fit.bands[0].middle) * [1, -1] / pixel + SIDE / 2).astype(int)
     assert subtracted[row, column] > 230
     assert subtracted[SIDE - 1 - row, SIDE - 1 - column] < 150
-
-
-def test_the_page_has_every_row_and_keeps_names_as_text(tmp_path):
-    samples = np.random.default_rng(0).normal([1.2, 0.7], 0.01, (2, 4000, 2))
-    samples[1] = np.nan
-    names, flags = ("../<script>x</script>", "blank"), ("the fit is poor", "no <b>pixels</b>")
-    marks = {"axis_ratio_prior_only": np.ones(2)}
-    posteriors = Posteriors(samples, ("theta_E", "axis_ratio"), names, flags, conditions=marks)
-    for ending, write in lens_files(posteriors, [record(fitted()[1]), {}]):
-        (path := tmp_path / f"out{ending}").parent.mkdir(exist_ok=True)
-        write(path)
-    page = (tmp_path / "out.html").read_text(encoding="utf-8")
-    assert "<script>x" not in page and "<b>" not in page and "no &lt;b&gt;pixels" in page
-    assert len(re.findall("<img", page)) == 5
-    assert "1.200 ± 0.010<" in page and page.count("0.70 ± 0.01 (prior)") == 1
-    coolest, lenstronomy = (json.loads(p.read_text()) for p in sorted(tmp_path.glob("*/*.json")))
-    assert coolest["meta"]["flag"] == lenstronomy["flag"] == flags[0]

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from .growth import brightest_peak, misfit
+from .masses import THETA_E
 from .points import point_images
-from .priors import Expectation, clump
-from .scene import Scene
+from .priors import Expectation, clump, shape_penalty
+from .scene import FitScene
 from .search import counter_images
 from .solver import Solution
 from .weights import Picture
@@ -71,22 +72,17 @@ class Trial:
 
     @classmethod
     def of(cls, solution: Solution, expected: Expectation) -> "Trial":
-        scene = Scene(solution.scene.having("lens", "neighbour"))
-        unlensed = Solution(scene, solution.likelihoods, solution.temperature)
+        unlensed = solution.of(FitScene(solution.scene.having("lens", "neighbour")))
         counter = counter_images(solution)
         # A few steps may leave the blob short of its best, which would pass for a gain.
         gain = min(_with_blob(unlensed).chi2 - solution.chi2, max(counter, 0) ** 2)
-        mass = solution.scene.parts[0]
+        mass = solution.scene.mass
         merit = np.log(10 + np.maximum([gain, unlensed.chi2 - solution.chi2], 0)) @ GAIN_WEIGHTS
-        merit -= 0.5 * np.square(mass.pulls[1:]).sum() + 2 * expected.surprise(mass.values[0])
+        merit -= 0.5 * shape_penalty(mass) + 2 * expected.surprise(mass["theta_E"])
         merit -= 3 * np.log(misfit(solution))
         # With next to no mass, the source is only more lens light.
-        merit -= NO_RIVAL * (mass.values[0] < 1.05 * mass.low[0])
+        merit -= NO_RIVAL * (mass["theta_E"] < 1.05 * mass.low[THETA_E])
         return cls(solution, gain, float(solution.arc_powers().sum() ** 0.5), counter, float(merit))
-
-    @property
-    def theta_e(self) -> float:
-        return float(self.solution.scene.vector()[0])
 
 
 def weigh_evidence(
@@ -94,12 +90,11 @@ def weigh_evidence(
 ) -> Evidence:
     """The evidence for a model, given its rivals' θ_E and gaps, and each band's final residual."""
     solution, mass = best.solution, best.solution.scene.mass
-    assert mass is not None
-    arcs = neighbours = left = 1e-9
+    theta_e, arcs, neighbours, left = solution.theta_e, 1e-9, 1e-9, 1e-9
     pictures = [Picture.of(band) for band in solution.bands]
     for band, picture, residual in zip(solution.bands, pictures, residuals, strict=True):
         stamp, weight = picture.stamp, picture.weight()
-        distance = np.hypot(stamp.x - mass.values[3], stamp.y - mass.values[4]) / mass.values[0]
+        distance = stamp.distance(mass.center) / theta_e
         ring = (distance > 0.4) & (distance < 1.9) & (stamp.weight > 0)
         images = band.image("source"), band.image("neighbour"), residual
         powers = [np.square(stamp.significance(image * weight)[ring]).sum() for image in images]
@@ -111,8 +106,8 @@ def weigh_evidence(
     )
     pairs = zip(pictures, residuals, strict=True)
     pulls = np.concatenate([(left * p.stamp.weight)[p.stamp.weight > 0] for p, left in pairs])
-    distinct = [(gap, radius) for radius, gap in rivals if abs(np.log(radius / best.theta_e)) > 0.1]
-    rival_gap, rival_radius = min(distinct, default=(NO_RIVAL, best.theta_e))
+    distinct = [(gap, radius) for radius, gap in rivals if abs(np.log(radius / theta_e)) > 0.1]
+    rival_gap, rival_radius = min(distinct, default=(NO_RIVAL, theta_e))
     return Evidence(
         arc_gain=best.arc_gain,
         arc_snr=best.arc_snr,
@@ -134,6 +129,5 @@ def weigh_evidence(
 def _with_blob(solution: Solution) -> Solution:
     """The solution with an unlensed galaxy at the residual's peak."""
     place, size, _ = brightest_peak(solution, [band.residual for band in solution.bands])
-    pixel = min(each.stamp.pixel for each in solution.likelihoods)
-    scene = solution.scene.plus(clump("neighbour", place, size, 0.3, pixel))
-    return Solution(scene, solution.likelihoods, solution.temperature).refined(3, 2)
+    blob = clump("neighbour", place, size, 0.3, solution.pixel)
+    return solution.of(solution.scene.plus(blob)).refined(3, 2)

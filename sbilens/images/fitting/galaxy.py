@@ -6,9 +6,9 @@ import numpy as np
 from scipy.ndimage import maximum_filter
 
 from .blur import smooth
-from .likelihood import Likelihood
+from .likelihood import FitLikelihood
 from .priors import lens_light
-from .scene import Part, Scene
+from .scene import Ellipse, FitScene, Light
 from .solver import Solution
 from .stamps import Stamp
 from .weights import Picture, first_weight
@@ -20,22 +20,20 @@ PEAK_SMOOTHING = 0.2  # arcsec: enough to favour a galaxy over a knot or a cosmi
 def fit_galaxy(stamps: Sequence[Stamp], center: np.ndarray, radius: float) -> Solution:
     """Two components about one centre, such as a bulge and a disc."""
     pixel = min(stamp.pixel for stamp in stamps)
-    shape = np.append(center, [0, 0])
-    scene = Scene((lens_light(shape, 0.1 + 0.3 * pixel, pixel, radius),))
-    likelihoods = [Likelihood(stamp, stamp.data, first_weight(stamp)) for stamp in stamps]
+    shape = Ellipse(center.astype(float), np.zeros(2))
+    scene = FitScene((lens_light(shape, 0.1 + 0.3 * pixel, pixel, radius),))
+    likelihoods = [FitLikelihood(stamp, stamp.data, first_weight(stamp)) for stamp in stamps]
     solution = Solution(scene, likelihoods, 10).refined(3, 3)
     solution = Solution(solution.scene, _under_excess(solution), 4).refined(3, 3)
-    shape = solution.scene.lights[0].values
-    scene = Scene(
-        components([shape * [1, 1, 0.6, 0.6, 1], shape * [1, 1, 1.3, 1.3, 1]], pixel, radius)
-    )
+    shape = solution.scene.lights[0].ellipse
+    scene = FitScene(components([shape.flattened(0.6), shape.flattened(1.3)], pixel, radius))
     for _ in range(2):
         solution = Solution(scene, _under_excess(solution), 4).refined(3, 3)
         scene = solution.scene
     return solution
 
 
-def components(shapes: Sequence[np.ndarray], pixel: float, radius: float) -> tuple[Part, ...]:
+def components(shapes: Sequence[Ellipse], pixel: float, radius: float) -> tuple[Light, ...]:
     """Lens light of these shapes, whose Gaussians interleave."""
     return tuple(
         lens_light(shape, CENTER_SCATTER, pixel, radius, 2 ** (index / len(shapes)))
@@ -43,22 +41,22 @@ def components(shapes: Sequence[np.ndarray], pixel: float, radius: float) -> tup
     )
 
 
-def mean_shape(solution: Solution, radius: float) -> np.ndarray:
-    """The lens light's centre and ellipticity, (4,), weighted by its flux within about `radius`."""
+def mean_shape(solution: Solution, radius: float) -> Ellipse:
+    """The lens light's centre and ellipticity, weighted by its flux within about `radius`."""
     shapes, inner, outer = [], [], []
     for part, rows in solution.scene.rows():
         if part.role == "lens":
             amplitudes = sum(band.amplitudes[rows] for band in solution.bands) + 1e-9
-            shapes.append(part.values[:4])
+            shapes.append(part.ellipse)
             inner.append(amplitudes @ (1 / (part.sigmas**-2 + (0.3 * radius) ** -2)))
             outer.append(amplitudes @ (1 / (part.sigmas**-2 + radius**-2)))
-    center, ellipticity = np.split(np.array(shapes), 2, axis=1)
-    return np.append(np.average(center, 0, inner), np.average(ellipticity, 0, outer))
+    center, ellipticity = np.swapaxes(shapes, 0, 1)
+    return Ellipse(np.average(center, 0, inner), np.average(ellipticity, 0, outer))
 
 
-def _under_excess(solution: Solution) -> list[Likelihood]:
+def _under_excess(solution: Solution) -> list[FitLikelihood]:
     pictures = map(Picture.of, solution.bands)
-    return [Likelihood(p.stamp, p.stamp.data, p.weight_without_excess()) for p in pictures]
+    return [FitLikelihood(p.stamp, p.stamp.data, p.weight_without_excess()) for p in pictures]
 
 
 def find_center(stamps: Sequence[Stamp], middle: np.ndarray, reach: float) -> np.ndarray:
@@ -68,7 +66,7 @@ def find_center(stamps: Sequence[Stamp], middle: np.ndarray, reach: float) -> np
         good = (stamp.weight > 0).reshape(stamp.shape).astype(np.float32)
         sigma = max(PEAK_SMOOTHING / stamp.pixel, 0.7)
         image = smooth(stamp.data.reshape(stamp.shape) * good, sigma) / (smooth(good, sigma) + 0.01)
-        distance = np.hypot(stamp.x - middle[0], stamp.y - middle[1]) / (reach + 0.5 * stamp.pixel)
+        distance = stamp.distance(middle) / (reach + 0.5 * stamp.pixel)
         peaks = (image == maximum_filter(image, 3)).ravel() & (distance < 2.5)
         score = np.where(peaks, image.ravel() * np.exp(-0.5 * np.minimum(distance, 3) ** 2), 0)
         if score.max() > best:

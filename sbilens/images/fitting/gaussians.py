@@ -1,7 +1,7 @@
 """Compiled images of concentric elliptical Gaussians, and of their derivatives.
 
-A shape is center_x, center_y, e1, e2 and ln(size). Its Gaussians have σ = size × `ladder` and a
-peak brightness of one. Positions are (S, N): S samples in each of N pixels, which are averaged.
+A shape is the values of SHAPE. Its Gaussians have σ = size × `ladder` and a peak brightness of
+one. Positions are (S, N): S samples in each of N pixels, which are averaged.
 """
 
 import math
@@ -9,9 +9,9 @@ import math
 import numpy as np
 from numba import float32
 
-from sbilens.simulators.images.kernels import ellipse_axes, exp2, repeatable
+from sbilens.simulators.lensing.kernels import ellipse_axes, exp2, repeatable
 
-SHAPE_SIZE = 5
+SHAPE = ("center_x", "center_y", "e1", "e2", "log_size")
 HALF_LOG2_E = 0.5 / math.log(2)
 FAINTEST = -40.0  # log₂ of the least brightness: products of two stay clear of subnormal numbers
 
@@ -21,10 +21,11 @@ def draw_gaussians(
     x: np.ndarray, y: np.ndarray, shape: np.ndarray, ladder: np.ndarray, out: np.ndarray
 ) -> None:
     """Add the image of each Gaussian to its row of `out`, (len(ladder), N)."""
-    xx, xy, yy = ellipse_axes(shape[2], shape[3])
-    center_x, center_y, share = float32(shape[0]), float32(shape[1]), float32(1 / len(x))
+    x0, y0, e1, e2, log_size = shape
+    xx, xy, yy = ellipse_axes(e1, e2)
+    center_x, center_y, share = float32(x0), float32(y0), float32(1 / len(x))
     for k in range(len(ladder)):
-        steepness = float32(-HALF_LOG2_E / (math.exp(shape[4]) * ladder[k]) ** 2)
+        steepness = float32(-HALF_LOG2_E / (math.exp(log_size) * ladder[k]) ** 2)
         for s in range(len(x)):
             for i in range(x.shape[1]):
                 dx, dy = x[s, i] - center_x, y[s, i] - center_y
@@ -46,10 +47,10 @@ def draw_derivatives(
 
     Each ray's part of the first two is added to `by_ray`, (2, S, N), unless that is empty.
     """
-    xx, xy, yy = ellipse_axes(shape[2], shape[3])
-    center_x, center_y = float32(shape[0]), float32(shape[1])
-    e1, e2 = float32(shape[2]), float32(shape[3])
-    stretch = float32(1 / (1 - shape[2] ** 2 - shape[3] ** 2))
+    x0, y0, e1, e2, log_size = shape
+    xx, xy, yy = ellipse_axes(e1, e2)
+    center_x, center_y = float32(x0), float32(y0)
+    stretch = float32(1 / (1 - e1**2 - e2**2))
     squared, slope = np.empty(x.shape[1], np.float32), np.empty(x.shape[1], np.float32)
     moved = np.empty(x.shape[1], np.float32)
     for s in range(len(x)):
@@ -59,7 +60,7 @@ def draw_derivatives(
             squared[i], slope[i] = u * u + v * v, 0
         for k in range(len(ladder)):  # slope = −2 dI/dr²
             if amplitudes[k] != 0:
-                precision = (math.exp(shape[4]) * ladder[k]) ** -2
+                precision = (math.exp(log_size) * ladder[k]) ** -2
                 steepness = float32(-HALF_LOG2_E * precision)
                 height = float32(amplitudes[k] * precision / len(x))
                 for i in range(x.shape[1]):
@@ -78,8 +79,8 @@ def draw_derivatives(
                 for i in range(x.shape[1]):
                     by_ray[row, s, i] += moved[i]
         for row, e, plus, cross in (
-            (2, e1, float32(1), float32(0)),
-            (3, e2, float32(0), float32(2)),
+            (2, float32(e1), float32(1), float32(0)),
+            (3, float32(e2), float32(0), float32(2)),
         ):
             for i in range(x.shape[1]):
                 dx, dy = x[s, i] - center_x, y[s, i] - center_y

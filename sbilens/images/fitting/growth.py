@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from .galaxy import components, mean_shape
-from .likelihood import Likelihood, light_patterns
+from .likelihood import FitLikelihood, light_patterns
 from .priors import Expectation, clump, mass_part, on_pixels
-from .scene import Part, Scene, trace
+from .scene import FitScene, Light
 from .solver import Solution
 from .stamps import Stamp
 from .weights import Picture, first_weight
@@ -23,16 +23,15 @@ CLUMP_REACH = 0.8  # arcsec from the first clump, within which a clump needs no 
 
 
 def joint_fit(
-    stamps: Sequence[Stamp], galaxy: Solution, found: Scene, expected: Expectation, radius: float
+    stamps: Sequence[Stamp], galaxy: Solution, found: FitScene, expected: Expectation, radius: float
 ) -> Solution:
     """The galaxy and the lens that was `found`, on these stamps, with clumps and neighbours."""
-    assert found.mass is not None
     pixel = min(stamp.pixel for stamp in stamps)
-    thin_disc = mean_shape(galaxy, 1.0) * [1, 1, 1.6, 1.6]
-    shapes = [*(part.values for part in galaxy.scene.lights), thin_disc]
+    thin_disc = mean_shape(galaxy, 1.0).flattened(1.6)
+    shapes = [*(part.ellipse for part in galaxy.scene.lights), thin_disc]
     sources = tuple(on_pixels(part, pixel) for part in found.lights)
-    mass = mass_part(found.mass.values, mean_shape(galaxy, found.mass.values[0]), expected)
-    solution = _start(Scene(components(shapes, pixel, radius) + sources, mass), stamps)
+    mass = mass_part(found.mass.values, mean_shape(galaxy, found.mass["theta_E"]), expected)
+    solution = _start(FitScene(components(shapes, pixel, radius) + sources, mass), stamps)
     solution = reweighted(solution, adapt=False).refined(4, 2)
     for done in range(ROUNDS):
         grown = _grown(solution)
@@ -41,10 +40,8 @@ def joint_fit(
             break
         solution = reweighted(grown).refined(2, 2)
     solution = _with_neighbours_relensed(solution)
-    assert solution.scene.mass is not None
-    values = solution.scene.mass.values
-    mass = mass_part(values, mean_shape(solution, values[0]), expected)
-    scene = Scene(_lit(solution), mass)
+    mass = mass_part(solution.scene.mass.values, mean_shape(solution, solution.theta_e), expected)
+    scene = FitScene(_lit(solution), mass)
     return Solution(scene, solution.likelihoods, misfit(solution)).refined(6)
 
 
@@ -57,14 +54,9 @@ def _grown(solution: Solution) -> Solution | None:
     chosen, lensed = new_clumps(solution)
     if not chosen:
         return None
-
-    def refined(parts: Sequence[Part]) -> Solution:
-        scene = solution.scene.plus(*parts)
-        return Solution(scene, solution.likelihoods, solution.temperature).refined(3, 2)
-
-    grown = refined(chosen)
+    grown = solution.of(solution.scene.plus(*chosen)).refined(3, 2)
     if any(a is not b for a, b in zip(chosen, lensed, strict=True)):
-        other = refined(lensed)
+        other = solution.of(solution.scene.plus(*lensed)).refined(3, 2)
         if other.cost < grown.cost + NEIGHBOUR_COST:
             return other
     return grown
@@ -72,29 +64,27 @@ def _grown(solution: Solution) -> Solution | None:
 
 def _with_neighbours_relensed(solution: Solution) -> Solution:
     """Try the brightest neighbours that would be multiply imaged as clumps of the source."""
-    pixel = min(each.stamp.pixel for each in solution.likelihoods)
     suspects = []
     for index, (part, rows) in enumerate(solution.scene.rows()):
         if part.role == "neighbour":
             images = (band.amplitudes[rows] @ band.columns[rows] for band in solution.bands)
             suspects.append((sum(float(image @ image) for image in images), index))
     for _, index in sorted(suspects, reverse=True)[:MAX_RELENSED]:
-        mass, lights = solution.scene.parts[0], list(solution.scene.lights)
-        beta = trace(lights[index].values[:2, None], mass.values)[:, 0].astype(float)
-        if np.hypot(*(beta - mass.values[3:5])) > mass.values[0]:
+        mass, lights = solution.scene.mass, list(solution.scene.lights)
+        beta = np.array(mass.trace(lights[index].center), float)
+        if np.hypot(*(beta - mass.center)) > mass["theta_E"]:
             continue
-        lights[index] = clump("source", beta, 0.7 * np.exp(lights[index].values[4]), 0.3, pixel)
-        scene = Scene(tuple(lights), mass)
-        other = Solution(scene, solution.likelihoods, solution.temperature).refined(4, 2)
+        lights[index] = clump("source", beta, 0.7 * lights[index].size, 0.3, solution.pixel)
+        other = solution.of(FitScene(tuple(lights), mass)).refined(4, 2)
         if other.cost < solution.cost + NEIGHBOUR_COST:
             solution = other
     return solution
 
 
-def _start(scene: Scene, stamps: Sequence[Stamp]) -> Solution:
-    solution = Solution(scene, [Likelihood(s, s.data, first_weight(s)) for s in stamps])
+def _start(scene: FitScene, stamps: Sequence[Stamp]) -> Solution:
+    solution = Solution(scene, [FitLikelihood(s, s.data, first_weight(s)) for s in stamps])
     pictures = map(Picture.of, solution.bands)
-    return Solution(scene, [Likelihood(p.stamp, p.stamp.data, p.weight(1.0)) for p in pictures])
+    return Solution(scene, [FitLikelihood(p.stamp, p.stamp.data, p.weight(1.0)) for p in pictures])
 
 
 def reweighted(solution: Solution, *, adapt: bool = True) -> Solution:
@@ -104,7 +94,7 @@ def reweighted(solution: Solution, *, adapt: bool = True) -> Solution:
         stamp = picture.stamp
         patterns = light_patterns(stamp, picture.light, shape)
         weight, residual = picture.weight(MISFIT_FLOOR), picture.residual if adapt else None
-        likelihoods.append(Likelihood(stamp, stamp.data, weight, patterns, residual))
+        likelihoods.append(FitLikelihood(stamp, stamp.data, weight, patterns, residual))
     return Solution(solution.scene, likelihoods, misfit(solution))
 
 
@@ -119,25 +109,23 @@ def misfit(solution: Solution) -> float:
     return max(total / norm, 1.0)
 
 
-def new_clumps(solution: Solution) -> tuple[list[Part], list[Part]]:
+def new_clumps(solution: Solution) -> tuple[list[Light], list[Light]]:
     """A source clump or a neighbour for each peak of the residual that needs one.
 
     The second list has a source clump in place of each neighbour that might be one.
     """
     scene, residuals = solution.scene, [band.residual for band in solution.bands]
-    assert scene.mass is not None
-    first, mass = scene.having("source")[0].values[:2], scene.mass.values
-    pixel = min(each.stamp.pixel for each in solution.likelihoods)
-    chosen: list[Part] = []
-    lensed: list[Part] = []
+    first = scene.having("source")[0].center
+    chosen: list[Light] = []
+    lensed: list[Light] = []
     for _ in range(PEAKS_PER_ROUND):
         place, size, on_arcs = brightest_peak(solution, residuals)
-        beta = trace(place[:, None], mass)[:, 0].astype(float)
+        beta = np.array(scene.mass.trace(place), float)
         near = np.hypot(*(beta - first)) < CLUMP_REACH
-        source = clump("source", beta, 0.5 * size, 0.3, pixel)
+        source = clump("source", beta, 0.5 * size, 0.3, solution.pixel)
         options = [
             (source, ON_ARCS_PREFERENCE if near and on_arcs else 0.8),
-            (clump("neighbour", place, size, 0.3, pixel), 1.0),
+            (clump("neighbour", place, size, 0.3, solution.pixel), 1.0),
         ]
         tried = [(part, favour, *_try(part, solution, residuals)) for part, favour in options]
         part, _, gain, residuals = max(tried, key=lambda option: option[1] * option[2])
@@ -168,17 +156,17 @@ def brightest_peak(
 
 
 def _try(
-    part: Part, solution: Solution, residuals: Sequence[np.ndarray]
+    part: Light, solution: Solution, residuals: Sequence[np.ndarray]
 ) -> tuple[float, list[np.ndarray]]:
     """What a part gains in χ² with all else held, and the residuals that it leaves."""
-    scene = Scene((part,), solution.scene.mass if part.role == "source" else None)
+    scene = FitScene((part,), solution.scene.mass) if part.role == "source" else FitScene((part,))
     pairs = zip(solution.likelihoods, residuals, strict=True)
     trial = Solution(scene, [likelihood.of_residual(residual) for likelihood, residual in pairs])
     before = sum(float(residual @ residual) for residual in residuals)
     return before - trial.chi2, [band.residual for band in trial.bands]
 
 
-def _lit(solution: Solution) -> tuple[Part, ...]:
+def _lit(solution: Solution) -> tuple[Light, ...]:
     """The lights, without added clumps that have gone dark."""
     first = solution.scene.having("source")[0]
     return tuple(

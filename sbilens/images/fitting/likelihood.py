@@ -9,6 +9,7 @@ from copy import copy
 
 import numpy as np
 
+from .scene import Ellipse
 from .stamps import Stamp
 
 # Harmonic of the isophotes → its prior σ, as a share of the lens light.
@@ -19,7 +20,7 @@ RADIAL_STEP = 0.55  # in ln r, between independent values of a harmonic
 WEAKEST_PATTERN = 0.5  # signal-to-noise squared under which a pattern is not worth its time
 
 
-class Likelihood:
+class FitLikelihood:
     """A Gaussian likelihood for `target`, (N,), with covariance diag(weight⁻²) + Σ pattern².
 
     Given a model's `residual`, the patterns are scaled to the galaxy's own roughness.
@@ -55,7 +56,7 @@ class Likelihood:
         images -= (images @ self._modes.T * self._shrinking) @ self._modes
         return images
 
-    def of_residual(self, residual: np.ndarray) -> "Likelihood":
+    def of_residual(self, residual: np.ndarray) -> "FitLikelihood":
         """The same likelihood, for what a model has left: a whitened residual, (N,)."""
         other = copy(self)
         other.target = residual
@@ -73,9 +74,9 @@ def _roughness(power: np.ndarray, found: np.ndarray) -> float:
     return float(ROUGHNESSES[cost.argmin()])
 
 
-def light_patterns(stamp: Stamp, light: np.ndarray, shape: np.ndarray) -> np.ndarray:
+def light_patterns(stamp: Stamp, light: np.ndarray, shape: Ellipse) -> np.ndarray:
     """(K, N): one σ of each way in which a galaxy departs from `light`, (N,), of that `shape`."""
-    center_x, center_y, e1, e2 = shape[:4].astype(np.float32)
+    (center_x, center_y), (e1, e2) = np.array(shape, np.float32)
     dx, dy = stamp.x - center_x, stamp.y - center_y
     z = ((1 - e1) * dx - e2 * dy) + 1j * ((1 + e1) * dy - e2 * dx)
     radius = np.abs(z) + np.float32(1e-6)

@@ -7,9 +7,9 @@ from scipy.ndimage import maximum_filter
 
 from sbilens.observations.exposures.band import Band
 
-from .likelihood import Likelihood
+from .likelihood import FitLikelihood
 from .priors import clump
-from .scene import Scene
+from .scene import FitScene
 from .solver import Solution
 from .stamps import Stamp, cut_stamp
 from .weights import Picture
@@ -59,12 +59,13 @@ def _measure(band: Band, place: np.ndarray, whole: Stamp) -> tuple[float, float]
         for size in (0.5 * resolution, 2.5 * resolution)
     )
     slopes = np.array([stamp.x - place[0], stamp.y - place[1]], np.float32) / np.float32(radius)
-    likelihood = Likelihood(stamp, stamp.data, stamp.weight, slopes * np.abs(stamp.data).mean())
-    solution = Solution(Scene((core, host)), [likelihood]).refined(8, 0.3)
-    fitted, shapes = solution.bands[0], solution.scene.vector().reshape(2, -1)
+    likelihood = FitLikelihood(stamp, stamp.data, stamp.weight, slopes * np.abs(stamp.data).mean())
+    solution = Solution(FitScene((core, host)), [likelihood]).refined(8, 0.3)
+    fitted = solution.bands[0]
     heights = (fitted.amplitudes + 1e-12) * (fitted.images.max(axis=1) + 1e-12)
     brighter = heights.argmax()
-    e = np.hypot(*shapes[brighter, 2:4])
-    major = np.exp(shapes[brighter, 4]) * np.sqrt((1 + e) / (1 - e))
+    light = solution.scene.lights[brighter]
+    e = np.hypot(*light.ellipse.ellipticity)
+    major = light.size * np.sqrt((1 + e) / (1 - e))
     signal = fitted.amplitudes[brighter] * np.linalg.norm(fitted.columns[brighter])
     return float(signal), float(major / resolution)

@@ -5,9 +5,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from sbilens.simulators.lensing.mass import Mass
+
 from .evidence import Evidence, Trial, weigh_evidence
-from .likelihood import Likelihood
-from .scene import MASS, Drawing, Role, Scene
+from .gaussians import SHAPE
+from .likelihood import FitLikelihood
+from .masses import MASS, MassModel
+from .scene import Drawing, FitScene, Role
 from .solver import BandSolution, Solution
 
 SOURCE_PIXELS = 48
@@ -68,8 +72,8 @@ class LensFit:
 
     Attributes:
         failure: Why there is no model, or "". The numbers are then NaN.
-        mass: The values of MASS: lenstronomy's EPL, and its SHEAR about the origin.
-        mass_covariance: (8, 8), formal. It counts the prior, and is too small to publish.
+        mass: The vector of `model`: MASS, then the free parameters of any extras.
+        mass_covariance: Formal. It counts the prior, and is too small to publish.
         source_position: The centre of the source's light, with its formal error beside it.
         source_radius: The source's half-light radius.
         magnification: Lensed flux over unlensed.
@@ -80,6 +84,7 @@ class LensFit:
     """
 
     failure: str = ""
+    model: MassModel = field(default_factory=MassModel)
     mass: np.ndarray = field(default_factory=_missing(len(MASS)))
     mass_covariance: np.ndarray = field(default_factory=_missing(len(MASS), len(MASS)))
     source_position: np.ndarray = field(default_factory=_missing(2))
@@ -98,6 +103,15 @@ class LensFit:
         return not self.failure
 
     @property
+    def named(self) -> dict[str, float]:
+        """`mass`, by name."""
+        return dict(zip(self.model.names, self.mass.tolist(), strict=True))
+
+    @property
+    def components(self) -> Mass:
+        return self.model.mass(self.mass)
+
+    @property
     def mass_error(self) -> np.ndarray:
         return np.sqrt(np.diag(self.mass_covariance))
 
@@ -106,14 +120,14 @@ def finish(best: Trial, rivals: Sequence[tuple[float, float]]) -> LensFit:
     """Everything that is reported of the best model. `rivals` are others' θ_E and gaps in merit."""
     solution = best.solution
     scene, mass = solution.scene, solution.scene.mass
-    assert mass is not None
     covariance = np.linalg.inv(solution.normal_equations()[0])
     leading = int(solution.arc_powers().argmax())
     band = solution.bands[leading]
     amplitudes = (band.amplitudes + 1e-12) * scene.selects("source")
     fluxes = np.array([2 * np.pi * amplitudes[rows] @ p.sigmas**2 for p, rows in scene.rows()])
-    centroid = np.zeros((2, len(covariance)))
-    centroid[0, len(MASS) :: 5] = centroid[1, len(MASS) + 1 :: 5] = fluxes / fluxes.sum()
+    of_mass, of_lights = scene.split(np.eye(len(covariance)))  # each row picks out one value
+    centers = of_lights[:, [SHAPE.index("center_x"), SHAPE.index("center_y")]]
+    centroid = np.tensordot(fluxes / fluxes.sum(), centers, 1)
     position = centroid @ scene.vector()
     lensed = amplitudes @ band.drawing.gaussians().sum(axis=1) * band.likelihood.stamp.pixel**2
     bands = _band_fits(solution)
@@ -124,8 +138,9 @@ def finish(best: Trial, rivals: Sequence[tuple[float, float]]) -> LensFit:
         for fitted, each in zip(bands, solution.likelihoods, strict=True)
     ]
     return LensFit(
+        model=mass.model,
         mass=mass.values,
-        mass_covariance=covariance[: len(MASS), : len(MASS)],
+        mass_covariance=of_mass @ covariance @ of_mass.T,
         source_position=position,
         source_position_error=np.sqrt(np.diag(centroid @ covariance @ centroid.T)),
         source_radius=source_radius,
@@ -146,8 +161,8 @@ def _band_fits(solution: Solution) -> tuple[BandFit, ...]:
     """
     stamps = [each.stamp for each in solution.likelihoods]
     pairs = list(zip(stamps, solution.bands, strict=True))
-    plain = [Likelihood(s, s.data - band.image("source"), s.weight) for s, band in pairs]
-    unlensed = Solution(Scene(solution.scene.having("lens", "neighbour")), plain).refined(4, 1.5)
+    plain = [FitLikelihood(s, s.data - band.image("source"), s.weight) for s, band in pairs]
+    unlensed = Solution(FitScene(solution.scene.having("lens", "neighbour")), plain).refined(4, 1.5)
     return tuple(map(_band_fit, solution.bands, unlensed.bands))
 
 
@@ -162,11 +177,9 @@ def _band_fit(lensed: BandSolution, unlensed: BandSolution) -> BandFit:
     for band, roles in ((unlensed, ("lens", "neighbour")), (lensed, ("source",))):
         for part, rows in band.drawing.scene.rows():
             areas = 2 * np.pi * (part.sigmas / stamp.pixel) ** 2
-            fluxes, shape = band.amplitudes[rows] * areas * stamp.unit, part.values
+            fluxes = band.amplitudes[rows] * areas * stamp.unit
             if part.role in roles and (lit := fluxes > 0).any():
-                lights.append(
-                    Gaussians(part.role, shape[:2], shape[2:4], part.sigmas[lit], fluxes[lit])
-                )
+                lights.append(Gaussians(part.role, *part.ellipse, part.sigmas[lit], fluxes[lit]))
     data, noise, lens_light, neighbours, arcs = (
         image.reshape(stamp.shape).astype(float) * stamp.unit
         for image in (stamp.data, noise, *images)
@@ -187,12 +200,12 @@ def _band_fit(lensed: BandSolution, unlensed: BandSolution) -> BandFit:
 
 
 def _source(
-    scene: Scene, amplitudes: np.ndarray, position: np.ndarray
+    scene: FitScene, amplitudes: np.ndarray, position: np.ndarray
 ) -> tuple[np.ndarray, float, float]:
     """The source's image, that image's side, and the half-light radius within it."""
-    sources, amplitudes = Scene(scene.having("source")), amplitudes[scene.selects("source")]
+    sources, amplitudes = FitScene(scene.having("source")), amplitudes[scene.selects("source")]
     sigmas = np.concatenate([part.sigmas for part in sources.lights])
-    offsets = [np.hypot(*(p.values[:2] - position)) for p in sources.lights for _ in p.ladder]
+    offsets = [np.hypot(*(p.center - position)) for p in sources.lights for _ in p.ladder]
     spread = np.average(np.square(offsets) + 2 * sigmas**2, weights=amplitudes * sigmas**2)
     side = 5 * float(np.sqrt(spread))
     axis = (np.arange(2 * SOURCE_PIXELS) + 0.5 - SOURCE_PIXELS) * side / (2 * SOURCE_PIXELS)

@@ -1,44 +1,58 @@
-"""What is fitted: a mass, and parts of light that are each a few concentric Gaussians."""
+"""What is fitted: a mass, and lights that are each a few concentric Gaussians."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from sbilens.simulators.images.kernels import trace_power_law
+from sbilens.simulators.lensing.rays import trace
 
-from .gaussians import SHAPE_SIZE, draw_derivatives, draw_gaussians
+from .gaussians import SHAPE, draw_derivatives, draw_gaussians
+from .masses import MASS as MASS
+from .masses import MassModel
 
-MASS = ("theta_E", "e1", "e2", "center_x", "center_y", "gamma1", "gamma2", "gamma")
 DEFLECTION_STEP = 1e-3  # large enough for float32, and small enough for a straight line
 
-Role = Literal["mass", "lens", "source", "neighbour"]
+Role = Literal["lens", "source", "neighbour"]
+
+
+class Ellipse(NamedTuple):
+    """A centre in arcsec, and e1 and e2."""
+
+    center: np.ndarray
+    ellipticity: np.ndarray
+
+    def flattened(self, factor: float) -> "Ellipse":
+        return Ellipse(self.center, self.ellipticity * factor)
 
 
 @dataclass(frozen=True)
-class Part:
-    """A mass (the values of MASS) or a light (a shape), with independent Gaussian priors.
+class FitPart:
+    """Named values with independent Gaussian priors.
 
-    Values stay between `low` and `high`, and an ellipticity's modulus under its `high`.
+    They stay between `low` and `high`, and the ellipticity's modulus under the `high` of e1.
     """
 
-    role: Role
+    names: tuple[str, ...]
     values: np.ndarray
     mean: np.ndarray
     width: np.ndarray
     low: np.ndarray
     high: np.ndarray
-    ladder: np.ndarray
 
-    def at(self, values: np.ndarray) -> "Part":
+    def __getitem__(self, name: str) -> float:
+        return self.values[self.names.index(name)]
+
+    def at(self, values: np.ndarray) -> Self:
         """The part with other values, brought within its bounds."""
+        if not self.names:
+            return self
         values = np.minimum(np.maximum(values, self.low), self.high)
-        e = 1 if self.role == "mass" else 2
-        modulus = (values[e] ** 2 + values[e + 1] ** 2) ** 0.5
-        if modulus > self.high[e]:
-            values[e : e + 2] *= self.high[e] / modulus
-        return Part(self.role, values, self.mean, self.width, self.low, self.high, self.ladder)
+        e1, e2 = self.names.index("e1"), self.names.index("e2")
+        if (modulus := (values[e1] ** 2 + values[e2] ** 2) ** 0.5) > self.high[e1]:
+            values[[e1, e2]] *= self.high[e1] / modulus
+        return type(self)(**vars(self) | {"values": values})
 
     @property
     def pulls(self) -> np.ndarray:
@@ -46,39 +60,74 @@ class Part:
         return (self.values - self.mean) / self.width
 
     @property
-    def sigmas(self) -> np.ndarray:
-        """Of a light's Gaussians, on the intermediate axis, arcsec."""
-        return np.exp(self.values[4]) * self.ladder
+    def center(self) -> np.ndarray:
+        return np.array([self["center_x"], self["center_y"]])
+
+    @property
+    def ellipse(self) -> Ellipse:
+        return Ellipse(self.center, np.array([self["e1"], self["e2"]]))
 
 
 @dataclass(frozen=True)
-class Scene:
-    """The parameters that enter nonlinearly. Each Gaussian's amplitude is solved for, by band."""
+class Light(FitPart):
+    """Gaussians of one SHAPE, with σ in the ratios of `ladder`."""
 
-    lights: tuple[Part, ...]
-    mass: Part | None = None
+    role: Role
+    ladder: np.ndarray
 
     @property
-    def parts(self) -> tuple[Part, ...]:
-        return self.lights if self.mass is None else (self.mass, *self.lights)
+    def size(self) -> float:
+        return np.exp(self["log_size"])
+
+    @property
+    def sigmas(self) -> np.ndarray:
+        """On the intermediate axis, arcsec."""
+        return self.size * self.ladder
+
+
+@dataclass(frozen=True)
+class FitMass(FitPart):
+    model: MassModel
+
+    def trace(self, rays: np.ndarray, step: np.ndarray | float = 0.0) -> Sequence[np.ndarray]:
+        """The source-plane x and y of rays, (2, ...) arcsec, with the values moved by `step`."""
+        x, y = np.ascontiguousarray(rays, np.float32)
+        if not self.names:
+            return x, y
+        traced = trace(self.model.tables(self.values + step), x.ravel(), y.ravel())
+        return [axis.reshape(x.shape) for axis in traced]
+
+
+NO_MASS = FitMass((), *np.empty((5, 0)), MassModel())
+
+
+@dataclass(frozen=True)
+class FitScene:
+    """The parameters that enter nonlinearly. Each Gaussian's amplitude is solved for, by band."""
+
+    lights: tuple[Light, ...]
+    mass: FitMass = NO_MASS
 
     def vector(self, field: str = "values") -> np.ndarray:
         """One field of every part, end to end, with the mass first."""
-        return np.concatenate([getattr(part, field) for part in self.parts])
+        return np.concatenate([getattr(part, field) for part in (self.mass, *self.lights)])
 
-    def at(self, vector: np.ndarray) -> "Scene":
-        start = 0 if self.mass is None else len(MASS)
-        shapes = vector[start:].reshape(-1, SHAPE_SIZE)
-        lights = tuple(part.at(shape) for part, shape in zip(self.lights, shapes, strict=True))
-        return Scene(lights, self.mass and self.mass.at(vector[:start]))
+    def split(self, vector: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Views of the mass's rows and the lights', (lights, 5, ...), of anything in that order."""
+        start = len(self.mass.names)
+        return vector[:start], vector[start:].reshape(-1, len(SHAPE), *vector.shape[1:])
 
-    def plus(self, *lights: Part) -> "Scene":
+    def at(self, vector: np.ndarray) -> "FitScene":
+        mass, shapes = self.split(vector)
+        return FitScene(tuple(map(Light.at, self.lights, shapes)), self.mass.at(mass))
+
+    def plus(self, *lights: Light) -> "FitScene":
         return replace(self, lights=(*self.lights, *lights))
 
-    def having(self, *roles: Role) -> tuple[Part, ...]:
+    def having(self, *roles: Role) -> tuple[Light, ...]:
         return tuple(part for part in self.lights if part.role in roles)
 
-    def rows(self) -> Iterator[tuple[Part, slice]]:
+    def rows(self) -> Iterator[tuple[Light, slice]]:
         """Each light, with the place of its Gaussians among all of them."""
         start = 0
         for part in self.lights:
@@ -90,20 +139,11 @@ class Scene:
         return np.repeat(chosen, [len(part.ladder) for part in self.lights])
 
 
-def trace(rays: np.ndarray, mass: np.ndarray) -> np.ndarray:
-    """Where rays, (2, ...) float32 arcsec, meet the source plane."""
-    rays = np.ascontiguousarray(rays, np.float32)
-    traced = np.empty_like(rays)
-    trace_power_law(rays[0].ravel(), rays[1].ravel(), mass, traced[0].ravel(), traced[1].ravel())
-    return traced
-
-
 class Drawing:
     """A scene on one grid of rays, (2, S, M), before the PSF."""
 
-    def __init__(self, scene: Scene, rays: np.ndarray) -> None:
-        self.scene, self.rays = scene, rays
-        self.traced = rays if scene.mass is None else trace(rays, scene.mass.values)
+    def __init__(self, scene: FitScene, rays: np.ndarray) -> None:
+        self.scene, self.rays, self.traced = scene, rays, scene.mass.trace(rays)
 
     def gaussians(self) -> np.ndarray:
         """(K, M): the image of each Gaussian."""
@@ -116,23 +156,19 @@ class Drawing:
 
     def derivatives(self, amplitudes: np.ndarray) -> np.ndarray:
         """(P, M): how the summed image changes with each value of the scene's vector."""
-        scene, (_, samples, pixels) = self.scene, self.rays.shape
-        start = 0 if scene.mass is None else len(MASS)
-        images = np.zeros((start + SHAPE_SIZE * len(scene.lights), pixels), np.float32)
-        by_light = images[start:].reshape(-1, SHAPE_SIZE, pixels)
-        by_source_position = np.zeros((2, samples, pixels), np.float32)
+        scene = self.scene
+        images = np.zeros((len(scene.vector()), self.rays.shape[2]), np.float32)
+        by_mass, by_light = scene.split(images)
+        by_source_position, change = np.zeros_like(self.rays), np.empty_like(self.rays)
         for (part, rows), out in zip(scene.rows(), by_light, strict=True):
             x, y = self.traced if part.role == "source" else self.rays
             by_ray = by_source_position if part.role == "source" else by_source_position[:0]
             draw_derivatives(x, y, part.values, part.ladder, amplitudes[rows], out, by_ray)
-        if scene.mass is not None:
-            # Deflecting a ray further is the same as moving the source the other way.
-            for index, change in enumerate(self._deflection_changes(scene.mass.values)):
-                np.einsum("asm,asm->m", change, by_source_position, out=images[index])
-            images[:start] *= np.float32(1 / DEFLECTION_STEP)
+        # Deflecting a ray further is the same as moving the source the other way. One more trace
+        # is quicker than its derivative.
+        for step, out in zip(DEFLECTION_STEP * np.eye(len(by_mass)), by_mass, strict=True):
+            for axis, moved in enumerate(scene.mass.trace(self.rays, step)):
+                np.subtract(self.traced[axis], moved, out=change[axis])
+            np.einsum("asm,asm->m", change, by_source_position, out=out)
+        by_mass *= np.float32(1 / DEFLECTION_STEP)
         return images
-
-    def _deflection_changes(self, mass: np.ndarray) -> Iterator[np.ndarray]:
-        """(2, S, M) for a step in each of MASS. One more trace is quicker than its derivative."""
-        for step in DEFLECTION_STEP * np.eye(len(MASS)):
-            yield self.traced - trace(self.rays, mass + step)

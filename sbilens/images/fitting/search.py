@@ -1,17 +1,20 @@
 """The second step: which masses bring the light left around the galaxy to one place."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numba import float32
 
-from sbilens.simulators.images.kernels import repeatable, trace_power_law
+from sbilens.simulators.lensing.kernels import repeatable
+from sbilens.simulators.lensing.mass import Mass
+from sbilens.simulators.lensing.rays import trace
 
 from .galaxy import mean_shape
-from .likelihood import Likelihood, light_patterns
-from .priors import THETA_E_RANGE, Expectation, mass_part, source_clump, trial_masses
-from .scene import Scene
+from .likelihood import FitLikelihood, light_patterns
+from .masses import CENTER, THETA_E, MassModel
+from .priors import THETA_E_RANGE, Expectation, mass_part, shape_penalty, source_clump, trial_masses
+from .scene import Ellipse, FitScene
 from .solver import Solution
 from .weights import Picture
 
@@ -31,34 +34,25 @@ class Candidate:
     solution: Solution
     merit: float
 
-    @property
-    def theta_e(self) -> float:
-        return float(self.solution.scene.vector()[0])
-
 
 def search(galaxy: Solution, expected: Expectation, radius: float) -> list[Candidate]:
     """Distinct lens models, best first."""
-    light = mean_shape(galaxy, min(expected.mean[0], 1.5))
+    light = mean_shape(galaxy, min(expected.mean[THETA_E], 1.5))
     likelihoods = _excess_likelihoods(galaxy, light)
-    pixel = min(likelihood.stamp.pixel for likelihood in likelihoods)
     radii = THETA_E_RANGE[0], min(THETA_E_RANGE[1], 0.8 * radius)
-    draws = expected.draws[:256].copy()
-    if expected.follows_light:
-        draws[:, 3:5] = light[:2]
-    masses = np.vstack(
-        [draws, trial_masses(light, expected, radii, TRIALS * (1 if len(draws) else 3))]
-    )
+    guided = bool(len(expected.draws))
+    masses = trial_masses(light, expected, radii, TRIALS * (1 if guided else 3))
     prior = mass_part(masses[0], light, expected)
-    sources, gains, counters = _scan(likelihoods, masses)
-    merits = _merit(gains, counters, 0, masses[:, 0], expected)
+    sources, gains, counters = _scan(likelihoods, masses, expected.model)
+    merits = _merit(gains, counters, 0, masses[:, THETA_E], expected)
     temperature = 1 + float(gains[merits.argmax()]) / 200
 
     candidates = []
-    for index in _distinct(masses[:, 0], sources, merits, STARTS * (1 if len(draws) else 2)):
-        theta_e = masses[index, 0]
+    for index in _distinct(masses[:, THETA_E], sources, merits, STARTS * (1 if guided else 2)):
+        theta_e = masses[index, THETA_E]
         size = max(0.07, 0.055 * theta_e)
-        source = source_clump(sources[index], size, 0.3 * theta_e, pixel, expected)
-        scene = Scene((source,), replace(prior, values=masses[index]).at(masses[index]))
+        source = source_clump(sources[index], size, 0.3 * theta_e, galaxy.pixel, expected)
+        scene = FitScene((source,), prior.at(masses[index]))
         candidates.append(
             _judged(Solution(scene, likelihoods, temperature).refined(3, 2), expected)
         )
@@ -68,8 +62,7 @@ def search(galaxy: Solution, expected: Expectation, radius: float) -> list[Candi
 
 def counter_images(solution: Solution) -> float:
     """The signal-to-noise with which the data ask for the images beside the main one."""
-    assert solution.scene.mass is not None
-    center, gain = solution.scene.mass.values[3:5].astype(np.float32), 0.0
+    center, gain = solution.scene.mass.center.astype(np.float32), 0.0
     lensed = solution.scene.selects("source")
     leading = solution.bands[solution.arc_powers().argmax()]
     stamp = leading.likelihood.stamp
@@ -84,7 +77,7 @@ def counter_images(solution: Solution) -> float:
     return float(np.sign(gain) * np.sqrt(abs(gain)))
 
 
-def _excess_likelihoods(galaxy: Solution, shape: np.ndarray) -> list[Likelihood]:
+def _excess_likelihoods(galaxy: Solution, shape: Ellipse) -> list[FitLikelihood]:
     likelihoods = []
     for band in galaxy.bands:
         picture, lit = Picture.of(band), band.amplitudes > 0
@@ -92,7 +85,7 @@ def _excess_likelihoods(galaxy: Solution, shape: np.ndarray) -> list[Likelihood]
         patterns = light_patterns(picture.stamp, picture.light, shape)
         patterns = np.vstack([patterns, profile], dtype=np.float32)
         weight = picture.weight(EXCESS_FLOOR)
-        likelihoods.append(Likelihood(picture.stamp, picture.residual, weight, patterns))
+        likelihoods.append(FitLikelihood(picture.stamp, picture.residual, weight, patterns))
     return likelihoods
 
 
@@ -116,15 +109,16 @@ def _merit(
 def _judged(solution: Solution, expected: Expectation) -> Candidate:
     total = sum(float(each.target @ each.target) for each in solution.likelihoods)
     gain, counter = total - solution.chi2, counter_images(solution)
-    penalty = float(np.square(solution.scene.vector("pulls")[1:]).sum())
-    merit = _merit(gain, counter, penalty, solution.scene.vector()[0], expected)
-    return Candidate(solution, float(merit))
+    (source,) = solution.scene.lights
+    penalty = shape_penalty(solution.scene.mass) + float(source.pulls @ source.pulls)
+    return Candidate(solution, float(_merit(gain, counter, penalty, solution.theta_e, expected)))
 
 
 def _best(candidates: Sequence[Candidate], count: int) -> list[Candidate]:
-    vectors = np.array([candidate.solution.scene.vector() for candidate in candidates])
+    radii = np.array([candidate.solution.theta_e for candidate in candidates])
+    sources = np.array([candidate.solution.scene.lights[0].center for candidate in candidates])
     merits = np.array([candidate.merit for candidate in candidates])
-    return [candidates[i] for i in _distinct(vectors[:, 0], vectors[:, 8:10], merits, count)]
+    return [candidates[i] for i in _distinct(radii, sources, merits, count)]
 
 
 def _distinct(radii: np.ndarray, sources: np.ndarray, merits: np.ndarray, count: int) -> list[int]:
@@ -139,7 +133,7 @@ def _distinct(radii: np.ndarray, sources: np.ndarray, merits: np.ndarray, count:
 
 
 def _scan(
-    likelihoods: Sequence[Likelihood], masses: np.ndarray
+    likelihoods: Sequence[FitLikelihood], masses: np.ndarray, model: MassModel
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each mass, its best source's place, its gain in χ², and its counter-images' S/N."""
     pixels = []
@@ -147,17 +141,18 @@ def _scan(
         signal = each.unexplained(each.target) * each.weight
         table = np.array([each.stamp.x, each.stamp.y, signal, np.square(each.weight)])
         pixels.append(table[:, each.weight > 0])
-    table = np.hstack(pixels)
-    distance = np.hypot(table[0] - masses[-1, 3], table[1] - masses[-1, 4])
+    x, y, *_ = table = np.hstack(pixels)
+    radii, (center_x, center_y) = masses[:, THETA_E], masses[:, CENTER].T
+    distance = np.hypot(x - center_x[-1], y - center_y[-1])
     order = distance.argsort()
-    x, y, signal, information = np.ascontiguousarray(table[:, order], np.float32)
-    counts = np.searchsorted(distance[order], (1.2 + MAX_OFFSET) * masses[:, 0])
-    resolution = min(each.stamp.resolution for each in likelihoods)
-    cells = np.maximum(0.11 * masses[:, 0], 0.9 * resolution)
-    found = np.zeros((len(masses), 4))
-    _back_project(x, y, signal, information, masses, counts, cells, found)
-    counter = np.sign(found[:, 3]) * np.sqrt(np.abs(found[:, 3]))
-    return found[:, :2], found[:, 2], counter
+    counts = np.searchsorted(distance[order], (1.2 + MAX_OFFSET) * radii)
+    cells = np.maximum(0.11 * radii, 0.9 * min(each.stamp.resolution for each in likelihoods))
+    _, *others = model.mass(masses).components
+    shift_x, shift_y = Mass(tuple(others)).deflection(center_x, center_y)
+    lenses = np.column_stack([radii, center_x, center_y, center_x - shift_x, center_y - shift_y])
+    table = np.ascontiguousarray(table[:, order], np.float32)
+    sources, gains, counters = _back_project(*table, model.tables(masses), lenses, counts, cells)
+    return sources, gains, np.sign(counters) * np.sqrt(np.abs(counters))
 
 
 @repeatable
@@ -166,25 +161,25 @@ def _back_project(
     y: np.ndarray,
     signal: np.ndarray,
     information: np.ndarray,
-    masses: np.ndarray,
+    tables: np.ndarray,
+    lenses: np.ndarray,
     counts: np.ndarray,
     cells: np.ndarray,
-    found: np.ndarray,
-) -> None:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A matched filter in the source plane, on the first `counts` pixels, for each mass.
 
-    It writes the best source's x and y, its gain in χ², and the counter-images' part of the gain.
+    A row of `lenses` has θ_E, the centre, and the source-plane place behind it. It returns each
+    one's best source, its gain in χ², and the counter-images' part of the gain.
     """
     half = 11
     side = 2 * half + 1
-    beta_x, beta_y = np.empty(len(x), np.float32), np.empty(len(x), np.float32)
+    sources, gains, counters = np.empty((len(cells), 2)), np.zeros(len(cells)), np.zeros(len(cells))
     slots = np.empty(len(x), np.int32)
-    for m in range(len(masses)):
-        mass, count = masses[m], counts[m]
-        trace_power_law(x[:count], y[:count], mass, beta_x, beta_y)
-        lens_x, lens_y, scale = float32(mass[3]), float32(mass[4]), float32(1 / cells[m])
-        axis_x = float32(mass[3] - mass[5] * mass[3] - mass[6] * mass[4])
-        axis_y = float32(mass[4] - mass[6] * mass[3] + mass[5] * mass[4])
+    for m, count in enumerate(counts):
+        beta_x, beta_y = trace(tables[m], x[:count], y[:count])
+        theta_e, x0, y0, behind_x, behind_y = lenses[m]
+        lens_x, lens_y, scale = float32(x0), float32(y0), float32(1 / cells[m])
+        axis_x, axis_y = float32(behind_x), float32(behind_y)
         for i in range(count):
             u, v = (beta_x[i] - axis_x) * scale, (beta_y[i] - axis_y) * scale
             dx, dy = x[i] - lens_x, y[i] - lens_y
@@ -198,9 +193,9 @@ def _back_project(
             sums[slots[i]] += signal[i]
             sums[slots[i] + 1] += information[i]
 
-        found[m, 0], found[m, 1] = axis_x, axis_y
+        sources[m] = axis_x, axis_y
         best = 0.0
-        reach = min(MAX_OFFSET * mass[0] / cells[m], half - 2.0)
+        reach = min(MAX_OFFSET * theta_e / cells[m], half - 2.0)
         for row in range(-int(reach), int(reach) + 1):
             for column in range(-int(reach), int(reach) + 1):
                 if row * row + column * column > reach * reach:
@@ -221,5 +216,6 @@ def _back_project(
                 score = gain * (1 + seen) / (CONVINCING_COUNTER**2 + seen)
                 if score > best:
                     best = score
-                    found[m, 2], found[m, 3] = gain, other_gain
-                    found[m, 0], found[m, 1] = axis_x + column * cells[m], axis_y + row * cells[m]
+                    gains[m], counters[m] = gain, other_gain
+                    sources[m] = axis_x + column * cells[m], axis_y + row * cells[m]
+    return sources, gains, counters

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.linalg.lapack import dposv, dpotrf, dtrtrs
 from scipy.optimize import nnls
 
-from .likelihood import Likelihood
-from .scene import Drawing, Role, Scene
+from .likelihood import FitLikelihood
+from .scene import Drawing, FitScene, Role
 
 RIDGE = 2e-6  # on a unit diagonal: keeps a float32 Gram matrix of near-twins positive
 
@@ -20,7 +20,7 @@ class BandSolution:
     `images`, (K, N), are blurred. `columns` and `residual` are also whitened.
     """
 
-    likelihood: Likelihood
+    likelihood: FitLikelihood
     drawing: Drawing
     images: np.ndarray
     columns: np.ndarray
@@ -47,15 +47,27 @@ class Solution:
     """
 
     def __init__(
-        self, scene: Scene, likelihoods: Sequence[Likelihood], temperature: float = 1.0
+        self, scene: FitScene, likelihoods: Sequence[FitLikelihood], temperature: float = 1.0
     ) -> None:
         self.scene, self.likelihoods, self.temperature = scene, likelihoods, temperature
         self.bands = [_solve_band(scene, likelihood) for likelihood in likelihoods]
         self.chi2 = sum(float(np.square(band.residual).sum(dtype=float)) for band in self.bands)
         self._width = scene.vector("width")
         self._pull = scene.vector("pulls")
-        self.penalty = float(self._pull @ self._pull)
-        self.cost = self.chi2 / temperature + self.penalty
+        self.cost = self.chi2 / temperature + float(self._pull @ self._pull)
+
+    @property
+    def theta_e(self) -> float:
+        return float(self.scene.mass["theta_E"])
+
+    @property
+    def pixel(self) -> float:
+        """The finest of the bands', arcsec."""
+        return min(each.stamp.pixel for each in self.likelihoods)
+
+    def of(self, scene: FitScene) -> "Solution":
+        """Another scene, under the same likelihood."""
+        return Solution(scene, self.likelihoods, self.temperature)
 
     def arc_powers(self) -> np.ndarray:
         """The squared signal-to-noise of the lensed source in each band."""
@@ -87,7 +99,7 @@ class Solution:
             scale = np.diag(curvature) * np.where(held, 1e9, 1)
             for _ in range(4):
                 step = np.linalg.solve(curvature + np.diag(damping * scale), downhill)
-                trial = Solution(best.scene.at(values + step), self.likelihoods, self.temperature)
+                trial = self.of(best.scene.at(values + step))
                 if trial.cost < best.cost:
                     break
                 damping = max(damping * 8, 0.01)
@@ -99,7 +111,7 @@ class Solution:
         return best
 
 
-def _solve_band(scene: Scene, likelihood: Likelihood) -> BandSolution:
+def _solve_band(scene: FitScene, likelihood: FitLikelihood) -> BandSolution:
     drawing = Drawing(scene, likelihood.stamp.rays)
     images = likelihood.stamp.blur(drawing.gaussians())
     columns = likelihood.whiten(images)

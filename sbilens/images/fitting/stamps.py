@@ -47,6 +47,10 @@ class Stamp:
         """σ of the smallest feature that the stamp can show, arcsec."""
         return float(np.hypot(self.psf_width, 0.5 * self.pixel))
 
+    def distance(self, place: np.ndarray) -> np.ndarray:
+        """(N,): of each pixel from a place, arcsec."""
+        return np.hypot(self.x - place[0], self.y - place[1])
+
     def smooth(self, values: np.ndarray, widths: float = 1.0) -> np.ndarray:
         """(N,) values averaged over so many times the resolution."""
         return smooth(values.reshape(self.shape), widths * self.resolution / self.pixel).ravel()

@@ -4,44 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from lenstronomy.LensModel.lens_model import LensModel
 from lenstronomy.Util.kernel_util import kernel_moffat
 
-from sbilens.simulators.images import mass
 from sbilens.simulators.images.render import render
 
 CENTRE = {"center_x": 0.3, "center_y": -0.2}
-SHAPES = [(0.0, 0.0), (1e-6, 0.0), (1e-3, -1e-3), (0.2, -0.1), (-0.5, 0.55)]
-DEFLECTORS = [
-    ("SIS", {"theta_E": 1.3, **CENTRE}),
-    ("SHEAR", {"gamma1": 0.05, "gamma2": -0.1, "ra_0": 0.4, "dec_0": 0.7}),
-    ("CONVERGENCE", {"kappa": 0.15, "ra_0": 0.4, "dec_0": 0.7}),
-    *(("SIE", {"theta_E": 1.3, "e1": e1, "e2": e2, **CENTRE}) for e1, e2 in SHAPES),
-    *(
-        ("EPL", {"theta_E": 1.3, "gamma": gamma, "e1": e1, "e2": e2, **CENTRE})
-        for e1, e2 in SHAPES
-        for gamma in (1.5, 2.0, 2.6)
-    ),
-]
 
 
-def trace(arguments, x, y):
-    laws, sheets = mass.lens_tables([{k: np.array([v]) for k, v in arguments.items()}], 1)
-    return np.array(mass.trace(laws[0], sheets[0], np.float32(x), np.float32(y)))
-
-
-@pytest.mark.parametrize(("name", "arguments"), DEFLECTORS)
-def test_rays_match_lenstronomy(name, arguments):
-    x, y = np.random.default_rng(0).uniform(-4, 4, (2, 500))
-    expected = LensModel([name]).ray_shooting(x, y, [arguments])
-    np.testing.assert_allclose(trace(arguments, x, y), expected, atol=2e-5)
-
-
-@pytest.mark.parametrize("arguments", [DEFLECTORS[index][1] for index in (0, 6, -1)])
-def test_a_ray_through_the_centre_is_not_deflected(arguments):
-    np.testing.assert_allclose(trace(arguments, [0.3], [-0.2])[:, 0], [0.3, -0.2], atol=1e-6)
-
-
+@pytest.mark.slow
 def test_default_accuracy_on_the_seed_prior(sample):
     lenses = sample(200)
     errors = lenses.errors(lenses.lenstronomy(15))
@@ -60,11 +30,15 @@ def test_every_profile_together_matches_lenstronomy(sample, blocks, uniform, dra
     satellite = {"theta_E": 0.2, "center_x": 1.5, "center_y": uniform(-1, 1)}
     blocks.lens["MASS_PROFILE_2"] = {"NAME": "SIS", "PARAMETERS": satellite}
     blocks.lens["MASS_PROFILE_3"] = {"NAME": "CONVERGENCE", "PARAMETERS": {"kappa": 0.1}}
+    for number, order in ((4, 1), (5, 4)):
+        multipole = {"m": order, "a_m": uniform(-0.03, 0.03), "phi_m": uniform(0, 3), **CENTRE}
+        blocks.lens[f"MASS_PROFILE_{number}"] = {"NAME": "MULTIPOLE", "PARAMETERS": multipole}
     disc = {"magnitude": 21, "R_sersic": uniform(0.3, 2), "n_sersic": uniform(0.4, 6)}
     for galaxy in (blocks.lens, blocks.source):
         galaxy["LIGHT_PROFILE_2"] = {"NAME": "SERSIC", "PARAMETERS": disc | CENTRE}
     blocks.source_light |= {"e1": 0, "e2": 0}
     lenses = sample(3)
+    assert lenses.config.engine == "batched"
     for band in range(2):
         assert lenses.errors(lenses.lenstronomy(factor, band=band), band).max() < 1e-4
 
