@@ -10,11 +10,11 @@ import numpy as np
 from ..documents import read_yaml
 from .backgrounds import Backgrounds, read_backgrounds
 from .builder import PriorBuilder
-from .cosmology import Cosmology
+from .cosmology import FlatCosmology
 from .fields import Block, is_number, suggestion
 from .geometry import Layout, read_layouts, refuse_time_series
 from .inputs import Inputs
-from .instrument import Settings, read_camera, read_conditions, read_kernels
+from .instrument import InstrumentBlocks, read_camera, read_conditions, read_kernels
 from .prior import Prior
 from .scene import Camera, Scene
 from .species import SpeciesReader
@@ -101,7 +101,7 @@ def _read(name: str, content: dict[str, Any], inputs: Inputs, notes: list[str]) 
     refuse_time_series(document.block("GEOMETRY"))
     size, seed = _read_dataset(document.block("DATASET"), notes)
     cosmology = _read_cosmology(document.block("COSMOLOGY"))
-    settings = Settings.read(document)
+    settings = InstrumentBlocks.read(document)
     camera = read_camera(settings, notes)
     kernels = read_kernels(settings, camera, inputs) if camera.psf_type == "PIXEL" else None
 
@@ -154,7 +154,7 @@ def _read_dataset(block: Block, notes: list[str]) -> tuple[int, int]:
     return given.integer("SIZE", 1, MAX_SIZE), seed
 
 
-def _read_cosmology(block: Block) -> Cosmology:
+def _read_cosmology(block: Block) -> FlatCosmology:
     block.allow("NAME", "PARAMETERS")
     given = block.block("PARAMETERS")
     given.allow(*_COSMOLOGY_RANGES, "m_nu")
@@ -167,7 +167,7 @@ def _read_cosmology(block: Block) -> Cosmology:
         masses = given.get("m_nu")
         is_list = isinstance(masses, list) and all(map(is_number, masses))
         arguments["m_nu"] = tuple(masses) if is_list else given.number("m_nu", 0)
-    return Cosmology(tuple(arguments.items()))
+    return FlatCosmology(tuple(arguments.items()))
 
 
 def _apply(table: Table, layouts: list[Layout], notes: list[str]) -> None:

@@ -12,7 +12,7 @@ MAX_REDSHIFT = 30.0
 
 
 @dataclass(frozen=True)
-class Cosmology:
+class FlatCosmology:
     """The arguments of astropy's FlatLambdaCDM, which is imported only if distances are needed."""
 
     arguments: tuple[tuple[str, Any], ...]
@@ -36,7 +36,7 @@ class Cosmology:
 
 
 @cache
-def _distance_table(cosmology: Cosmology) -> tuple[np.ndarray, np.ndarray]:
+def _distance_table(cosmology: FlatCosmology) -> tuple[np.ndarray, np.ndarray]:
     from astropy.cosmology import FlatLambdaCDM
 
     model = FlatLambdaCDM(**dict(cosmology.arguments))

@@ -39,14 +39,14 @@ _IN_SURVEY = ("BANDS", "seeing", "magnitude_zero_point", "sky_brightness", "num_
 
 
 @dataclass(frozen=True)
-class Settings:
+class InstrumentBlocks:
     """The PARAMETERS of IMAGE and SURVEY. deeplenstronomy accepts a key in either."""
 
     image: Block
     survey: Block
 
     @classmethod
-    def read(cls, document: Block) -> "Settings":
+    def read(cls, document: Block) -> "InstrumentBlocks":
         blocks = []
         for name in ("IMAGE", "SURVEY"):
             if name not in document:
@@ -68,7 +68,7 @@ class Settings:
         return self.survey if in_survey else self.image, key
 
 
-def read_camera(settings: Settings, notes: list[str]) -> Camera:
+def read_camera(settings: InstrumentBlocks, notes: list[str]) -> Camera:
     at = settings.at
     factor = None
     if "supersampling_factor" in settings:
@@ -110,7 +110,7 @@ def _read_bands(block: Block, key: str) -> tuple[str, ...]:
 
 
 def read_conditions(
-    settings: Settings, camera: Camera, kernels: np.ndarray | None, builder: PriorBuilder
+    settings: InstrumentBlocks, camera: Camera, kernels: np.ndarray | None, builder: PriorBuilder
 ) -> None:
     required = [*_EXPOSURE, *["ccd_gain"] * camera.in_adu]
     required += ["background_noise"] if "background_noise" in settings else _BACKGROUND
@@ -131,7 +131,7 @@ def read_conditions(
         builder.read("", *settings.at(key))
 
 
-def read_kernels(settings: Settings, camera: Camera, inputs: Inputs) -> np.ndarray:
+def read_kernels(settings: InstrumentBlocks, camera: Camera, inputs: Inputs) -> np.ndarray:
     """PSFs of unit sum, (bands, count, k, k), from `psf_file` with {band} filled in."""
     block, key = settings.at("psf_file")
     stacks = []

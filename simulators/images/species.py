@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from .builder import PriorBuilder
-from .cosmology import Cosmology
+from .cosmology import FlatCosmology
 from .distributions import uniform
 from .fields import Block, is_number
 from .prior import POWER_LAW_SLOPES
@@ -29,7 +29,7 @@ class SpeciesReader:
     """Adds objects to a prior. Each method's `place` is a name such as PLANE_1-OBJECT_2."""
 
     builder: PriorBuilder
-    cosmology: Cosmology
+    cosmology: FlatCosmology
     half_field: float  # arcsec
     source_redshift: str = ""  # its name, once the planes are known
     spare: dict[str, str] = field(default_factory=dict)  # origins of parameters that draw nothing
