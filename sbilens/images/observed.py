@@ -10,17 +10,18 @@ import torch
 from sbilens.images import spectra
 from sbilens.images.context import KNOWABLE, measure_context, named_columns
 from sbilens.images.feed import ImageFeed
-from sbilens.images.kind import ImageKind
+from sbilens.images.inputs import ImageInputs
 from sbilens.images.masking import fill_masked
 from sbilens.observations.cutouts import Cutouts, read_cutouts
 from sbilens.observations.options import ReadOptions
 from sbilens.runtime.seeds import derive_seed
 
+ASSUMED = ("north_assumed", "bands_assumed")
 MAX_MASKED_FRACTION = 0.3
 DETECTION_SIGMA = 7.0  # noise alone reaches about 5 in the corners, where smoothing is mirrored
 
 
-def observed_feed(kind: ImageKind, paths: Sequence[Path], options: ReadOptions) -> ImageFeed:
+def observed_feed(kind: ImageInputs, paths: Sequence[Path], options: ReadOptions) -> ImageFeed:
     cutouts = read_cutouts(
         paths, options, bands=kind.bands, num_pix=kind.num_pix, pixel_scale=kind.pixel_scale
     )
@@ -49,6 +50,7 @@ def observed_feed(kind: ImageKind, paths: Sequence[Path], options: ReadOptions) 
         flags=tuple(flags),
         unusable=unusable,
         context=context,
+        conditions=dict(zip(ASSUMED, cutouts.assumed.T.astype(float), strict=True)),
         observed=True,
         cutouts=cutouts,
         variances=variances,
@@ -56,7 +58,7 @@ def observed_feed(kind: ImageKind, paths: Sequence[Path], options: ReadOptions) 
     )
 
 
-def _context(kind: ImageKind, cutouts: Cutouts) -> np.ndarray | None:
+def _context(kind: ImageInputs, cutouts: Cutouts) -> np.ndarray | None:
     if not kind.context_names:
         return None
     noise = np.where(cutouts.mask, np.nan, np.nan if cutouts.noise is None else cutouts.noise)
@@ -71,7 +73,7 @@ def _context(kind: ImageKind, cutouts: Cutouts) -> np.ndarray | None:
     return np.column_stack([columns[name] for name in kind.context_names])
 
 
-def _psf_transfers(psfs: Sequence[Sequence[np.ndarray | None]]) -> np.ndarray:
+def _psf_transfers(psfs: np.ndarray) -> np.ndarray:
     unknown = np.full(len(spectra.PSF_WAVENUMBERS), np.nan)
     return np.array(
         [[unknown if k is None else spectra.psf_transfer(k) for k in own] for own in psfs]

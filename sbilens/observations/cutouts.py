@@ -1,6 +1,7 @@
 """Observed images on a model's grid, in nanomaggies."""
 
 import logging
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from sbilens.observations import limits
-from sbilens.observations.exposures import placing
+from sbilens.observations.exposures import placing, psfs, repeats
 from sbilens.observations.exposures.band import Band
 from sbilens.observations.exposures.resampling import resample, resampler
 from sbilens.observations.exposures.zero_points import NANOMAGGY, NoZeroPoint
@@ -26,7 +27,7 @@ class Cutouts:
     `images` is (N, bands, y, x) in nanomaggies per pixel, with 0 wherever `mask` is True: on bad
     pixels and off the cutout. `noise` is the 1-sigma noise of each pixel, NaN where it is masked
     or has no map, or None if no object has one. `psfs[row][band]` is a kernel on the same grid
-    with a sum of 1, or None.
+    with a sum of 1, or None. `assumed` is (N, 2), each row's `north_assumed` and `bands_assumed`.
     """
 
     names: list[str]
@@ -34,7 +35,8 @@ class Cutouts:
     images: np.ndarray
     mask: np.ndarray
     noise: np.ndarray | None
-    psfs: list[tuple[np.ndarray | None, ...]]
+    psfs: np.ndarray
+    assumed: np.ndarray
     band_names: Sequence[str]
     pixel_scale: float
 
@@ -73,34 +75,42 @@ def read_cutouts(
     the orientation is known; otherwise the array keeps its own axes. An unreadable object is a
     flagged, fully masked row. If no object can be read, the first reason is raised.
     """
-    with placing.each_warning_once(set()):
-        found = placing.list_objects(paths, options, bands)
-        names = [name for files, count in found for name in placing.row_names(files, count)]
-        shape = (len(names), len(bands), num_pix, num_pix)
-        with placing.naming(found[0][0].path):
-            pixels, fix = len(names) * len(bands) * num_pix**2, "Give them in several parts."
-            limits.check(pixels, limits.MOST_GRID_PIXELS, "pixels on the model's grid", fix)
-        # Pages of zeros take no memory until they are written, so an unused mask is free.
-        cutouts = Cutouts(
-            names=names,
-            flags=[""] * len(names),
-            images=np.zeros(shape, np.float32),
-            mask=np.zeros(shape, bool),
-            noise=None,
-            psfs=[(None,) * len(bands)] * len(names),
-            band_names=bands,
-            pixel_scale=pixel_scale,
-        )
-        failures, start = [], 0
-        for files, count in found:
-            try:
-                for band, exposure in enumerate(placing.read_exposures(files, bands)):
-                    with placing.naming(exposure.layer.image.file.path):
-                        _fill(cutouts, start, band, exposure, pixel_scale)
-            except ValueError as error:
-                failures.append(str(error))
-                _blank(cutouts, slice(start, start + count), f"unreadable: {error}")
-            start += count
+    found = placing.list_objects(paths, options, bands)
+    names = [name for files, count in found for name in placing.row_names(files, count)]
+    shape = (len(names), len(bands), num_pix, num_pix)
+    with placing.naming(found[0][0].path):
+        fix = "Give them in several parts."
+        limits.check(math.prod(shape), limits.MOST_GRID_PIXELS, "pixels on the model's grid", fix)
+    # Pages of zeros take no memory until they are written, so an unused mask is free.
+    cutouts = Cutouts(
+        names=names,
+        flags=[""] * len(names),
+        images=np.zeros(shape, np.float32),
+        mask=np.zeros(shape, bool),
+        noise=None,
+        psfs=np.full(shape[:2], None),
+        assumed=np.zeros((len(names), 2), bool),
+        band_names=bands,
+        pixel_scale=pixel_scale,
+    )
+    failures, start, places = [], 0, np.full((len(names), 4), np.nan)
+    for files, count in found:
+        rows = slice(start, start + count)
+        try:
+            exposures = placing.read_exposures(files, bands)
+            for band, exposure in enumerate(exposures):
+                with placing.naming(exposure.layer.image.file.path):
+                    _fill(cutouts, start, band, exposure)
+            cutouts.assumed[rows] = placing.assumptions(exposures)
+            places[rows] = repeats.place_of(exposures[0])
+        except ValueError as error:
+            failures.append(str(error))
+            _blank(cutouts, rows, f"unreadable: {error}")
+        start += count
+    for row, repeat in enumerate(repeats.repeat_flags(names, places)):
+        cutouts.flags[row] = cutouts.flags[row] or repeat
+        if not cutouts.flags[row] and cutouts.psfs[row, 0] is not None:
+            cutouts.flags[row] = psfs.psf_flag(cutouts.bands(row))
     if len(failures) == len(found):
         others = f" The other {len(failures) - 1} objects fail too." if len(failures) > 1 else ""
         raise ValueError(failures[0] + others)
@@ -111,20 +121,13 @@ def read_cutouts(
     return cutouts
 
 
-def _fill(
-    cutouts: Cutouts, start: int, band: int, exposure: placing.Exposure, pixel_scale: float
-) -> None:
+def _fill(cutouts: Cutouts, start: int, band: int, exposure: placing.Exposure) -> None:
     size = cutouts.images.shape[-1]
-    to_nanomaggies, steps = _to_nanomaggies(exposure), _steps(exposure, pixel_scale)
+    to_nanomaggies, steps = _to_nanomaggies(exposure), _steps(exposure, cutouts.pixel_scale)
     to_grid = resampler(exposure.shape, exposure.center, steps, size)
     if (kernels := exposure.kernels(slice(None), steps)) is not None:
         for index in range(len(exposure)):
-            others = cutouts.psfs[start + index]
-            cutouts.psfs[start + index] = (
-                *others[:band],
-                kernels[index % len(kernels)],
-                *others[band + 1 :],
-            )
+            cutouts.psfs[start + index, band] = kernels[index % len(kernels)]
     middle = slice(size // 3, size - size // 3)
     step = max(1, int(CHUNK_PIXELS / size**2 / max(1, to_grid.area)))
     for first in range(0, len(exposure), step):
@@ -168,9 +171,7 @@ def _steps(exposure: placing.Exposure, pixel_scale: float) -> np.ndarray:
 
 
 def _blank(cutouts: Cutouts, rows: slice, flag: str) -> None:
-    count = rows.stop - rows.start
-    cutouts.flags[rows] = [flag] * count
-    cutouts.psfs[rows] = [(None,) * cutouts.images.shape[1]] * count
-    cutouts.images[rows], cutouts.mask[rows] = 0, True
+    cutouts.flags[rows] = [flag] * (rows.stop - rows.start)
+    cutouts.images[rows], cutouts.mask[rows], cutouts.psfs[rows] = 0, True, None
     if cutouts.noise is not None:
         cutouts.noise[rows] = np.nan

@@ -19,7 +19,7 @@ class Product:
     A file is this product if it has any of `cards` (keyword: pattern of its value), all the HDUs
     of `hdus`, or a name that starts with the pattern `file_name`.
 
-    arrays: the role of an HDU, by its whole name.
+    arrays: the role of an HDU, by its name up to any slash.
     files: the role of a file, by words in its name.
     unshared: the pattern of the other parts of a name that differ among one object's files.
     bad_bits: the bits that spoil a pixel, given the mask's header.
@@ -46,12 +46,18 @@ def _unused(names: str) -> dict[str, str]:
     return dict.fromkeys(names.split(), "other")
 
 
+def named_bits(header: Header) -> dict[str, int]:
+    """The value of each plane of a mask, by Rubin's `MSKN` and `MSKM` cards, or its `MP_`."""
+    new = {str(name): header.get(f"MSKM{key[4:]}") for key, name in header["MSKN*"].items()}
+    old = {key[3:]: 1 << bit for key, bit in header["MP_*"].items() if isinstance(bit, int)}
+    return {name: bit for name, bit in new.items() if isinstance(bit, int)} or old
+
+
 def _rubin_bad_bits(header: Header) -> int:
     """Not INTRP, which covers much of a deep coadd, nor the planes that only inform: DETECTED."""
-    usual = {"BAD": 0, "SAT": 1, "CR": 3, "EDGE": 4, "NO_DATA": 8, "UNMASKEDNAN": None}
-    stated = {key[3:]: value for key, value in header.items() if key.startswith("MP_")}
-    bits = {(stated or usual).get(plane) for plane in usual}
-    return sum(1 << bit for bit in bits if isinstance(bit, int))
+    bits = named_bits(header) or {"BAD": 1, "SAT": 2, "CR": 8, "EDGE": 16, "NO_DATA": 256}
+    spoilt = "BAD|SAT(URATED)?|CR|COSMIC_RAY|(DETECTION_)?EDGE|NO_DATA|UNMASKED_?NAN"
+    return sum({bit for name, bit in bits.items() if re.fullmatch(spoilt, name)})
 
 
 def _pan_starrs_zero_point(header: Header) -> float | None:
@@ -59,6 +65,13 @@ def _pan_starrs_zero_point(header: Header) -> float | None:
     return seconds and (positive_number(header, "FPA.ZP") or 25.0) + 2.5 * np.log10(seconds)
 
 
+RUBIN = Product(
+    name="Rubin and HSC",
+    cards={"MP_BAD": "", "MP_DETECTED": "", "MSKN0001": ""},
+    hdus=("image", "mask", "variance"),
+    arrays=_unused("noise_realizations mask_fractions backgrounds"),
+    bad_bits=_rubin_bad_bits,
+)
 PRODUCTS = (
     Product(
         name="JWST",
@@ -84,12 +97,7 @@ PRODUCTS = (
         unshared=r"BGSUB-|MOSAIC-|(?<=MOSAIC-)[A-Z]+-(?=[A-Z][-_])|-[0-9A-F]+_\d+T[\d.]+Z_[\d.]{5}",
         bad_bits=lambda _: 1,  # INVALID
     ),
-    Product(
-        name="Rubin and HSC",
-        cards={"MP_BAD": "", "MP_DETECTED": ""},
-        hdus=("image", "mask", "variance"),
-        bad_bits=_rubin_bad_bits,
-    ),
+    RUBIN,
     Product(
         name="DES",
         cards={"DES_EXT": ""},

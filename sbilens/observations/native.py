@@ -1,18 +1,16 @@
 """Observed objects at their own pixels, listed cheaply and read one at a time."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-from sbilens.observations.exposures import placing, quality
+from sbilens.observations.exposures import placing, psfs, quality, repeats
 from sbilens.observations.exposures.band import Band
 from sbilens.observations.exposures.layouts import ObjectFiles
 from sbilens.observations.exposures.zero_points import NoZeroPoint
 from sbilens.observations.options import ReadOptions
-
-_warned: set[str] = set()
 
 
 @dataclass(frozen=True)
@@ -23,16 +21,17 @@ class Entry:
     files: ObjectFiles
     row: int = 0
 
-    @property
-    def path(self) -> Path:
-        return self.files.path
-
 
 @dataclass(frozen=True)
 class ObservedObject:
-    """`flag` is "" or the reason why it has no `bands`. `position` is in ICRS degrees.
+    """One object's bands, with +x west and +y north.
 
-    `north_assumed` is True if nothing gave its orientation, so that north is taken to be up.
+    Attributes:
+        flag: "", or why it cannot be trusted. With no `bands`, it could not be read.
+        position: In ICRS degrees.
+        north_assumed: Whether north is taken to be up, since nothing gave the orientation.
+        bands_assumed: Whether it has several bands that nothing names, in an unknown order.
+        place: For `repeats.repeat_flags`.
     """
 
     name: str
@@ -40,11 +39,12 @@ class ObservedObject:
     flag: str = ""
     position: tuple[float, float] | None = None
     north_assumed: bool = False
+    bands_assumed: bool = False
+    place: np.ndarray = field(default_factory=repeats.NOWHERE.copy)
 
 
 def find_objects(paths: Sequence[Path], options: ReadOptions) -> list[Entry]:
     """The objects in FITS files, `.npy` stacks and folders, or in the manifest of `options`."""
-    _warned.clear()
     return [
         Entry(name, files, row)
         for files, count in placing.list_objects(paths, options)
@@ -57,28 +57,31 @@ def read_object(entry: Entry, *, half_width: float = 12.0) -> ObservedObject:
 
     Bad input gives a flag, not an error. The entry keeps the options that it was found with.
     """
-    bands, reasons = [], []
     try:
-        with placing.each_warning_once(_warned):
-            placed = placing.read_exposures(entry.files)
-            for exposure in placed:
-                with placing.naming(exposure.layer.image.file.path):
-                    band = _band_image(exposure, entry.row, half_width)
-                reasons.append(_why_unusable(band))
-                bands += [] if reasons[-1] else [band]
+        placed = placing.read_exposures(entry.files)
+        every = [_band(exposure, entry.row, half_width) for exposure in placed]
     except ValueError as error:
         return ObservedObject(entry.name, flag=f"unreadable: {error}")
-    position = next((each.position for each in placed if each.position), None)
-    flag, assumed = "" if bands else reasons[0], any(each.axes is None for each in placed)
-    return ObservedObject(entry.name, tuple(bands), flag, position, assumed)
+    reasons = list(map(_why_unusable, every))
+    bands = tuple(band for band, reason in zip(every, reasons, strict=True) if not reason)
+    located = next((each for each in placed if each.position), placed[0])
+    return ObservedObject(
+        entry.name,
+        bands,
+        psfs.psf_flag(bands) if bands else reasons[0],
+        located.position,
+        *placing.assumptions(placed),
+        repeats.place_of(located),
+    )
 
 
-def _band_image(exposure: placing.Exposure, row: int, half_width: float) -> Band:
+def _band(exposure: placing.Exposure, row: int, half_width: float) -> Band:
     reach, rows = half_width / exposure.scale, slice(row, row + 1)
     low = np.maximum(np.floor(exposure.center - reach), 0).astype(int)
     high = np.ceil(exposure.center + reach).astype(int) + 1
-    pixels, sigma, bad = exposure.cut(rows, (slice(low[1], high[1]), slice(low[0], high[0])))
-    kernels = exposure.kernels(rows, np.eye(2))
+    with placing.naming(exposure.layer.image.file.path):
+        pixels, sigma, bad = exposure.cut(rows, (slice(low[1], high[1]), slice(low[0], high[0])))
+        kernels = exposure.kernels(rows, np.eye(2))
     try:
         zero_point = exposure.zero_point()
     except NoZeroPoint:

@@ -233,11 +233,29 @@ def test_npy_stacks(tmp_path, shape, bands, count):
     assert len(set(cutouts.names)) == count and cutouts.noise is None and not any(cutouts.flags)
 
 
-@pytest.mark.parametrize("array", [np.array([{}]), np.ones(9), np.ones((4, 32, 32, 3))])
+@pytest.mark.parametrize("array", [np.array([{}]), np.ones(9), np.ones((4, 3, 32))])
 def test_npy_that_holds_no_images(tmp_path, array):
     np.save(tmp_path / "a.npy", array)
     with pytest.raises(ValueError, match=r"a\.npy"):
         read(tmp_path / "a.npy", pixel_scale=0.2, zero_point=22.5)
+
+
+@pytest.mark.parametrize("count", [None, 4])
+def test_an_npy_with_its_bands_last(tmp_path, count):
+    stack = noise(count or 1, 3, 32, 32)
+    np.save(tmp_path / "a.npy", np.moveaxis(stack if count else stack[0], -3, -1))
+    cutouts = read(tmp_path / "a.npy", bands="gri", pixel_scale=0.2, zero_point=22.5)
+    np.testing.assert_array_equal(cutouts.images, stack)
+    assert cutouts.assumed.all()
+
+
+def test_names_that_differ_only_in_case_or_punctuation(write_fits, tmp_path):
+    names = ["Lens.1", "lens-1", "lens_1"]
+    for sigma, name in enumerate(names, 1):
+        write_fits(f"{name}.fits", noise(seed=sigma), CALIBRATED)
+        write_fits(f"{name}_rms.fits", np.full((32, 32), sigma))
+    cutouts = read(tmp_path)
+    assert cutouts.names == names and cutouts.noise[:, 0, 0, 0].tolist() == [1, 2, 3]
 
 
 def test_a_large_stack_is_not_held_twice(tmp_path):

@@ -84,6 +84,18 @@ def rubin():
     return {"coadd.fits": [hdu(data, name, BUNIT="nJy") for name, data in arrays.items()]}
 
 
+def rubin_dp2():
+    unit = per_nanomaggy(31.4)
+    planes = "NO_DATA INTERPOLATED COSMIC_RAY SATURATED DETECTION_EDGE CLIPPED REJECTED DETECTED"
+    cards = {}
+    for bit, name in enumerate([*planes.split(), "INEXACT_PSF"]):
+        cards |= {f"MSKN{bit:04d}": name, f"MSKM{bit:04d}": 1 << bit}
+    arrays = {"IMAGE": SKY * unit, "VARIANCE": (SIGMA * unit * ONE) ** 2}
+    arrays |= {"MASK_FRACTIONS/REJECTED": ONE, "NOISE_REALIZATIONS/0": SKY[::-1] - SKY}
+    hdus = [hdu(data, name, BUNIT="nJy") for name, data in arrays.items()]
+    return {"deep_coadd.fits": [*hdus, hdu(flags(2 | 128 | 256, 4), "MASK", **cards)]}
+
+
 def hsc():
     unit = per_nanomaggy(27)
     image = hdu(SKY * unit, EXTTYPE="IMAGE", FLUXMAG0=63095734448.0, FILTER="HSC-G")
@@ -144,7 +156,7 @@ def autolens():
 @pytest.mark.parametrize(
     "product",
     [
-        *(hst_drizzled, hst_exposure, jwst, euclid_tile, rubin, hsc, des),
+        *(hst_drizzled, hst_exposure, jwst, euclid_tile, rubin, rubin_dp2, hsc, des),
         *(legacy_cube, legacy_brick, pan_starrs, kids, autolens),
     ],
 )
@@ -155,6 +167,18 @@ def test_flux_noise_and_mask(tmp_path, product):
     np.testing.assert_allclose(cutouts.images[0, 0], SKY * ~SPOILT, rtol=3e-3, atol=1e-7)
     scaled = product is hst_drizzled
     np.testing.assert_allclose(cutouts.noise[0, 0][~SPOILT], SIGMA, rtol=0.15 if scaled else 3e-3)
+
+
+@pytest.mark.parametrize(("start", "cell"), [((3130, 120), (0, 1)), ((3120, 140), (1, 0))])
+def test_rubins_psf_is_that_of_the_lenss_cell(tmp_path, start, cell):
+    y, x = np.indices((15, 15)) - 7
+    widths = np.array([[0.6, 0.8], [1.0, 1.2]])[..., None, None]
+    kernels = np.exp(-(x**2 + y**2) / 2 / widths**2)
+    kernels[1, 1] = np.nan  # a cell with no data
+    (hdus,) = rubin_dp2().values()
+    hdus[0].header.update(CRVAL1A=start[0], CRVAL2A=start[1])
+    cutouts = read(write(tmp_path, {"a.fits": [*hdus, fits.ImageHDU(kernels, name="PSF")]}))
+    np.testing.assert_allclose(cutouts.psfs[0][0], kernels[cell] / kernels[cell].sum(), atol=1e-7)
 
 
 def test_the_mask_option_outranks_the_bits(tmp_path):
@@ -260,9 +284,9 @@ def test_file_names_settle_a_header_copied_to_every_band(tmp_path):
     [
         ({"a.fits": [hdu(SKY, "SCI"), hdu(SKY, "QUALITY"), hdu(SKY, "X")]}, "array QUALITY"),
         ({"a.fits": [hdu(SKY, "G_FLUX"), hdu(SKY, "G_LENSLIGHT")]}, "array G_LENSLIGHT"),
-        ({"a.fits": [hdu(SKY), hdu(flags(0, 1)), hdu(ONE)]}, "look like maps"),
-        ({"a.fits": [hdu(np.stack([SKY, SKY, SKY**2]))]}, "look like maps"),
-        ({"a.fits": [hdu(SKY, "SCI", CRPIX2=y) for y in (1, 50, 99)]}, "different WCS"),
+        ({"a.fits": [hdu(SKY), hdu(flags(0, 1)), hdu(ONE)]}, "nothing shows"),
+        ({"a.fits": [hdu(np.stack([SKY, SKY, SKY**2]))]}, "nothing shows"),
+        ({"a.fits": [hdu(SKY, "SCI", CRPIX2=y) for y in (1, 50, 99)]}, "nothing shows"),
         ({"a.fits": [hdu(SKY, FILTER="g")], "psf.fits": [hdu(ONE, FILTER="H")]}, "psf is for h"),
     ],
 )

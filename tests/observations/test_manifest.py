@@ -91,8 +91,8 @@ def test_one_bad_object_does_not_stop_the_rest(read):
         ("name,image,sci\na,a.fits,b.fits", "`image` and `sci` are alike"),
         ("name,image,psf\na,,b.fits", "row 1: `image` is empty"),
         ("name,image,zp\na,a.fits,high", "row 1: `zero_point` holds 'high'"),
-        ("name,image,ra\na,a.fits,150", "row 1: .*`dec`"),
-        ("image,band\nx/a.fits,g\ny/a.fits,r", "row 2: .*also called a"),
+        ("name,image,ra\na,a.fits,150", "no column is named dec"),
+        ("image,band\nx/a.fits,g\ny/a.fits,r", "two images are called a"),
         ("name,theta_E\na,1.2", "image"),
     ],
 )

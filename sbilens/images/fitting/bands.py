@@ -25,6 +25,11 @@ _WAVELENGTHS = {
     "k": 2150,
     "ks": 2150,
 }
+# Infrared filters are numbered in tens of nm. These numbers overlap HST's, which are in nm.
+_JWST_RED = (
+    *("f250m", "f277w", "f300m", "f322w2", "f323n", "f335m", "f356w", "f360m", "f380m", "f405n"),
+    *("f410m", "f430m", "f444w", "f460m", "f466n", "f470n", "f480m", "f560w", "f770w"),
+)
 
 
 def chosen_bands(bands: Sequence[Band]) -> list[Band]:
@@ -47,8 +52,8 @@ def chosen_bands(bands: Sequence[Band]) -> list[Band]:
 
 def wavelength(band: str) -> float | None:
     """Roughly, in nm, from a name such as `g`, `des_r`, `vis` or `f814w`."""
-    if match := re.search(r"f(\d{3})[wmnlx]", band.lower()):
-        # Infrared filters are numbered in tens of nm. F444W, F356W and their like are JWST's.
+    if match := re.search(r"f(\d{3,4})(w2?|m|n|lp|x)", band.lower()):
         number = int(match[1])
-        return 10.0 * number if number < 218 or number in (277, 335, 356, 360, 410, 444) else number
+        in_tens = (number < 218 and match[2] != "lp") or number > 999 or match[0] in _JWST_RED
+        return 10.0 * number if in_tens else number
     return _WAVELENGTHS.get(re.split(r"[-_. ]", band.lower())[-1])

@@ -1,18 +1,16 @@
 """An object's arrays, sorted into bands: each image with its noise map, masks and PSF."""
 
-import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
+from sbilens.observations.exposures.headers import celestial_wcs, is_placeholder, position_at
 from sbilens.observations.exposures.layouts import FileGroup, ObjectFiles, is_npy
 from sbilens.observations.exposures.planes import Plane, read_planes
 from sbilens.observations.exposures.roles import NOISE_ROLES
 from sbilens.observations.filters import band_name
 from sbilens.observations.options import ReadOptions
-
-logger = logging.getLogger(__name__)
 
 NAME_THE_ARRAYS = "Name the arrays to use in a --manifest, as in lens.fits[SCI] or lens.fits[1]."
 POSITION_KEYS = ("CRPIX1", "CRPIX2", "CRVAL1", "CRVAL2")
@@ -85,19 +83,31 @@ def _images(planes: list[Plane], given: Sequence[str]) -> list[Plane]:
                 f"{file.path}: holds an array {unknown[0].name.upper()} of unknown meaning. "
                 + NAME_THE_ARRAYS
             )
-        if is_npy(file.path):
-            continue
-        if len({tuple(map(plane.header.get, POSITION_KEYS)) for plane in own}) > 1:
+        if not is_npy(file.path) and not _show_one_object(own):
             raise ValueError(
-                f"{file.path}: holds {len(own)} images with different WCS and no distinct bands. "
-                + NAME_THE_ARRAYS
+                f"{file.path}: nothing shows that its {len(own)} planes are bands of one object. "
+                "If they are, name them in order, as in --bands g,r,i. If they are objects, save "
+                f"them as an .npy stack. If some are maps: {NAME_THE_ARRAYS}"
             )
-        if len({_appearance(plane) for plane in own}) > 1:
-            raise ValueError(
-                f"{file.path}: holds {len(own)} unnamed arrays, and some look like maps. If they "
-                f"are bands, name them in order, as in --bands g,r,i. If not: {NAME_THE_ARRAYS}"
-            )
+    names = {plane.band or plane.file.band for plane in images}
+    by_letter = {"i"} < names <= set("hijkv") and not any(plane.band for plane in images)
+    if by_letter and not given and not _show_one_object(images):
+        raise ValueError(
+            f"{images[0].file.path}: the letters in its name and {images[1].file.path.name}'s may "
+            "be bands, or may number objects. Name them in --bands, or in a --manifest."
+        )
     return images
+
+
+def _show_one_object(planes: list[Plane]) -> bool:
+    """Whether each has a WCS of its own, for one real place, and none looks like a map."""
+    wcs, middle = celestial_wcs(planes[0].header), np.array(planes[0].data.shape[:0:-1]) / 2
+    return (
+        len({id(plane.header) for plane in planes}) == len(planes)
+        and len({(*map(p.header.get, POSITION_KEYS), *_appearance(p)) for p in planes}) == 1
+        and wcs is not None
+        and not is_placeholder(position_at(wcs, middle))
+    )
 
 
 def _appearance(plane: Plane) -> tuple[object, ...]:
@@ -194,20 +204,14 @@ def _for_model(layers: list[Layer], own_bands: Sequence[str]) -> list[Layer]:
         return [layers[names.index(band)] for band in wanted]
     if len(wanted) == 1 and names.count(None) == 1 and wanted[0] not in names:
         return [layers[names.index(None)]]
-    if len({layer.image.file for layer in layers}) == 1 and not any(names):
-        if len(layers) == len(wanted):
-            if not is_npy(path):
-                logger.warning("Unnamed planes are taken as %s, in order.", ",".join(own_bands))
-            return [replace(layer, band=band) for layer, band in zip(layers, wanted, strict=True)]
-        raise ValueError(
-            f"{path}: holds {len(layers)} planes without distinct band names, and the model "
-            f"needs {','.join(own_bands)}. Name them in order, as in --bands g,r,i."
-        )
-    lone = len(layers) == len(wanted) == 1
+    in_one_file = len({layer.image.file for layer in layers}) == 1
+    if in_one_file and not any(names) and len(layers) == len(wanted):
+        return layers
+    example = own_bands[0] if len(layers) == 1 else "g,r,i"
     raise ValueError(
         f"{path}: has bands {_listed(names)}, and the model needs one image each of "
-        f"{','.join(own_bands)}. Give those, or retrain for these bands"
-        + (f"; --bands {own_bands[0]} takes it as that band." if lone else ".")
+        f"{','.join(own_bands)}. Give those, retrain for these bands, or name a file's planes in "
+        f"order, as in --bands {example}."
     )
 
 

@@ -2,8 +2,8 @@
 
 import logging
 import re
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from sbilens.observations.options import ReadOptions
 logger = logging.getLogger(__name__)
 
 IMAGE_SUFFIX = re.compile(r"\.(npy|(fits|fit|fts)(\.gz|\.fz|\.bz2)?|fz)$", re.IGNORECASE)
+NUMBERING = ("a", "c", "d", "e", "f", "x", "ii", "iii", "iv", "vi")  # that no band is called
 
 
 @dataclass(frozen=True)
@@ -63,8 +64,6 @@ def find_files(
     """The objects among these files and folders, each with the maps and PSFs that lie beside it."""
     given: dict[Path, Path] = {}
     for path in map(Path, paths):
-        if not path.exists():
-            raise ValueError(f"{path}: no such file or folder.")
         found = _files_below(path) if path.is_dir() else [path]
         if not found:
             raise ValueError(f"{path}: holds no FITS or .npy file. Give a folder of cutouts.")
@@ -134,6 +133,11 @@ def _objects_in_folder(
     beside = [p for p in _image_files(folder, recursive=False) if is_npy(p) == is_npy(given[0])]
     stems = {tuple(words_of(_stem(path))) for path in beside}
     parsed = {path: parse_name(path, own_bands, stems) for path in (*given, *beside)}
+    namesakes = Counter((file.key, file.band) for file in parsed.values() if file.role == "image")
+    clashing = {key for (key, _), count in namesakes.items() if key and count > 1}
+    for path, file in parsed.items():
+        if file.key in clashing:  # such as lens-1 and Lens_1, which only their spelling parts
+            parsed[path] = replace(file, key=object_name(file))
     image_keys = {file.key for file in parsed.values() if file.role == "image"}
     if len(given) == 1 and given[0] in named and parsed[given[0]].key not in image_keys:
         parsed[given[0]] = replace(parsed[given[0]], role="image")  # such as low_noise.npy
@@ -165,15 +169,15 @@ def _stem(path: Path) -> str:
 
 
 def parse_name(
-    path: Path, own_bands: Sequence[str] = (), stems: set[tuple[str, ...]] | None = None
+    path: Path, own_bands: Sequence[str] = (), stems: Collection[tuple[str, ...]] = ()
 ) -> ImageFile:
     """`stems` holds the words of each file in its folder."""
     words, roles = words_of(_stem(path)), {**FILE_WORDS, **named_product(path.name).files}
     is_initial = words[:1] in (["j"], ["h"], ["k"], ["v"]) and path.name[0].islower()
     band = band_among(words[is_initial:], own_bands)  # j_drc.fits is not in the J band
-    lettered = (tuple(letter if word == band else word for word in words) for letter in "af")
-    if stems and all(stem in stems for stem in lettered):
-        band = None  # lens_g among lens_a to lens_f is an object
+    siblings = (tuple(label if word == band else word for word in words) for label in NUMBERING)
+    if band and len(band) == 1 and any(sibling in stems for sibling in siblings):
+        band = None  # lens_g beside lens_f is an object, and so is group_I beside group_II
     key = "_".join(word for word in words if word not in roles and word != band)
     return ImageFile(path, role_of(words, roles), band, key)
 

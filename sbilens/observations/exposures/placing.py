@@ -1,6 +1,5 @@
 """Each band of an object, placed on the sky and calibrated. Every reader of images starts here."""
 
-import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,15 +9,12 @@ import numpy as np
 from astropy.io import fits
 
 from sbilens.observations import limits, sky
-from sbilens.observations.exposures import headers, layers, quality, zero_points
+from sbilens.observations.exposures import headers, psfs, quality, zero_points
 from sbilens.observations.exposures.layers import Layer, read_layers
 from sbilens.observations.exposures.layouts import ObjectFiles, find_files, is_npy
-from sbilens.observations.exposures.manifest import read_manifest
+from sbilens.observations.exposures.manifest import BLANK_POSITION, read_manifest
 from sbilens.observations.exposures.planes import Window
-from sbilens.observations.exposures.resampling import odd_kernels, resample_kernels
 from sbilens.observations.options import IMAGE_OPTIONS, ReadOptions
-
-logger = logging.getLogger(__name__)
 
 Position = tuple[float, float]  # ICRS degrees
 
@@ -56,14 +52,16 @@ class Exposure:
                 raise
             return given
         if given is not None and abs(given - stated) > zero_points.AGREEMENT:
-            logger.warning("--zero-point is used in place of a header's %.2f.", stated)
+            quality.warn_once("--zero-point is used in place of a header's %.2f.", stated)
         return stated if given is None else given
 
     def cut(self, rows: slice, window: Window) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:
         """Pixels in the file's units, their 1σ noise if there is a map, and which are bad."""
         layer = self.layer
+        saved = layer.image.cut(rows, window)
+        quality.check_linear(saved[0])
         with np.errstate(over="ignore"):
-            pixels = layer.image.cut(rows, window).astype(np.float32)
+            pixels = saved.astype(np.float32)
         bad = ~np.isfinite(pixels) | quality.filled_pixels(pixels)
         center = self.center - (window[1].start, window[0].start)
         for mask in layer.masks:
@@ -87,10 +85,8 @@ class Exposure:
         """PSFs, one or one per row, on a grid whose axes `steps` maps to the image's."""
         if self.layer.psf is None:
             return None
-        kernels = self.layer.psf.cut(rows, (slice(None), slice(None)))
-        if abs(self.psf_sampling - 1) < 0.01:
-            return resample_kernels(odd_kernels(kernels), steps)
-        return resample_kernels(kernels, steps * self.psf_sampling)
+        kernels = self.layer.psf.psfs_at(rows, self.center, self.layer.image)
+        return psfs.kernels_on_grid(kernels, steps, self.psf_sampling)
 
 
 def list_objects(
@@ -98,6 +94,10 @@ def list_objects(
 ) -> list[tuple[ObjectFiles, int]]:
     """Each object's or stack's files, with its number of rows. No pixel is read."""
     options.refuse_others(IMAGE_OPTIONS, "images")
+    quality.warned.clear()
+    for path in paths:
+        if not Path(path).exists():
+            raise ValueError(f"{path}: no such file or folder.")
     if options.center is not None:
         sky.parse_center(options.center)
     if options.manifest is not None:
@@ -135,41 +135,47 @@ def read_exposures(files: ObjectFiles, own_bands: Sequence[str] = ()) -> list[Ex
     return exposures
 
 
+def assumptions(exposures: Sequence[Exposure]) -> tuple[bool, bool]:
+    """Whether north is taken to be up, and whether unnamed bands are taken to be in order."""
+    is_unnamed = len(exposures) > 1 and not all(each.layer.band for each in exposures)
+    return any(each.axes is None for each in exposures), is_unnamed
+
+
 def _place(layer: Layer, siblings: list[Layer], position: Position | None) -> Exposure:
     options, shape = layer.options, layer.image.data.shape[1:]
     # Arrays on one grid share whichever of their headers describes it.
     alike = [each.image for each in siblings if each.image.data.shape == layer.image.data.shape]
     grid_headers = [plane.header for plane in (layer.image, *layer.maps, *alike)]
-    center, axes = (np.array(shape[::-1]) - 1) / 2, None
+    center = (np.array(shape[::-1]) - 1) / 2
+    axes: np.ndarray | None
     stated: float | None
     if wcs := next(filter(None, map(headers.celestial_wcs, grid_headers)), None):
-        if options.center is not None:
+        if options.center:
             position = sky.parse_center(options.center)
+        elif options.center == BLANK_POSITION and position is None:
+            raise ValueError("its position in the manifest is blank, or is no RA and Dec. Mend it.")
         position = position or headers.position_at(wcs, center)
         center = headers.pixel_at(wcs, position)
         if not ((center > -1) & (center < shape[::-1])).all():
             raise ValueError("the position is off the image. Check --center and the WCS.")
         axes = headers.pixel_axes(wcs, center)
         stated = float(np.sqrt(abs(np.linalg.det(axes))))
-    elif options.center is not None:
+    elif options.center:
         raise ValueError("has no WCS to find --center, or a manifest's ra and dec. Leave it out.")
     else:
         stated = next(filter(None, map(headers.stated_scale, grid_headers)), None)
+        axes = next((a for a in map(headers.stated_axes, grid_headers) if a is not None), None)
     scale = options.pixel_scale or stated
     if scale is None:
         raise ValueError("states no pixel scale. Give --pixel-scale in arcsec.")
     if stated and abs(scale / stated - 1) > 0.02:
-        logger.warning("--pixel-scale is used in place of a header's %.4g″.", stated)
-    stated = stated or scale
-    if options.orientation is not None:
-        cos, sin = np.cos(np.radians(options.orientation)), np.sin(np.radians(options.orientation))
-        axes = stated * np.array([[-cos, sin], [sin, cos]])
-    sampling = 1.0
-    if layer.psf is not None:
-        own_scale = headers.stated_scale(layer.psf.header)
-        factor = headers.positive_number(layer.psf.header, "OVERSAMP") or 1
-        sampling = stated / own_scale if own_scale else factor
-    axes = None if axes is None else axes * scale / stated
+        quality.warn_once("--pixel-scale is used in place of a header's %.4g″.", stated)
+    if options.orientation is not None:  # an angle cannot say that the image is mirrored
+        is_mirrored = axes is not None and np.linalg.det(axes) > 0
+        axes = headers.turned_axes(options.orientation) * (-1 if is_mirrored else 1, 1)
+    if axes is not None:
+        axes = axes * scale / np.sqrt(abs(np.linalg.det(axes)))
+    sampling = headers.psf_sampling(layer.psf.header, stated or scale) if layer.psf else 1.0
     return Exposure(layer, center, position, scale, axes, sampling)
 
 
@@ -192,22 +198,3 @@ def naming(path: Path) -> Iterator[None]:
         yield
     except (ValueError, fits.VerifyError) as error:
         raise ValueError(f"{path}: {' '.join(str(error).split())}") from None
-
-
-@contextmanager
-def each_warning_once(seen: set[str]) -> Iterator[None]:
-    """A thousand files that follow one convention deserve one line."""
-
-    def is_new(record: logging.LogRecord) -> bool:
-        repeated = record.msg in seen
-        seen.add(record.msg)
-        return not repeated
-
-    loggers = (logger, layers.logger, quality.logger)
-    for each in loggers:
-        each.addFilter(is_new)
-    try:
-        yield
-    finally:
-        for each in loggers:
-            each.removeFilter(is_new)

@@ -12,9 +12,17 @@ from astropy.utils.exceptions import AstropyWarning
 from sbilens.observations import filters, limits
 from sbilens.observations.exposures import roles
 from sbilens.observations.exposures.layouts import ImageFile, is_npy
-from sbilens.observations.image_products import UNKNOWN, Product, named_product, recognise
+from sbilens.observations.image_products import (
+    RUBIN,
+    UNKNOWN,
+    Product,
+    named_bits,
+    named_product,
+    recognise,
+)
 
 SMALLEST_SIDE = 8
+RUBIN_CELL = 150  # pixels
 ASINH_SCALE = 2.5 / np.log(10)
 
 Window = tuple[slice, slice]  # rows and columns
@@ -23,6 +31,8 @@ Window = tuple[slice, slice]  # rows and columns
 @dataclass(frozen=True, eq=False)
 class Plane:
     """One band of an image, map or PSF: (N, y, x) as on disk, with N = 1 unless it is a stack.
+
+    A PSF for each cell of the image is (1, rows of cells, columns of cells, y, x).
 
     `band` is the one that the file's contents state, and `name` is that of the HDU.
     """
@@ -42,6 +52,19 @@ class Plane:
             softening, offset = self.header["BSOFTEN"], self.header.get("BOFFSET", 0)
             return offset + 2 * softening * np.sinh(values / ASINH_SCALE)
         return values
+
+    def psfs_at(self, rows: slice, center: np.ndarray, image: "Plane") -> np.ndarray:
+        """(N, y, x) kernels, for the (x, y) `center` of their image."""
+        if self.data.ndim == 3:
+            return self.cut(rows, (slice(None), slice(None)))
+        cells, sides = np.array(self.data.shape[2:0:-1]), np.array(image.data.shape[:0:-1])
+        # A cutout starts within a cell, at the pixel of the tract that its second WCS gives.
+        start = np.array([image.header.get(f"CRVAL{axis}A", 0) for axis in (1, 2)]) % RUBIN_CELL
+        place = (start + center + 0.5) / RUBIN_CELL
+        if (np.ceil((start + sides) / RUBIN_CELL) != cells).any():  # cells of another size
+            place = (center + 0.5) * cells / sides
+        column, row = place.astype(int).clip(0, cells - 1)
+        return self.data[:, row, column]
 
 
 def read_planes(file: ImageFile, own_bands: Sequence[str], band_count: int) -> list[Plane]:
@@ -72,6 +95,13 @@ def _npy_planes(file: ImageFile, band_count: int) -> list[Plane]:
     array = np.asarray(np.lib.format.open_memmap(file.path, mode="r"))
     if array.dtype.kind not in "biuf" or not 2 <= array.ndim <= 4 or not array.size:
         raise ValueError(f"it holds {array.dtype} of shape {array.shape}, not (N, bands, y, x)")
+    *others, last = array.shape[-3:]
+    if (
+        len(others) == 2
+        and min(others) >= SMALLEST_SIDE
+        and last < max(SMALLEST_SIDE, others[1] / 4)
+    ):
+        array = np.moveaxis(array.reshape(-1, *array.shape[-3:]), -1, 1)  # its bands were last
     if file.role != "psf" and min(array.shape[-2:]) < SMALLEST_SIDE:
         raise ValueError(f"its shape is {array.shape}, and the last two axes must be y and x")
     if array.ndim == 3 and (len(array) != band_count or file.band):
@@ -89,17 +119,18 @@ def _fits_planes(file: ImageFile, hdus: fits.HDUList, own_bands: Sequence[str]) 
     for hdu in _chosen(file, hdus, own_roles):
         fix = "Cut out the lens first."
         limits.check(math.prod(hdu.shape), limits.MOST_HDU_PIXELS, "pixels", fix)
-        _check_planes(len(planes) + math.prod(hdu.shape[:-2]))
         header = hdu.header.copy()
         if hdus[0] not in names:
             header.extend(hdus[0].header, unique=True)
         product = recognise(file.path.name, header, names.values())
         role = _role(file, own_roles[hdu])
-        if role != own_roles[hdu] and role in ("mask", "weight") and "MP_BAD" not in header:
+        if role != own_roles[hdu] and role in ("mask", "weight") and not named_bits(header):
             product = named_product(file.path.name)  # a user's own map, with the image's header
         band = filters.band_among(filters.words_of(names[hdu]), own_bands)
         band = band or filters.stated_band(header)
-        cube = hdu.data.reshape(-1, *hdu.data.shape[-2:])
+        by_cell = role == "psf" and len(hdu.shape) == 4 and product is RUBIN
+        _check_planes(len(planes) + (1 if by_cell else math.prod(hdu.shape[:-2])))
+        cube = hdu.data[None] if by_cell else hdu.data.reshape(-1, *hdu.data.shape[-2:])
         for index in range(len(cube)):
             own = filters.band_name(str(header.get(f"BAND{index}", ""))) or band
             planes.append(Plane(file, role, cube[index, None], own, names[hdu], header, product))

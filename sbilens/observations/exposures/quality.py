@@ -12,6 +12,25 @@ MARKER_RATIO = 1e4
 LENS_RADIUS = 2.0  # arcsec
 SMALLEST_FILL = 6  # pixels; noise does not give one value to so many neighbours
 
+warned: set[str] = set()  # emptied whenever objects are listed
+
+
+def warn_once(message: str, *values: object) -> None:
+    """A thousand files that follow one convention deserve one line."""
+    if message not in warned:
+        warned.add(message)
+        logger.warning(message, *values)
+
+
+def check_linear(image: np.ndarray) -> None:
+    """Refuse a (y, x) picture of 256 levels, also after it was turned into floats."""
+    top = image.max(initial=0)
+    levels = np.unique(image) * (255 / top) if top in (1, 255) else np.empty(0)
+    if image.itemsize == 1 or (len(levels) > 16 and np.allclose(levels, levels.round(), 0, 1e-3)):
+        raise ValueError(
+            "has 8-bit pixels, as a stretched picture does. Give the survey's linear fluxes."
+        )
+
 
 def filled_pixels(pixels: np.ndarray) -> np.ndarray:
     """Where (N, y, x) images hold a filler for missing data, as at a tile's edge or a chip gap.
@@ -55,7 +74,7 @@ def sigma_from_map(
         scatter = _quantile(np.abs(steps), 0.5) / 0.6745
         relative = (scatter > 0) & (relative_weights | (scatter > 3) | (scatter < 1 / 3))
         if relative.any() and not relative_weights:
-            logger.warning("A weight map is not an inverse variance; it is scaled to the pixels.")
+            warn_once("A weight map is not an inverse variance; it is scaled to the pixels.")
         factor = np.where(relative, scatter, 1)
         sigma, usual = sigma * factor, usual * factor
     peak = _quantile(np.abs(pixels), 1)
@@ -95,12 +114,12 @@ def bad_pixels(
                 "its mask is nonzero all over the lens. Say what nonzero means, with --mask good, "
                 "--mask bad or --mask ignore."
             )
-        logger.warning("A mask is 1 over the lens, so 1 is taken as good; --mask overrides this.")
+        warn_once("A mask is 1 over the lens, so 1 is taken as good; --mask overrides this.")
         return ~marked
     sectors = np.unique(np.angle(offsets[marked & on_lens], deg=True) // 15)
     at_center = marked.flat[np.abs(offsets).argmin()]
     at_border = marked.sum() > marked[1:-1, 1:-1].sum()
     if covered > 0.15 and len(sectors) > 12 and not at_center and not at_border:
-        logger.warning("A mask outlines the arcs, so it is not applied; --mask overrides this.")
+        warn_once("A mask outlines the arcs, so it is not applied; --mask overrides this.")
         return np.zeros_like(marked)
     return marked

@@ -4,9 +4,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from scipy import ndimage, sparse
-
-from sbilens.observations import limits
+from scipy import sparse
 
 # A new pixel with less of its area on good pixels is masked; one with more is scaled up to whole.
 LEAST_COVERAGE = 0.8
@@ -123,35 +121,3 @@ def resample(
     if sigma is not None:
         sigma = np.sqrt(to_grid.variance(np.where(bad, 0, sigma) ** 2)) / coverage
     return np.where(masked, 0, to_grid.flux(np.where(bad, 0, pixels)) / coverage), sigma, masked
-
-
-def odd_kernels(kernels: np.ndarray) -> np.ndarray:
-    """(N, y, x) PSFs with a pixel at their centre, and no wider than they were.
-
-    An even side has its peak on either middle pixel or between them. Sharing areas over half a
-    pixel would blur it, so it is moved by a spline.
-    """
-    even = np.array(kernels.shape[1:]) % 2 == 0
-    if not even.any() or not np.isfinite(kernels).all() or (kernels.max(axis=(1, 2)) <= 0).any():
-        return kernels
-    padded = np.pad(kernels.astype(float), [(0, 0), *((0, int(side)) for side in even)])
-    for kernel in padded:
-        core = np.maximum(kernel - kernel.max() / 4, 0)
-        offset = (np.array(kernel.shape) - 1) / 2 - ndimage.center_of_mass(core)
-        shift = np.clip(np.round(2 * offset) / 2, 0, 1) * even
-        kernel[:] = ndimage.shift(kernel, shift, order=5, mode="grid-constant")
-    return padded
-
-
-def resample_kernels(kernels: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """(N, y, x) PSFs on the new grid's axes, with an odd side and a sum of 1."""
-    shape = kernels.shape[1:]
-    size = 2 * int(np.ceil(max(shape) / np.sqrt(abs(np.linalg.det(steps))) / 2 - 0.51)) + 1
-    fix = "Crop the PSF, and check its scale."
-    limits.check(max(size, *shape), limits.MOST_PSF_SIDE, "pixels across its PSF", fix)
-    to_grid = resampler(shape, (np.array(shape[::-1]) - 1) / 2, steps, size)
-    resampled = to_grid.flux(np.asarray(kernels[:, *to_grid.window], dtype=float))
-    totals = resampled.sum(axis=(1, 2), keepdims=True)
-    if not (np.isfinite(totals) & (totals > 0)).all():
-        raise ValueError("its PSF holds NaN or has no positive sum. Mend or remove the PSF.")
-    return (resampled / totals).astype(np.float32)

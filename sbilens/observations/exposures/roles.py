@@ -46,6 +46,7 @@ def role_of(words: Sequence[str], roles: Mapping[str, str]) -> str:
 def hdu_name(header: Header) -> str:
     """In lower case: its EXTNAME, unless only another card says what it holds."""
     name = str(header.get("EXTNAME", "")).strip().lower()
+    name = name.partition("/")[0] if name.partition("/")[0] in (*ARRAY_ROLES, "psf") else name
     types = [str(header.get(key, "")).strip().lower() for key in TYPE_KEYS]
     if name in ARRAY_ROLES or role_of(words_of(name), HDU_WORDS) != "image":
         return name
