@@ -31,37 +31,24 @@ class _Loader(yaml.SafeLoader):
         super().__init__(stream)
         self._notes = notes
         self._depth = self._values = 0
-        self._extents: dict[int, tuple[int, int]] = {}  # values and levels under each node
+        self._sizes: dict[int, int] = {}  # the values under each node
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         mark = self.peek_event().start_mark  # type: ignore[no-untyped-call]
-        is_alias = self.check_event(yaml.AliasEvent)
+        is_alias, before = self.check_event(yaml.AliasEvent), self._values
         self._depth += 1
         if self._depth > MAX_DEPTH:
             raise _problem(f"nested more than {MAX_DEPTH} levels deep; flatten it", mark)
-        before = self._values
         node = super().compose_node(parent, index)
         self._depth -= 1
-        if not is_alias:
-            self._values += 1
-            self._extents[id(node)] = (self._values - before, self._levels(node, mark))
-        elif id(node) in self._extents:
-            self._values += self._extents[id(node)][0]
-        else:
-            raise _problem("an alias refers to the block that holds it; remove it", mark)
+        # An alias to the block that holds it has no size yet, and would never end.
+        self._values += self._sizes.get(id(node), MAX_VALUES) if is_alias else 1
+        self._sizes[id(node)] = self._values - before
         if self._values > MAX_VALUES:
             raise _problem(f"over {MAX_VALUES:,} values; write fewer, or use fewer aliases", mark)
-        return node
-
-    def _levels(self, node: Any, mark: Any) -> int:
-        children = node.value if isinstance(node, yaml.SequenceNode) else []
-        if isinstance(node, yaml.MappingNode):
+        if isinstance(node, yaml.MappingNode) and not is_alias:
             self._check_duplicates(node)
-            children = [child for pair in node.value for child in pair]
-        levels = 1 + max((self._extents[id(child)][1] for child in children), default=0)
-        if levels > MAX_DEPTH:
-            raise _problem(f"expands to over {MAX_DEPTH} levels; use fewer aliases", mark)
-        return levels
+        return node
 
     def _check_duplicates(self, node: yaml.MappingNode) -> None:
         lines: dict[str, int] = {}
