@@ -18,6 +18,8 @@ from sbilens.runtime.seeds import derive_seed
 if TYPE_CHECKING:
     from sbilens.observations.cutouts import Cutouts
 
+ASSUMED = ("north_assumed", "bands_assumed")  # conditions of real cutouts, 1 or 0
+
 
 @dataclass(frozen=True, kw_only=True)
 class ImageFeed(Feed):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from torch import Tensor
@@ -17,7 +17,7 @@ from sbilens.images import spectra
 from sbilens.images.adaptation.degradation import Degradation
 from sbilens.images.context import named_columns
 from sbilens.images.dataset import ImageData
-from sbilens.images.feed import ImageFeed
+from sbilens.images.feed import ASSUMED, ImageFeed
 from sbilens.images.trained_scene import TrainedScene
 from sbilens.runtime import hdf5
 
@@ -47,6 +47,9 @@ class ImageInputs(Kind):
     @property
     def shape(self) -> tuple[int, ...]:
         return len(self.bands), self.num_pix, self.num_pix
+
+    def describe(self) -> dict[str, Any]:
+        return {"table_columns": ASSUMED}
 
     def build_network(self, architecture: Architecture) -> Embedding:
         if self.num_pix < MIN_PIXELS:

@@ -9,14 +9,13 @@ import torch
 
 from sbilens.images import spectra
 from sbilens.images.context import KNOWABLE, measure_context, named_columns
-from sbilens.images.feed import ImageFeed
+from sbilens.images.feed import ASSUMED, ImageFeed
 from sbilens.images.inputs import ImageInputs
 from sbilens.images.masking import fill_masked
 from sbilens.observations.cutouts import Cutouts, read_cutouts
 from sbilens.observations.options import ReadOptions
 from sbilens.runtime.seeds import derive_seed
 
-ASSUMED = ("north_assumed", "bands_assumed")
 MAX_MASKED_FRACTION = 0.3
 DETECTION_SIGMA = 7.0  # noise alone reaches about 5 in the corners, where smoothing is mirrored
 

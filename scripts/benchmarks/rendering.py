@@ -60,7 +60,12 @@ def our_rate(content: dict[str, Any], n: float) -> float:
 
 
 def deeplenstronomy_rate(content: dict[str, Any], n: float) -> float:
+    from deeplenstronomy import image_generator
     from deeplenstronomy.deeplenstronomy import make_dataset
+    from lenstronomy.SimulationAPI.sim_api import SimAPI
+
+    # lenstronomy 1.14.1 renamed this keyword.
+    image_generator.SimAPI = lambda numpix, **others: SimAPI(numpix, **others)
 
     # Its checker wants a mass on every galaxy, and PARAMETERS on every distribution.
     idle = {"NAME": "SIS", "PARAMETERS": {"theta_E": 1.0}}

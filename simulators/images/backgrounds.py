@@ -12,7 +12,7 @@ from .inputs import Inputs
 from .instrument import read_image_stack
 from .rules import Derived, Index, Reference
 from .scene import Camera, in_band
-from .tables import MAX_BYTES, Table, read_columns
+from .tables import MAX_BYTES, UserDistribution, read_columns
 
 INDEX = "BACKGROUND_IDX"
 MAX_STACK_BYTES = 16 * 2**30
@@ -58,7 +58,7 @@ def read_backgrounds(
         columns = read_columns(inputs.find(origin, block, "PATH", max_bytes=MAX_BYTES), notes)
         if any(len(column) != count for column in columns.values()):
             raise block.error("PATH", f"map.txt must have a row for each of the {count} images")
-    table, used = Table(INDEX, Index(count, in_turn), columns, origin), set()
+    table, used = UserDistribution(INDEX, Index(count, in_turn), columns, origin), set()
     for label in labels:
         builder = by_label[label].builder
         builder.set(INDEX, table.index, block.path)
@@ -70,7 +70,7 @@ def read_backgrounds(
     return Backgrounds(paths)
 
 
-def _match(table: Table, layout: Layout) -> list[str]:
+def _match(table: UserDistribution, layout: Layout) -> list[str]:
     """Choose the image whose row of the map is nearest to the drawn parameters."""
     found = {name: layout.builder.parameter_for(name, layout.label) for name in table.columns}
     matches = {name: match for name, match in found.items() if match}

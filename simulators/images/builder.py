@@ -7,7 +7,7 @@ from .distributions import read_rule
 from .fields import Block, suggestion
 from .prior import DOMAINS, Prior
 from .rules import Banded, Lookup, Reference, Rule
-from .tables import Table
+from .tables import UserDistribution
 
 MAX_PARAMETERS = 2000
 
@@ -65,7 +65,7 @@ class PriorBuilder:
             return name, self.bands.index(band)
         return None
 
-    def override(self, table: Table, configuration: str) -> list[str]:
+    def override(self, table: UserDistribution, configuration: str) -> list[str]:
         """Take parameters from a table, and return the columns used."""
         matches = {column: self.parameter_for(column, configuration) for column in table.columns}
         used = {column: match for column, match in matches.items() if match}

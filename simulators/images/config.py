@@ -18,7 +18,7 @@ from .instrument import InstrumentBlocks, read_camera, read_conditions, read_ker
 from .prior import Prior
 from .scene import Camera, Scene
 from .species import SpeciesReader
-from .tables import Table, read_userdist
+from .tables import UserDistribution, read_userdist
 
 MAX_SIZE = 10**9
 MAX_SEED = 2**63 - 1
@@ -73,9 +73,9 @@ class ImageConfig:
 
     @property
     def engine(self) -> str:
-        """`batched`, or `deeplenstronomy` if that draws any of the light."""
+        """`batched`, or `lenstronomy` if that draws any of the light."""
         alone = all(entry.scene.split()[1].is_empty for entry in self.configurations)
-        return "batched" if alone else "deeplenstronomy"
+        return "batched" if alone else "lenstronomy"
 
 
 def load_config(source: Path | str | dict[str, Any], *, folder: Path | None = None) -> ImageConfig:
@@ -170,7 +170,7 @@ def _read_cosmology(block: Block) -> FlatCosmology:
     return FlatCosmology(tuple(arguments.items()))
 
 
-def _apply(table: Table, layouts: list[Layout], notes: list[str]) -> None:
+def _apply(table: UserDistribution, layouts: list[Layout], notes: list[str]) -> None:
     used = {column for x in layouts for column in x.builder.override(table, x.label)}
     bands = layouts[0].builder.bands
     for column in table.columns:
@@ -209,15 +209,15 @@ def _colourless_lights(configuration: Configuration, camera: Camera) -> list[str
 
 
 def _check_engine(configuration: Configuration, camera: Camera) -> None:
-    """If deeplenstronomy is needed, have it draw one image now."""
+    """If lenstronomy is needed, have it draw one image now."""
     rest = configuration.scene.split()[1]
     if rest.is_empty:
         return
-    from .fallback import draw_with_deeplenstronomy
+    from .fallback import draw_with_lenstronomy
 
     values = configuration.prior.draw(np.arange(1), np.random.default_rng(0))
     try:
-        draw_with_deeplenstronomy(rest, camera, values)
+        draw_with_lenstronomy(rest, camera, values)
     except ValueError as error:
         raise ValueError(f"GEOMETRY.{configuration.label}: {error}") from None
 

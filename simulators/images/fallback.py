@@ -31,7 +31,7 @@ Point = tuple[float, float, float]
 """x, y and magnitude, or magnification."""
 
 
-def draw_with_deeplenstronomy(scene: Scene, camera: Camera, values: Values) -> np.ndarray:
+def draw_with_lenstronomy(scene: Scene, camera: Camera, values: Values) -> np.ndarray:
     """Noise-free images (rows, bands, y, x) in nanomaggies."""
     profiles = (*scene.masses, *scene.lens_lights, *scene.source_lights)
     names = {p.name for p in (*profiles, *scene.unlensed_points, *scene.lensed_points)}

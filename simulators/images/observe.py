@@ -26,9 +26,9 @@ def observe(
     with one_torch_thread():
         images = render(batched, camera, values, kernels=kernels)
         if not rest.is_empty:
-            from .fallback import draw_with_deeplenstronomy
+            from .fallback import draw_with_lenstronomy
 
-            images += torch.from_numpy(draw_with_deeplenstronomy(rest, camera, values))
+            images += torch.from_numpy(draw_with_lenstronomy(rest, camera, values))
         if rng is not None and camera.noise:
             add_noise(images, observing_conditions(values, camera), rng)
             for source in scene.noise_sources:

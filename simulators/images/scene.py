@@ -73,7 +73,7 @@ class Scene:
         )
 
     def split(self) -> tuple["Scene", "Scene"]:
-        """The light that the batched renderer draws, and the rest, for deeplenstronomy."""
+        """The light that the batched renderer draws, and the rest, for lenstronomy."""
         traceable = all(mass.name in BATCHED_MASSES for mass in self.masses)
         lens = tuple(p for p in self.lens_lights if p.name in BATCHED_LIGHTS)
         source = tuple(p for p in self.source_lights if p.name in BATCHED_LIGHTS and traceable)

@@ -1,12 +1,14 @@
 """USERDIST tables: joint distributions of several parameters, one weighted row at a time."""
 
-import csv
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from ..tables.cells import numbers, texts
+from ..tables.table import read_table
 from .fields import Block
 from .inputs import Inputs
 from .rules import Choice, Index, Rule
@@ -19,7 +21,7 @@ _COMMENT = re.compile(r"\s*#(?!DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!)")
 
 
 @dataclass(frozen=True)
-class Table:
+class UserDistribution:
     """Columns of values, (entries,), that override the parameters they are named for."""
 
     index_name: str  # the parameter that holds each image's entry
@@ -28,7 +30,7 @@ class Table:
     origin: str
 
 
-def read_userdist(block: Block, inputs: Inputs, notes: list[str]) -> Table:
+def read_userdist(block: Block, inputs: Inputs, notes: list[str]) -> UserDistribution:
     block.allow("FILENAME", "MODE", "STEP", "PARAMS")
     mode = block.choice("MODE", ("sample", "interpolate", "iterate"))
     if "STEP" in block and mode != "interpolate":
@@ -49,7 +51,9 @@ def read_userdist(block: Block, inputs: Inputs, notes: list[str]) -> Table:
         entries, weights = entries[weights > 0], weights[weights > 0]
         index = Choice(np.arange(len(entries)), weights)
     name = block.path.rpartition(".")[2]
-    return Table(f"{name}-row", index, dict(zip(names, entries.T, strict=True)), str(path))
+    return UserDistribution(
+        f"{name}-row", index, dict(zip(names, entries.T, strict=True)), str(path)
+    )
 
 
 def _names(block: Block, header: list[str]) -> list[str]:
@@ -87,58 +91,22 @@ def _interpolate(
 
 
 def read_columns(path: Path, notes: list[str]) -> dict[str, np.ndarray]:
-    """Named columns of numbers, separated by blanks, tabs, commas or semicolons.
-
-    The header is the last line of text above the first row of numbers. Empty rows and comments
-    are skipped, and columns of remarks are left out with a note.
-    """
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise ValueError(f"{path}: is not UTF-8 text; save it as that") from None
-    lines = [(n, line) for n, line in enumerate(text.splitlines(), 1) if line.strip(' \t,;"#')]
-    first = next((i for i, (_, line) in enumerate(lines) if _is_data(line)), 0)
-    if first == 0:
-        raise ValueError(f"{path}: needs a line of column names, then rows of numbers")
-    header_line, heading = lines[first - 1]
-    separator = next((mark for mark in ";," if mark in heading), None)
-    header = _cells(heading.lstrip("# "), separator)
-    rows = {n: _cells(line, separator) for n, line in lines[first:] if not _COMMENT.match(line)}
-    for number, cells in rows.items():
-        if len(cells) != len(header):
-            problem = f"has {len(cells)} values, but line {header_line} has {len(header)} names"
-            raise ValueError(f"{path}, line {number}: {problem}; make them match")
+    """A table's columns of numbers. Comments are skipped, and columns of remarks get a note."""
+    table = read_table(path, _is_header, as_text=True, wanted="the parameters")
+    table = table[[not _COMMENT.match(cell) for cell in texts(table.columns[0])]]
     columns = {}
-    for name, *cells in zip(header, *rows.values(), strict=True):
-        name = "WEIGHT" if name.upper() == "WEIGHT" else name
-        if "PLANE_" not in name and not re.search(r"\d", "".join(cells)):
-            notes += [f"{path}: column {name} holds no numbers, so it is not used"] * bool(name)
-        elif not name or name in columns:
-            problem = "the line above the numbers must give each column a name of its own"
-            raise ValueError(f"{path}, line {header_line}: {problem}")
-        else:
-            columns[name] = np.array(list(map(_number, cells)))
-            for index in np.flatnonzero(~np.isfinite(columns[name]))[:1]:
-                problem = f"{name} is '{cells[index]:.40}'; write a number such as 1.5"
-                raise ValueError(f"{path}, line {list(rows)[index]}: {problem}")
+    for name in table.colnames:
+        cells = "".join(texts(table[name]))
+        if "PLANE_" not in name and not re.search(r"\d", cells):
+            notes += [f"{path}: column {name} holds no numbers, so it is not used"] * bool(cells)
+            continue
+        values = numbers(table[name], path)
+        for row in np.flatnonzero(~np.isfinite(values))[:1]:
+            raise ValueError(f"{path}: {name} has no number in row {row + 1}; write one")
+        columns["WEIGHT" if name.upper() == "WEIGHT" else name] = values
     return columns
 
 
-def _is_data(line: str) -> bool:
-    """Whether at least half of the line's fields are numbers."""
-    fields = re.split("[,;]" if re.search("[,;]", line) else r"\s", line)
-    numeric = [np.isfinite(_number(field)) for field in fields if field.strip()]
-    return 2 * sum(numeric) >= len(numeric) and not _COMMENT.match(line)
-
-
-def _cells(line: str, separator: str | None) -> list[str]:
-    if separator is None:
-        return line.replace('"', " ").split()
-    return [cell.strip(' \t"') for cell in next(csv.reader([line], delimiter=separator))]
-
-
-def _number(cell: str) -> float:
-    try:
-        return float(cell.strip('"'))
-    except ValueError:
-        return np.nan
+def _is_header(names: Sequence[str]) -> bool:
+    is_name = re.compile(r"([A-Za-z_][\w-]*)?").fullmatch
+    return "WEIGHT" in map(str.upper, names) or (any(names) and all(map(is_name, names)))

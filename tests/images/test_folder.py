@@ -20,7 +20,12 @@ METADATA, IMAGES = "CONFIGURATION_1_metadata.csv", "CONFIGURATION_1_images.npy"
 
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):
+    from deeplenstronomy import image_generator
     from deeplenstronomy.deeplenstronomy import make_dataset
+    from lenstronomy.SimulationAPI.sim_api import SimAPI
+
+    # lenstronomy 1.14.1 renamed this keyword.
+    image_generator.SimAPI = lambda numpix, **others: SimAPI(numpix, **others)
 
     folder = tmp_path_factory.mktemp("deeplenstronomy")
     document = read_yaml(files("sbilens.experiments") / "configs" / "des_target.yaml")
@@ -47,6 +52,7 @@ def planes(folder):
     return counts * 10 ** (-0.4 * (np.array([26.58, 26.48]) - 22.5))[:, None, None]
 
 
+@pytest.mark.slow
 def test_without_supersampling_our_pixels_are_deeplenstronomys(original):
     config, truth = load_config(original / "config.yaml"), planes(original)
     values = {name: np.zeros((ROWS, 1)) + value for name, value in config.fixed.items()}

@@ -103,7 +103,7 @@ def test_bad_options_leave_no_file(simulate, document, tmp_path, options, messag
         ("pax_original_source", "batched", (1, 40, 40)),
         ("pax_original_target", "batched", (1, 40, 40)),
         ("5param_test_set", "batched", (1, 32, 32)),
-        ("binary_lens_config", "deeplenstronomy", (5, 100, 100)),
+        ("binary_lens_config", "lenstronomy", (5, 100, 100)),
     ],
 )
 def test_researchers_configs_run_unedited(simulate, reference_data, name, engine, shape):

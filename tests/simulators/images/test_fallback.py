@@ -1,4 +1,4 @@
-"""deeplenstronomy as the engine, without its faults."""
+"""lenstronomy as the engine, for what is not batched."""
 
 import random
 
@@ -33,10 +33,11 @@ def true_images(lenses, row):
     return x, y, np.abs(model.magnification(x, y, arguments))
 
 
+@pytest.mark.slow
 def test_every_image_of_a_lensed_point_is_drawn(sample, quasar, uniform):
     quasar |= {"sep": uniform(0.05, 0.8), "sep_unit": "arcsec"}
     lenses = sample(8)
-    assert lenses.config.engine == "deeplenstronomy"
+    assert lenses.config.engine == "lenstronomy"
     axis, counts = (np.arange(40) - 19.5) * 0.263, set()
     for row, image in enumerate(lenses.images()[:, 0]):
         x, y, mu = true_images(lenses, row)
@@ -100,7 +101,7 @@ def test_other_profiles_match_lenstronomy(sample, blocks, uniform, factor):
     blocks.lens["LIGHT_PROFILE_2"] = {"NAME": "GAUSSIAN", "PARAMETERS": bulge}
     blocks.image["numPix"] = 30
     lenses = sample(2)
-    assert lenses.config.engine == "deeplenstronomy"
+    assert lenses.config.engine == "lenstronomy"
     assert lenses.errors(lenses.lenstronomy(factor or 15)).max() < (1e-4 if factor else 0.01)
 
 

@@ -151,11 +151,10 @@ def test_tables_are_interpolated_on_a_grid(sample, table):
         (f"{MASS}-theta_E\n1", "no WEIGHT column"),
         (f"{MASS}-theta_E WEIGHT\n1 0", "not all 0"),
         (f"{MASS}-theta_E WEIGHT\n1 1\n-1 1", "column .*theta_E: is -1 to 1"),
-        (f"{MASS}-theta_E WEIGHT\n1 1\nnan 1", "line 3: .*theta_E is 'nan'"),
-        (f"{MASS}-theta_E;WEIGHT\n1,5;1", "line 2: .*theta_E is '1,5'"),
-        (f"{MASS}-theta_E WEIGHT\n1 1\n2", "line 3: has 1 values, but line 1 has 2"),
-        (f"{MASS}-theta_E WEIGHT\n1 1\n#DIV/0! 1", "line 3: .*theta_E is '#DIV/0!'"),
-        ("", "needs a line of column names"),
+        (f"{MASS}-theta_E WEIGHT\n1 1\nnan 1", "theta_E has no number in row 2"),
+        (f"{MASS}-theta_E WEIGHT\n1 1\n2", "2 columns, but the row '2' has 1"),
+        (f"{MASS}-theta_E WEIGHT\n1 1\n#DIV/0! 1", "theta_E` holds '#DIV/0!'"),
+        ("", "is empty"),
     ],
 )
 def test_bad_tables_are_refused(sample, table, text, message):
