@@ -22,9 +22,6 @@ sightlines:
     N matching: {training: {recipe: count}}
     1-over-r matching: {training: {recipe: inverse_distance}}
     joint matching: {training: {recipe: joint}}
-  built_in: # checks of the built-in `kappa` model; `built_in=null` drops them
-    patches: 222 # of each test sky, which make 20 deg²
-    # dedicated_size: 200000  # trains six models to compare it with
   mismatches: # test skies with another galaxy–halo connection, which get controls
     stellar masses +0.1 dex: {stellar_mass_shift: 0.1}
     scatter 0.35 dex: {stellar_mass_scatter: 0.35}

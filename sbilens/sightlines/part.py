@@ -5,7 +5,6 @@ from typing import Any, ClassVar, get_args
 
 from pydantic import Field, field_validator
 
-from sbilens.runtime.settings import Settings
 from sbilens.sightlines.matching import Statistic
 from sbilens.simulators.sightlines.settings import TEST_SETS, GalaxyHalo, SightlineSettings, Survey
 from sbilens.training.settings import AS_PUBLISHED, Domain, Name, Part, Size
@@ -43,28 +42,6 @@ def changed_survey(survey: Survey, changes: Mapping[str, Any]) -> Survey:
     return Survey(**fields)
 
 
-class BuiltInChecks(Settings):
-    """Checks of the built-in `kappa` model, whose figures are in docs/results.md.
-
-    Attributes:
-        skies: Which of the test skies; by default all.
-        outside: More of them, by name: sets of the default survey, simulated with `kappa=null`.
-        patches: Of each sky. The controls span them all, and 222 make 20 deg².
-        fields: On each patch. A population takes up to `lenses` of them all.
-        dedicated_size: Training sightlines for each of six dedicated models; 0 trains none.
-        reference_data: The folder that holds the public files of SDSS J1206+4332.
-    """
-
-    model: str = "kappa"
-    skies: tuple[str, ...] | None = None
-    outside: dict[str, str] = Field(default_factory=dict)
-    patches: int = Field(default=222, ge=8, le=5000)
-    fields: int = Field(default=200, ge=36, le=2000)
-    lenses: int = Field(default=3000, ge=20)
-    dedicated_size: int = Field(default=0, ge=0)
-    reference_data: str | None = None
-
-
 class SightlinePart(Part):
     """Sightlines, and the populations that a model is tested on.
 
@@ -73,7 +50,6 @@ class SightlinePart(Part):
         target: Another survey of the same sky, to adapt to.
         test_sets: Populations of Park et al. 2022, Table 2, each drawn `repeats` times.
         mismatches: Other galaxy–halo connections, on which test set A is drawn again.
-        built_in: Checks of the built-in model, to add to the report.
     """
 
     recipes: ClassVar = RECIPES
@@ -84,7 +60,6 @@ class SightlinePart(Part):
     test_sets: tuple[str, ...] = ()
     repeats: int = Field(default=1, ge=1, le=100)
     mismatches: dict[Name, GalaxyHalo] = Field(default_factory=dict)
-    built_in: BuiltInChecks | None = None
 
     def config(self, domain: Domain) -> SightlineSettings:
         if domain == "source":

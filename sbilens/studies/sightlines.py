@@ -30,7 +30,6 @@ from sbilens.sightlines.inference import simulated_posteriors
 from sbilens.sightlines.part import SightlinePart
 from sbilens.sightlines.simulate import simulate_test_sets
 from sbilens.simulators.sightlines.settings import TEST_SETS, KappaDistribution, SightlineSettings
-from sbilens.studies.kappa.report import built_in_section, run_checks
 from sbilens.studies.study import Study
 from sbilens.training.settings import Training
 
@@ -87,9 +86,6 @@ def sightline_study(study: Study, part: SightlinePart) -> tuple[list[Section], d
         if first_draw:
             truth = scores["truth"]["mu"], scores["truth"]["sigma"]
             sections += population_sections(first_draw, truth=truth, prefix=f"Set {name}")
-    if part.built_in is not None:
-        metrics["built_in"] = run_checks(part.built_in, study.stages, study.seed)
-        sections.append(built_in_section(metrics["built_in"]))
     return sections, metrics
 
 

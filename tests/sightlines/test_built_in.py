@@ -186,7 +186,7 @@ def test_bands_may_come_in_any_order(kappa_model, fields):
 
 
 def test_j1206_agrees_with_its_published_kappa_and_h0(reference_data, tmp_path):
-    from sbilens.studies.kappa.j1206 import check_j1206
+    from validation.j1206 import check_j1206
 
     found = check_j1206("kappa", reference_data, tmp_path)
     low, _, high = found["published_kappa"]

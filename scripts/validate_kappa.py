@@ -1,14 +1,13 @@
-"""The built-in model's part of `sbilens run kappa-lsst`, alone. Settings are given as key=value."""
+"""The checks of the built-in `kappa` model, for docs/results.md. Settings are given as key=value."""
 
 import argparse
 import logging
 from pathlib import Path
 
 import yaml
+from validation.report import BuiltInChecks, built_in_section, run_checks
 
 from sbilens.reports.page import write_report
-from sbilens.sightlines.part import BuiltInChecks
-from sbilens.studies.kappa.report import built_in_section, run_checks
 from sbilens.studies.stages import Stages
 
 if __name__ == "__main__":

@@ -22,8 +22,8 @@ from sbilens.sightlines.kappa.inputs import field_inputs
 from sbilens.sightlines.kappa.model import KappaModel
 from sbilens.simulators.sightlines.family import draw_sky
 from sbilens.simulators.sightlines.settings import KappaDistribution
-from sbilens.studies.kappa.pools import Pool, recover
-from sbilens.studies.kappa.skies import MEANS, SKIES, WIDTH
+from validation.pools import Pool, recover
+from validation.skies import MEANS, SKIES, WIDTH
 
 TESTED = (
     "stellar masses −0.25 dex",

@@ -1,11 +1,10 @@
 """The checks of the built-in model, at a size that only shows that they work."""
 
 import pytest
+from validation import settings
+from validation.report import BuiltInChecks, built_in_section, run_checks
 
 from sbilens.reports.page import Verdict
-from sbilens.sightlines.part import BuiltInChecks
-from sbilens.studies.kappa import settings
-from sbilens.studies.kappa.report import built_in_section, run_checks
 from sbilens.studies.stages import Stages
 
 

@@ -7,19 +7,42 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from pydantic import Field
 
 from sbilens.models.folder import load_model, model_folder
 from sbilens.reports.page import Block, Section, Table, Verdict
 from sbilens.runtime import files
 from sbilens.runtime.seeds import derive_seed
-from sbilens.sightlines.part import BuiltInChecks
-from sbilens.studies.kappa import settings, skies
-from sbilens.studies.kappa.j1206 import check_j1206
-from sbilens.studies.kappa.pools import Pool
+from sbilens.runtime.settings import Settings
 from sbilens.studies.stages import Stages
+from validation import settings, skies
+from validation.j1206 import check_j1206
+from validation.pools import Pool
 
 MOST_BIAS = {0.08: 0.006}  # by mean; 0.003 for the others
 MOST_PAPER_BIAS, MOST_NATS_LOST = 0.002, 0.03
+
+
+class BuiltInChecks(Settings):
+    """Checks of the built-in `kappa` model, whose figures are in docs/results.md.
+
+    Attributes:
+        skies: Which of the test skies; by default all.
+        outside: More of them, by name: sets of the default survey, simulated with `kappa=null`.
+        patches: Of each sky. The controls span them all, and 222 make 20 deg².
+        fields: On each patch. A population takes up to `lenses` of them all.
+        dedicated_size: Training sightlines for each of six dedicated models; 0 trains none.
+        reference_data: The folder that holds the public files of SDSS J1206+4332.
+    """
+
+    model: str = "kappa"
+    skies: tuple[str, ...] | None = None
+    outside: dict[str, str] = Field(default_factory=dict)
+    patches: int = Field(default=222, ge=8, le=5000)
+    fields: int = Field(default=200, ge=36, le=2000)
+    lenses: int = Field(default=3000, ge=20)
+    dedicated_size: int = Field(default=0, ge=0)
+    reference_data: str | None = None
 
 
 def run_checks(checks: BuiltInChecks, stages: Stages, seed: int) -> dict[str, Any]:
@@ -72,7 +95,7 @@ def run_checks(checks: BuiltInChecks, stages: Stages, seed: int) -> dict[str, An
     names = [*(skies.SKIES if checks.skies is None else checks.skies), *checks.outside]
     if unknown := set(names) - {*skies.SKIES, *checks.outside}:
         raise ValueError(
-            f"built_in.skies: has no {min(unknown)!r}. Choose from {list(skies.SKIES)}."
+            f"skies: has no {min(unknown)!r}. Choose from {list(skies.SKIES)}."
         )
     found = {
         "skies": {
@@ -213,7 +236,7 @@ def _sky_blocks(found: Mapping[str, Sequence[Mapping[str, Any]]]) -> list[Block]
 
 def _dedicated_blocks(found: Mapping[str, Mapping[str, float]]) -> list[Block]:
     if not found:
-        return ["Not compared with dedicated models. Set built_in.dedicated_size to train them."]
+        return ["Not compared with dedicated models. Set dedicated_size to train them."]
     lost = max(own["dedicated"] - own["built_in"] for own in found.values())
     columns = ("dedicated", "built_in", "error", "without_controls")
     return [
@@ -228,7 +251,7 @@ def _dedicated_blocks(found: Mapping[str, Mapping[str, float]]) -> list[Block]:
 
 def _j1206_blocks(found: Mapping[str, Any] | None) -> list[Block]:
     if found is None:
-        return ["Not run on SDSS J1206+4332. Set built_in.reference_data to its files' folder."]
+        return ["Not run on SDSS J1206+4332. Set reference_data to its files' folder."]
     rows = [
         [
             name,

@@ -17,7 +17,7 @@ from sbilens.simulators.sightlines.settings import (
     SightlineSettings,
     StoredSettings,
 )
-from sbilens.studies.kappa.pools import Pool, recover
+from validation.pools import Pool, recover
 
 MEANS, WIDTH = (-0.02, 0.01, 0.04, 0.08), 0.02
 SURVEYS, LENSES_PER_SURVEY = 2, 300  # for coverage
