@@ -1,4 +1,4 @@
-"""The checks of the built-in `kappa` model, for docs/results.md. Settings are given as key=value."""
+"""The checks of the built-in `kappa` model. Settings are given as key=value."""
 
 import argparse
 import logging

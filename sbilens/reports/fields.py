@@ -8,40 +8,34 @@ import numpy as np
 from sbilens.data.posteriors import Posteriors
 from sbilens.observations.fields.cutting import Fields
 from sbilens.observations.galaxies.observing import Observing
+from sbilens.reports.estimates import summarise
 from sbilens.reports.opening import opening
 from sbilens.reports.page import Block, Plot, Section, Table, Thumbnail, write_page
 
 MOST_PICTURES, MOST_ROWS = 200, 5000
 PICTURE_SIDE = 144  # pixels
 
-Comparisons = Mapping[str, tuple[np.ndarray, np.ndarray]]
-
 
 def write_fields_page(
     path: Path,
     posteriors: Posteriors,
-    summary: Mapping[str, np.ndarray],
     fields: Fields,
     observing: Observing,
-    *,
-    relative_count: np.ndarray,
     statements: Sequence[str] = (),
-    comparisons: Comparisons | None = None,
-    control_area: float = 0.0,
+    comparisons: Mapping[str, np.ndarray] | None = None,
 ) -> None:
-    """`summary` has the columns of the table of estimates, and `relative_count` is (N,).
+    """`statements` follow the result.
 
-    `statements` follow the result. `comparisons` gives, by label, the values of the controls and of
-    the simulation. `control_area` is in deg²; shared errors whose name has "control" in it are
-    taken to fall as its power `config["control_error_power"]`, or else as its square root.
+    `comparisons` gives, by label, values (2, M) of the controls and of the simulation.
     """
+    summary = summarise(posteriors)
     label = (posteriors.config.label or "kappa").replace("kappa", "κ")
     flagged = sum(map(bool, posteriors.flags))
     found = opening(posteriors, "field", label, summary[f"{posteriors.parameters[0]}_median"])
-    table = _field_table(posteriors, summary, fields, observing, relative_count, label)
-    sections = [Section("Result", [found, *(statements or [str(observing)])])]
+    table = _field_table(posteriors, summary, fields, observing, label)
+    sections = [Section("Result", [found, str(observing), *statements])]
     if posteriors.shared_errors and flagged < len(posteriors):
-        sections.append(Section("Error budget", _budget(posteriors, summary, control_area)))
+        sections.append(Section("Error budget", _budget(posteriors, summary)))
     if comparisons:
         sections.append(Section("Controls", [_controls_plot(comparisons)]))
     sections.insert(1 if len(fields) <= 10 else len(sections), Section("Fields", [table]))
@@ -56,7 +50,6 @@ def _field_table(
     summary: Mapping[str, np.ndarray],
     fields: Fields,
     observing: Observing,
-    relative_count: np.ndarray,
     label: str,
 ) -> Table:
     def shown(values: np.ndarray, form: str) -> list[str]:
@@ -75,7 +68,7 @@ def _field_table(
         "Field": [*pictures, *[""] * (min(len(fields), MOST_ROWS) - len(pictures))],
         label: shown(median, "+.3f"),
         "68% interval": [start and f"{start} to {stop}" for start, stop in ends],
-        "Relative count": shown(relative_count, ".2f"),
+        "Relative count": shown(posteriors.conditions["relative_count"], ".2f"),
         "Galaxies": shown(np.diff(fields.catalogs.offsets), "d"),
         "Modelled": shown(modelled, "d") if modelled.any() else [],
         "Covered": shown(fields.covered, ".0%"),
@@ -114,9 +107,7 @@ def field_thumbnail(fields: Fields, row: int, observing: Observing) -> Thumbnail
     return Thumbnail(pixels, fields.names[row], PICTURE_SIDE)
 
 
-def _budget(
-    posteriors: Posteriors, summary: Mapping[str, np.ndarray], control_area: float
-) -> list[Block]:
+def _budget(posteriors: Posteriors, summary: Mapping[str, np.ndarray]) -> list[Block]:
     usable = np.array([not flag for flag in posteriors.flags])
     errors = {name: values[usable, 0] for name, values in posteriors.shared_errors.items()}
     total = summary[f"{posteriors.parameters[0]}_std"][usable]
@@ -133,9 +124,11 @@ def _budget(
         "population's mean further, as the population command reports."
     )
     blocks: list[Block] = [Table(header[:width], [row[:width] for row in rows], caption)]
-    if control_area:
+    if control_area := posteriors.config.control_area:
         shared = {name: error.mean() ** 2 for name, error in errors.items()}
-        falling = sum(variance for name, variance in shared.items() if "control" in name)
+        falling = sum(
+            shared[name] for name, own in posteriors.config.errors.items() if own.from_controls
+        )
         factors = np.array([1, 4, 16])
         power = posteriors.config.control_error_power
         left = np.sqrt(sum(shared.values()) - falling * (1 - factors ** (-2.0 * power)))
@@ -147,7 +140,7 @@ def _budget(
     return blocks
 
 
-def _controls_plot(comparisons: Comparisons) -> Plot:
+def _controls_plot(comparisons: Mapping[str, np.ndarray]) -> Plot:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(6 * len(comparisons), 3.4))

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.distance import pdist
 
-from sbilens.data.description import SharedError
 from sbilens.observations.sky import unit_vectors
 from sbilens.runtime.seeds import derive_seed
 from sbilens.simulators.sightlines.photometry import Catalogs, observe
@@ -15,12 +14,6 @@ LEAST_CONTROLS = 100
 # Neighbouring fields are correlated, so the error falls more slowly than the root of the area.
 AREA_POWER = 0.35
 SIMULATED_PATCHES, SIMULATED_PER_PATCH = 400, 16
-ERRORS = {
-    "controls": SharedError(from_controls=True),
-    "amplitude of controls": SharedError(kind="scale", from_controls=True),
-    "amplitude": SharedError(kind="scale"),
-    "sky": SharedError(),
-}
 
 _LEAST_FIELDS = 10  # fewer cannot tell a survey's excess from clusters
 _TYPICAL_CORRELATION = 0.8  # of a posterior mean with κ
@@ -92,20 +85,6 @@ def unlike_any_sky(relative_count: np.ndarray, galaxies: int, trusted: tuple[flo
         f"its fields hold {ratio:.2f} times the average sky's galaxies, which {cause} can cause. "
         "Without controls that cannot be told from κ. Give --controls or a wider catalog."
     )
-
-
-def control_errors(
-    fields: np.ndarray, spread: np.ndarray | float, excess: np.ndarray
-) -> dict[str, np.ndarray]:
-    """How far the sample variance of so many independent controls moves each posterior mean.
-
-    `spread` is the scatter of the controls' posterior means, and `excess` (N,) each lens's over
-    theirs. The first error is that of their mean, and the second that of their scatter.
-    """
-    return {
-        "controls": spread / np.sqrt(fields) + 0 * excess,
-        "amplitude of controls": excess / np.sqrt(2 * fields),
-    }
 
 
 def one_square_degree_error(z_source: float, width: float) -> float:

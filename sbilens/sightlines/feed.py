@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from sbilens.data.feeds import Feed
+from sbilens.data.feeds import Feed, numbered
+from sbilens.sightlines.dataset import SightlineData
 from sbilens.simulators.sightlines.photometry import Catalogs
+from sbilens.simulators.sightlines.settings import Survey
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +33,25 @@ class SightlineFeed(Feed):
 
     def _taken(self, rows: np.ndarray) -> dict[str, Any]:
         return {"observe": already_observed(self.catalogs(rows))}
+
+
+def simulated_feed(data: SightlineData, survey: Survey) -> SightlineFeed:
+    return SightlineFeed(
+        names=numbered(len(data)),
+        theta=data.theta,
+        parameters=("kappa",),
+        groups=data.patch,
+        seed=data.seed,
+        observe=lambda rows, seed: data.observe(rows, seed=seed, survey=survey),
+    )
+
+
+def feed_with_own_errors(data: SightlineData, cuts: Survey) -> SightlineFeed:
+    """The file's own photometric errors, under another survey's bands, depth and aperture."""
+    limits = data.settings.survey.limiting_magnitudes
+    survey = cuts.model_copy(update={"limiting_magnitudes": limits})
+    data.check_survey(survey)
+    return simulated_feed(data, survey)
 
 
 def already_observed(catalogs: Catalogs) -> Callable[[np.ndarray, int], Catalogs]:

@@ -1,6 +1,8 @@
 """The catalogs that a model takes, and reading simulated or real ones into that form."""
 
+import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
@@ -8,13 +10,27 @@ import numpy as np
 
 from sbilens.data.architecture import Architecture
 from sbilens.data.feeds import numbered
-from sbilens.data.kinds import Inference, Kind, Request, SimulationRequest
+from sbilens.data.kinds import Request, SimulationRequest
+from sbilens.data.posteriors import Posteriors
 from sbilens.data.training_set import TrainingSet
+from sbilens.observations.catalogs import read_fields
+from sbilens.observations.galaxies.completeness import sky_density
 from sbilens.observations.options import ReadOptions
+from sbilens.observations.survey import Accepted, SurveyFields
 from sbilens.runtime.seeds import derive_seed
+from sbilens.sightlines import one_sky
+from sbilens.sightlines.controls import Sampling, simulated_controls
 from sbilens.sightlines.dataset import SightlineData
-from sbilens.sightlines.feed import SightlineFeed, already_observed
+from sbilens.sightlines.feed import SightlineFeed, already_observed, feed_with_own_errors
+from sbilens.sightlines.inference import (
+    COMPARED,
+    FieldKind,
+    FieldResults,
+    posteriors_of,
+    read_request,
+)
 from sbilens.sightlines.part import SightlinePart
+from sbilens.sightlines.training_set import sightline_training_set
 from sbilens.simulators.sightlines.photometry import Catalogs
 from sbilens.simulators.sightlines.settings import StoredSettings, Survey
 
@@ -24,17 +40,20 @@ if TYPE_CHECKING:  # simulating needs no torch
 
     from sbilens.embeddings.base import Embedding
 
-CONDITIONED = "conditioned"  # the method of the built-in model
+log = logging.getLogger(__name__)
+
 LABEL_SETTINGS = ("source_redshift", "lens_redshift", "label_name")
 
 
-class SightlineKind(Kind):
+class SightlineKind(FieldKind):
     """`simulation` holds the survey that the model was trained for, and what its κ means."""
 
     kind: Literal["sightlines"] = "sightlines"
     simulation: StoredSettings
 
     part: ClassVar = SightlinePart
+    # Beyond these, the errors of a model of one sky would not cover the bias.
+    trusted_density: ClassVar = (0.72, 2.0)
     # Sightlines share their patches' large-scale κ, which more of them would show as a bias.
     verdict_rows: ClassVar[int] = 1000
     marginal_rows: ClassVar[int] = 200_000
@@ -57,15 +76,9 @@ class SightlineKind(Kind):
     def training_set(
         cls, part: SightlinePart, source: Path, target: Path | None, options: ReadOptions, seed: int
     ) -> TrainingSet:
-        from sbilens.sightlines.training_set import sightline_training_set
-
-        return sightline_training_set(part, source, target, options, seed)
+        return sightline_training_set(cls, part, source, target, options, seed)
 
     def own_model(self, method: str) -> Any:
-        if method == CONDITIONED:
-            from sbilens.sightlines.kappa.model import KappaModel
-
-            return KappaModel
         from sbilens.sightlines.count_model import CountModel
 
         return CountModel
@@ -116,10 +129,7 @@ class SightlineKind(Kind):
         return feed_with_own_errors(data, self.survey)
 
     def read_observed(self, paths: Sequence[Path], options: ReadOptions) -> SightlineFeed:
-        from sbilens.observations.catalogs import read_fields
-        from sbilens.sightlines.inference import observed_feed
-
-        return observed_feed(read_fields(paths, self.survey, options), self.simulation)
+        return one_sky.observed_feed(read_fields(paths, self.survey, options), self.simulation)
 
     def statistics(self, data: "Batch") -> dict[str, "Tensor"]:
         return {"galaxy count": data.ptr.diff().log1p()}
@@ -137,30 +147,47 @@ class SightlineKind(Kind):
             "z_lens": sky.lens_redshift,
         }
 
-    def infer(self, model: Any, request: Request) -> Inference:
-        if model.card.architecture.method == CONDITIONED:
-            from sbilens.sightlines.kappa.inference import infer_conditioned
+    def infer_sets(self, model: Any, request: Request) -> tuple[Posteriors, Sampling | None]:
+        """Sets from another built-in sky than the model's get controls, drawn from that sky."""
+        feeds = self.read(request.paths, request.options, model.parameters)
+        posteriors = posteriors_of(model, feeds, request)
+        sky, *others = (SightlineData.read(path).settings for path in request.paths)
+        if all(one_sky.is_same_sky(own, self.simulation) for own in (sky, *others)):
+            return posteriors, None
+        if sky.light_cone or any(
+            own.model_copy(update={"kappa": sky.kappa}) != sky for own in others
+        ):
+            return one_sky.with_sky_error(posteriors, self.simulation), None
+        log.info("%s: is of another sky than the model's, so controls are drawn.", request.paths[0])
+        errors = {"limiting_magnitudes": sky.survey.limiting_magnitudes}
+        survey = self.survey.model_copy(update=errors)
+        controls, sampling = simulated_controls(sky, survey, request.seed)
+        return one_sky.tied(model, posteriors, controls, sampling, request)[0], sampling
 
-            return infer_conditioned(model, request)
-        from sbilens.sightlines.inference import infer_on_one_sky
+    def read_survey(self, request: Request) -> SurveyFields:
+        if request.options.modelled:
+            raise ValueError(
+                "--modelled: this model's κ includes every halo. Use the built-in kappa."
+            )
+        found = read_request(request, Accepted(), self.survey)
+        if np.isfinite(found.lenses.gamma_ext).any():
+            log.warning("gamma_ext: is not used by this model. The built-in kappa model takes it.")
+        lenses = one_sky.at_trained_redshifts(found.lenses, self.simulation, request.options)
+        return replace(found, lenses=lenses)
 
-        return infer_on_one_sky(model, request)
-
-
-def simulated_feed(data: SightlineData, survey: Survey) -> SightlineFeed:
-    return SightlineFeed(
-        names=numbered(len(data)),
-        theta=data.theta,
-        parameters=("kappa",),
-        groups=data.patch,
-        seed=data.seed,
-        observe=lambda rows, seed: data.observe(rows, seed=seed, survey=survey),
-    )
-
-
-def feed_with_own_errors(data: SightlineData, cuts: Survey) -> SightlineFeed:
-    """The file's own photometric errors, under another survey's bands, depth and aperture."""
-    limits = data.settings.survey.limiting_magnitudes
-    survey = cuts.model_copy(update={"limiting_magnitudes": limits})
-    data.check_survey(survey)
-    return simulated_feed(data, survey)
+    def infer_survey(
+        self, model: Any, found: SurveyFields, sampling: Sampling | None, request: Request
+    ) -> FieldResults:
+        feed, survey = one_sky.observed_feed(found.lenses, self.simulation), self.survey
+        posteriors = posteriors_of(model, [feed], request)
+        counts = np.diff(found.lenses.catalogs.offsets)
+        if found.controls is None or sampling is None:
+            area = np.pi * (survey.aperture**2 - survey.inner_mask**2)
+            average = area * sky_density(survey.depth, survey.selection_band)
+            return FieldResults(
+                one_sky.with_sky_error(posteriors, self.simulation), counts / average, {}
+            )
+        controls = found.controls.catalogs
+        posteriors, tie = one_sky.tied(model, posteriors, controls, sampling, request)
+        relative = counts / np.diff(controls.offsets).mean()
+        return FieldResults(posteriors, relative, {COMPARED: tie.compared()})

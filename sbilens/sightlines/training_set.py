@@ -1,17 +1,18 @@
 """Source sightlines made ready for training, and matched to a target survey."""
 
 import logging
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
+from sbilens.data.kinds import Kind
 from sbilens.data.training_set import TrainingSet
 from sbilens.observations.options import ReadOptions
 from sbilens.runtime import hdf5
 from sbilens.sightlines.condition_matching import MEASURED_ROWS, match_survey
 from sbilens.sightlines.dataset import SightlineData
-from sbilens.sightlines.feed import SightlineFeed
-from sbilens.sightlines.kind import SightlineKind, feed_with_own_errors, simulated_feed
+from sbilens.sightlines.feed import SightlineFeed, feed_with_own_errors, simulated_feed
 from sbilens.sightlines.part import SightlinePart, changed_survey
 from sbilens.simulators.sightlines.settings import SightlineSettings, Survey
 
@@ -19,6 +20,7 @@ log = logging.getLogger(__name__)
 
 
 def sightline_training_set(
+    make_kind: Callable[..., Kind],
     part: SightlinePart,
     source: Path,
     target: Path | None,
@@ -44,7 +46,7 @@ def sightline_training_set(
     if target is not None and settings.match_conditions:
         log.info("The source is observed as the target is: %s.", survey)
     data.check_survey(survey)
-    kind = SightlineKind(simulation=data.settings.model_copy(update={"survey": survey}))
+    kind = make_kind(simulation=data.settings.model_copy(update={"survey": survey}))
     if target is not None and unlabelled is None and settings.alignment != "none":
         unlabelled = kind.read_observed([target], options)
     aim = data.settings.kappa

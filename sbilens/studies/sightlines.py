@@ -26,7 +26,6 @@ from sbilens.reports.study import (
 )
 from sbilens.runtime.seeds import derive_seed
 from sbilens.sightlines.dataset import SightlineData
-from sbilens.sightlines.inference import simulated_posteriors
 from sbilens.sightlines.part import SightlinePart
 from sbilens.sightlines.simulate import simulate_test_sets
 from sbilens.simulators.sightlines.settings import TEST_SETS, KappaDistribution, SightlineSettings
@@ -144,7 +143,8 @@ def _recover(
 def _posteriors(model: Model, path: Path, seed: int) -> Posteriors:
     by_samples = isinstance(model, NeuralModel) and "grid" not in model.arrays
     draws = PAPER_DRAWS if by_samples else 1000
-    return simulated_posteriors(model, Request([path], path, ReadOptions(), draws, seed, 1))
+    request = Request([path], path, ReadOptions(), draws, seed, 1)
+    return model.card.inputs.infer(model, request).posteriors
 
 
 def _summary(draws: list[dict[str, Any]], truth: Mapping[str, float]) -> dict[str, Any]:

@@ -13,7 +13,7 @@ import numpy as np
 from sbilens.runtime.files import to_json
 from sbilens.simulators.sightlines.background import tabulate_background
 from sbilens.simulators.sightlines.raytrace import nfw_lenses
-from sbilens.simulators.sightlines.settings import Cosmology
+from sbilens.simulators.sightlines.settings import SkyCosmology
 
 sys.path.append(str(Path(__file__).parents[1]))
 from sky_checks import tracer
@@ -24,7 +24,7 @@ parser.add_argument("--peer-cones", type=int, default=10)
 parser.add_argument("--placements", type=int, default=20, help="lenstronomy's draws for Eq. 42")
 args = parser.parse_args()
 
-rng, background = np.random.default_rng(0), tabulate_background(Cosmology())
+rng, background = np.random.default_rng(0), tabulate_background(SkyCosmology())
 cones = [tracer.random_cone(rng) for _ in range(args.cones)]
 # Neither side pays for compilation.
 tracer.trace_cone(nfw_lenses(*cones[0], background), background)

@@ -22,7 +22,7 @@ from sbilens.simulators.sightlines.background import (
 from sbilens.simulators.sightlines.coarse import HALO_EDGE
 from sbilens.simulators.sightlines.colours import draw_magnitudes
 from sbilens.simulators.sightlines.raytrace import mean_profile
-from sbilens.simulators.sightlines.settings import BANDS, Cosmology, Matter, SightlineSettings
+from sbilens.simulators.sightlines.settings import BANDS, Matter, SightlineSettings, SkyCosmology
 
 Z_EDGES = np.geomspace(0.06, 4.05, 57) - 0.05
 Z = (Z_EDGES[1:] + Z_EDGES[:-1]) / 2
@@ -71,7 +71,7 @@ class Tracer(NamedTuple):
 class MatterModel:
     """Halos and the lognormal field that they trace."""
 
-    def __init__(self, cosmology: Cosmology, matter: Matter) -> None:
+    def __init__(self, cosmology: SkyCosmology, matter: Matter) -> None:
         self.background = background = tabulate_background(cosmology)
         self.distance, edges = background.distance(Z), background.distance(Z_EDGES)
         self.thickness, self.volume = np.diff(edges), np.diff(edges**3) / 3

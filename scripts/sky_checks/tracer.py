@@ -12,7 +12,7 @@ from lenstronomy.Util import constants as lenstronomy_constants
 from sbilens.simulators.sightlines.background import Background
 from sbilens.simulators.sightlines.lightcone import Halos
 from sbilens.simulators.sightlines.raytrace import RESOLUTION, Lenses, nfw_lenses, trace
-from sbilens.simulators.sightlines.settings import Cosmology
+from sbilens.simulators.sightlines.settings import SkyCosmology
 
 APERTURE = 90.0
 SOURCE_REDSHIFT = 2.0
@@ -65,12 +65,12 @@ def lenstronomy_halos(halos: Halos, source_redshift: float, cosmology: FlatLambd
     return kwargs
 
 
-def astropy_cosmology(cosmology: Cosmology) -> FlatLambdaCDM:
+def astropy_cosmology(cosmology: SkyCosmology) -> FlatLambdaCDM:
     return FlatLambdaCDM(H0=100 * cosmology.h, Om0=cosmology.omega_m, Ob0=cosmology.omega_b)
 
 
 def lenstronomy_model(
-    cone: Halos, cosmology: Cosmology, source_redshift: float = SOURCE_REDSHIFT
+    cone: Halos, cosmology: SkyCosmology, source_redshift: float = SOURCE_REDSHIFT
 ) -> tuple[LensModel, list[dict]]:
     """The cone as a multi-plane lenstronomy model, and its keyword arguments."""
     with warnings.catch_warnings(action="ignore"):

@@ -15,13 +15,15 @@ import torch
 import sbilens
 from sbilens.embeddings.alignment import multiscale_mmd
 from sbilens.runtime.files import to_json
-from sbilens.sightlines.kappa.build import TRAINING, gather, train
-from sbilens.sightlines.kappa.examples import Examples
+from sbilens.sightlines.kappa.examples import Examples, gather
 from sbilens.sightlines.kappa.feed import RingFeed
 from sbilens.sightlines.kappa.inputs import field_inputs
 from sbilens.sightlines.kappa.model import KappaModel
+from sbilens.sightlines.kappa.part import KappaPart
+from sbilens.sightlines.kappa.training import train
 from sbilens.simulators.sightlines.family import draw_sky
 from sbilens.simulators.sightlines.settings import KappaDistribution
+from sbilens.training.settings import Training
 from validation.pools import Pool, recover
 from validation.skies import MEANS, SKIES, WIDTH
 
@@ -32,9 +34,7 @@ TESTED = (
     "release 0.1",
 )
 PATCHES, FIELDS = 10, 160  # of each training sky
-SETTINGS = TRAINING.model_copy(
-    update={"width": 64, "epochs": 3, "batch_size": 512, "weight_decay": 0.25}
-)
+SETTINGS = KappaPart.resolved(Training(width=64, epochs=3, batch_size=512, weight_decay=0.25))
 
 
 def inputs(pool: Pool, *, controlled: bool) -> np.ndarray:
@@ -47,16 +47,16 @@ def inputs(pool: Pool, *, controlled: bool) -> np.ndarray:
 
 
 def training_set(model: KappaModel, skies: int, *, family: bool) -> RingFeed:
-    def simulated() -> Iterator[list[Examples]]:
+    def simulated() -> Iterator[Examples]:
         rng = np.random.default_rng(0)
         for seed in range(skies):
             sky = draw_sky(SKIES["default"], rng) if family else SKIES["default"]
             pool = Pool.simulate(model, sky, patches=PATCHES, fields=FIELDS, seed=seed)
             kappa = pool.kappa.clip(-0.25, 0.75)
-            labels = (kappa - family * kappa.mean()) / pool.lenses.scale
-            yield [Examples(inputs(pool, controlled=family), labels)]
+            labels = kappa - family * kappa.mean()
+            yield Examples(inputs(pool, controlled=family), labels.astype("f4"))
 
-    return gather(simulated(), skies, PATCHES * FIELDS)
+    return gather(simulated())
 
 
 def biases(
@@ -88,11 +88,10 @@ def gap(model: KappaModel, source: RingFeed, target: np.ndarray) -> float:
 
 def main(skies: int, weights: list[float]) -> None:
     built_in: Any = sbilens.load_model("kappa")
+    parts = built_in.card.inputs, built_in.census
     one_sky = training_set(built_in, skies, family=False)
-    plain = train(built_in.census, one_sky, seed=0, settings=SETTINGS)
-    family = train(
-        built_in.census, training_set(built_in, skies, family=True), seed=0, settings=SETTINGS
-    )
+    plain = train(*parts, one_sky, SETTINGS, seed=0)
+    family = train(*parts, training_set(built_in, skies, family=True), SETTINGS, seed=0)
     results, gaps = {}, {}
     for index, name in enumerate(TESTED):
         pool = Pool.simulate(built_in, SKIES[name], patches=222, fields=120, seed=10_000 + index)
@@ -108,7 +107,7 @@ def main(skies: int, weights: list[float]) -> None:
             target = RingFeed(names=("",) * len(x), x=x)
             # Blind rows would let the network hide a shift from MMD, so the prior is borrowed.
             source = replace(one_sky, blind_share=0.0)
-            model = train(built_in.census, source, seed=0, settings=aligned, target=target)
+            model = train(*parts, source, aligned, seed=0, target=target)
             ways[f"MMD at weight {weight:g}"] = (model, False, False)
         gaps[name] = {
             way: gap(ways[way][0], one_sky, x)

@@ -8,7 +8,7 @@ import numpy as np
 import sbilens
 from sbilens.populations.distributions import moments
 from sbilens.populations.reweighting import reweight
-from sbilens.sightlines.one_sky import SkyErrors
+from sbilens.sightlines.ranks import SkyErrors
 from sbilens.simulators.sightlines.family import draw_sky
 from sbilens.simulators.sightlines.lightcone import cut_catalogs, lensing
 from sbilens.simulators.sightlines.photometry import Catalogs, observe

@@ -10,14 +10,15 @@ from sbilens.data.posteriors import Posteriors
 from sbilens.populations.inference import infer_population
 from sbilens.sightlines.controls import Sampling
 from sbilens.sightlines.dataset import SightlineData
-from sbilens.sightlines.kappa.inputs import Expectation, Lenses
-from sbilens.sightlines.kappa.model import Controls, KappaModel
-from sbilens.sightlines.kappa.patches import Plan, observe_patch
-from sbilens.sightlines.kappa.reading import photometry_of, whole_rings
-from sbilens.sightlines.kappa.rings import Rings
+from sbilens.sightlines.kappa.lenses import KnownLenses
+from sbilens.sightlines.kappa.model import KappaModel
+from sbilens.sightlines.kappa.patches import SITE, observe_patch
+from sbilens.sightlines.kappa.reading import Controls, CountedFields, bands_of
+from sbilens.sightlines.kappa.rings import ExpectedCounts, RingCounts
 from sbilens.simulators.sightlines.selection import choose
 from sbilens.simulators.sightlines.settings import KappaDistribution, SightlineSettings
 from sbilens.simulators.sightlines.sky import BuiltInSky
+from sbilens.simulators.sightlines.structure import PATCH_SIDE
 
 CONTROLS_PER_PATCH = 36
 
@@ -26,36 +27,34 @@ CONTROLS_PER_PATCH = 36
 class Pool:
     """Fields in order of `patch`. The first few of each patch serve as the controls."""
 
-    rings: Rings
+    rings: RingCounts
     kappa: np.ndarray
     patch: np.ndarray
-    lenses: Lenses
-    expected: Expectation
+    lenses: KnownLenses
+    expected: ExpectedCounts
 
     @classmethod
     def simulate(
         cls, model: KappaModel, settings: SightlineSettings, *, patches: int, fields: int, seed: int
     ) -> "Pool":
         """`fields` on each patch, of sky that no model was trained on."""
-        survey, photometry = settings.survey, photometry_of(settings.survey)
-        lenses = Lenses.at(fields, settings.lens_redshift or 0.0, settings.source_redshift)
-        aperture, inner_mask = np.outer([survey.aperture, survey.inner_mask], np.ones(fields))
-        plan = Plan(
-            lenses.z_lens,
-            lenses.z_source,
-            [photometry],
-            aperture,
-            inner_mask,
-            np.zeros(fields, bool),
-        )
+        survey, sites = settings.survey, np.zeros(fields, SITE)
+        sites["z_lens"], sites["z_source"] = settings.lens_redshift or 0.0, settings.source_redshift
+        sites["aperture"], sites["inner_mask"] = survey.aperture, survey.inner_mask
+        sites["shear_error"] = np.nan
         sky, rng = BuiltInSky(settings, seed=seed, role="test"), np.random.default_rng(seed)
-        found = [observe_patch(sky, k, plan, model.census.classifier, rng) for k in range(patches)]
+        rings, kappa, margin = [], [], settings.cone_radius
+        for patch in map(sky.open, range(patches)):
+            sites["x"], sites["y"] = rng.uniform(margin, PATCH_SIDE - margin, (2, fields))
+            found = observe_patch(sky, patch, patch.all_galaxies(), bands_of(survey), sites, rng)
+            rings.append(model.census.rings_of_patch(found))
+            kappa.append(found.sites["kappa"])
         return cls(
-            Rings.concatenate([own.rings[0] for own in found]),
-            np.concatenate([own.kappa for own in found]),
+            RingCounts.concatenate(rings),
+            np.concatenate(kappa),
             np.repeat(np.arange(patches), fields),
-            lenses.take(np.tile(np.arange(fields), patches)),
-            model.census.expectation(photometry),
+            found.lenses.take(np.tile(np.arange(fields), patches)),
+            model.census.expectation(found.survey),
         )
 
     @classmethod
@@ -66,15 +65,15 @@ class Pool:
         if sky.kappa is not None:
             raise ValueError(f"{path}: its fields are not random. Simulate it with kappa=null.")
         parts = [
-            whole_rings(model, data.observe(rows, seed=data.seed), survey)
+            model.counter.whole(data.observe(rows, seed=data.seed), survey)
             for rows in batches(np.arange(len(data)), 2048)
         ]
         return cls(
-            Rings.concatenate(parts),
+            RingCounts.concatenate(parts),
             data.theta[:, 0].astype(float),
             np.unique(data.patch, return_inverse=True)[1],
-            Lenses.at(len(data), sky.lens_redshift or 0.0, sky.source_redshift),
-            model.census.expectation(photometry_of(survey)),
+            KnownLenses.at(len(data), sky.lens_redshift or 0.0, sky.source_redshift),
+            model.census.expectation(bands_of(survey)),
         )
 
     def control_rows(self, rng: np.random.Generator | None = None) -> np.ndarray:
@@ -97,7 +96,9 @@ class Pool:
     def posteriors(
         self, model: KappaModel, rows: np.ndarray, controls: Controls | None, *, ranks: bool = True
     ) -> Posteriors:
-        feed = model.prepare(self.rings.take(rows), self.lenses.take(rows), self.expected, controls)
+        feed = model.prepare(
+            CountedFields(self.rings.take(rows), self.lenses.take(rows), self.expected, controls)
+        )
         feed = feed if ranks else replace(feed, origins=None)
         return model.posteriors([feed], draws=2, seed=0)
 

@@ -94,9 +94,7 @@ def run_checks(checks: BuiltInChecks, stages: Stages, seed: int) -> dict[str, An
 
     names = [*(skies.SKIES if checks.skies is None else checks.skies), *checks.outside]
     if unknown := set(names) - {*skies.SKIES, *checks.outside}:
-        raise ValueError(
-            f"skies: has no {min(unknown)!r}. Choose from {list(skies.SKIES)}."
-        )
+        raise ValueError(f"skies: has no {min(unknown)!r}. Choose from {list(skies.SKIES)}.")
     found = {
         "skies": {
             name: stage(name, partial(sky, name), checks.outside.get(name)) for name in names

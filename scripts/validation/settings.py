@@ -12,11 +12,13 @@ from sbilens.experiments.experiment import Experiment
 from sbilens.models.model import Model
 from sbilens.sightlines.controls import Sampling, simulated_controls
 from sbilens.sightlines.dataset import SightlineData
-from sbilens.sightlines.kappa import examples, surveys
-from sbilens.sightlines.kappa.inputs import Lenses
-from sbilens.sightlines.kappa.model import Controls, KappaModel
+from sbilens.sightlines.kappa import surveys
+from sbilens.sightlines.kappa.lenses import KnownLenses
+from sbilens.sightlines.kappa.model import KappaModel
 from sbilens.sightlines.kappa.patches import observe_patch
-from sbilens.sightlines.kappa.rings import Rings, ring_areas
+from sbilens.sightlines.kappa.reading import Controls, CountedFields
+from sbilens.sightlines.kappa.rings import RingCounts, ring_areas
+from sbilens.sightlines.kappa.skies import base_settings, draw_sites
 from sbilens.sightlines.simulate import simulate_sightlines
 from sbilens.simulators.sightlines.settings import SightlineSettings
 from sbilens.simulators.sightlines.sky import BuiltInSky
@@ -127,37 +129,37 @@ def calibration_in_bins(model: KappaModel, *, patches: int, seed: int) -> list[d
 def _survey(
     model: KappaModel, depth: float, patches: int, rng: np.random.Generator
 ) -> dict[str, np.ndarray]:
-    photometry = surveys.draw_photometry(depth, rng)
-    settings = examples.base_settings(min(photometry.true_depth + 0.2, 26.7))
-    sky = BuiltInSky(settings, seed=int(rng.integers(2**62)), role="test")
-    plans = [examples.draw_plan([photometry], 0.0, rng, 64) for _ in range(patches)]
-    found = [
-        observe_patch(sky, k, plan, model.census.classifier, rng) for k, plan in enumerate(plans)
-    ]
-    z_lens, z_source, inner_mask, aperture, offered = (
-        np.concatenate([getattr(plan, name) for plan in plans])
-        for name in ("z_lens", "z_source", "inner_mask", "aperture", "modelled")
+    survey, found = surveys.draw_survey(depth, rng), []
+    sky = BuiltInSky(
+        base_settings(survey.true_depth + 0.2), seed=int(rng.integers(2**62)), role="test"
     )
-    shear = surveys.measure_shear(np.concatenate([own.shear for own in found]), rng)
-    rings, lenses = (
-        Rings.concatenate([own.rings[0] for own in found]),
-        Lenses(z_lens, z_source, *shear),
+    for patch in map(sky.open, range(patches)):
+        mask = surveys.SurveyMask.draw(rng) if rng.random() < 0.45 else None
+        own = draw_sites(model.counter.prior, 64, rng)
+        found.append(observe_patch(sky, patch, patch.all_galaxies(), survey, own, rng, mask))
+    sites = np.concatenate([own.sites for own in found])
+    inner_mask, aperture, offered = (
+        sites["inner_mask"],
+        sites["aperture"],
+        sites["models_neighbours"],
     )
+    rings = RingCounts.concatenate([model.census.rings_of_patch(own) for own in found])
+    lenses = KnownLenses(*(sites[name] for name in KnownLenses.__dataclass_fields__))
     covered = rings.areas.sum(axis=1) / ring_areas(inner_mask, aperture).sum(axis=1)
     rows, expected = (
         np.flatnonzero(covered > surveys.LEAST_COVERED),
-        model.census.expectation(photometry),
+        model.census.expectation(survey),
     )
     random = rings.take(rows[~offered[rows]])
     controls = Controls.of(random, Sampling.in_patches(patches, len(random)), expected)
-    feed = model.prepare(rings.take(rows), lenses.take(rows), expected, controls)
+    feed = model.prepare(CountedFields(rings.take(rows), lenses.take(rows), expected, controls))
     posteriors = model.posteriors([feed], draws=_DRAWS, seed=0)
     assert posteriors.row_prior_samples is not None
     return {
         "samples": posteriors.samples,
         "prior": posteriors.row_prior_samples,
-        "truth": np.concatenate([own.kappa for own in found])[rows, None],
-        "z_source": z_source[rows],
+        "truth": sites["kappa"][rows, None],
+        "z_source": sites["z_source"][rows],
         "depth": np.full(len(rows), depth),
         "masked share": np.maximum(1 - covered[rows], 0),
         "shear": lenses.shear[rows],

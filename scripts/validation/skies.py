@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from sbilens.sightlines.controls import unlike_any_sky
-from sbilens.sightlines.kappa.inference import TRUSTED_DENSITY
+from sbilens.sightlines.kappa.kind import KappaKind
 from sbilens.sightlines.kappa.model import KappaModel
 from sbilens.sightlines.kappa.rings import RING_EDGES
 from sbilens.simulators.sightlines.settings import (
@@ -120,7 +120,9 @@ def check_sky(
         rows = pool.population(aim, small, rng)
         alone = pool.posteriors(model, rows, None)
         galaxies = int(pool.rings.counts[rows].sum())
-        refused = unlike_any_sky(alone.context["relative_count"], galaxies, TRUSTED_DENSITY)
+        refused = unlike_any_sky(
+            alone.context["relative_count"], galaxies, KappaKind.trusted_density
+        )
         results.append(
             {
                 "mean": aim.mean,

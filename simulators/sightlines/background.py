@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .settings import MAX_REDSHIFT, Cosmology
+from .settings import MAX_REDSHIFT, SkyCosmology
 
 ARCSEC = np.pi / (180 * 3600)
 HUBBLE_DISTANCE = 2997.92458  # c / H0 in Mpc / h
@@ -21,7 +21,7 @@ _TABLE_LOG_MASSES = np.linspace(9.0, 16.0, 141)
 
 
 @contextmanager
-def colossus_cosmology(cosmology: Cosmology) -> Iterator[Any]:
+def colossus_cosmology(cosmology: SkyCosmology) -> Iterator[Any]:
     """Make this colossus's cosmology, which is global to the process, and put the old one back."""
     from colossus.cosmology import cosmology as colossus
 
@@ -34,7 +34,7 @@ def colossus_cosmology(cosmology: Cosmology) -> Iterator[Any]:
 
 
 @lru_cache(maxsize=16)
-def _colossus_tables(cosmology: Cosmology) -> Any:
+def _colossus_tables(cosmology: SkyCosmology) -> Any:
     from colossus.cosmology.cosmology import Cosmology as ColossusCosmology
 
     return ColossusCosmology(
@@ -50,7 +50,7 @@ def _colossus_tables(cosmology: Cosmology) -> Any:
     )
 
 
-def expansion_rate_squared(cosmology: Cosmology, redshift: np.ndarray) -> np.ndarray:
+def expansion_rate_squared(cosmology: SkyCosmology, redshift: np.ndarray) -> np.ndarray:
     """(H / H0)²."""
     return cosmology.omega_m * (1 + redshift) * (1 + redshift) ** 2 + 1 - cosmology.omega_m
 
@@ -59,7 +59,7 @@ def expansion_rate_squared(cosmology: Cosmology, redshift: np.ndarray) -> np.nda
 class Background:
     """Tables of one cosmology, small enough to send to workers. Distances are comoving Mpc."""
 
-    cosmology: Cosmology
+    cosmology: SkyCosmology
     distances: np.ndarray
     concentrations: np.ndarray
 
@@ -94,7 +94,7 @@ def _nearest(grid: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 @lru_cache(maxsize=16)
-def tabulate_background(cosmology: Cosmology) -> Background:
+def tabulate_background(cosmology: SkyCosmology) -> Background:
     from colossus.halo.concentration import modelChild18
     from scipy.integrate import cumulative_trapezoid
 

@@ -25,7 +25,7 @@ from .index import (
     read_tile,
     visible,
 )
-from .lightcone import Galaxies, Halos, Sites, Visit
+from .lightcone import Halos, Sites, SkyGalaxies, Visit
 from .photometry import scramble
 from .settings import ExternalCone, Role, SightlineSettings
 from .tangent import TangentPlane
@@ -108,10 +108,10 @@ class Tile:
         coarse = np.column_stack([kappa, 0 * kappa, 0 * kappa, shear.real, shear.imag])
         return Sites(self._x[sources], self._y[sources], north, coarse)
 
-    def galaxies(self, x: np.ndarray, y: np.ndarray) -> Galaxies:
+    def galaxies(self, x: np.ndarray, y: np.ndarray) -> SkyGalaxies:
         seen = visible(self._rows, self._cone.settings.survey)
-        columns = (self._rows[name][seen] for name in Galaxies._fields[2:5])
-        return Galaxies(self._x[seen], self._y[seen], *columns)
+        columns = (self._rows[name][seen] for name in SkyGalaxies._fields[2:5])
+        return SkyGalaxies(self._x[seen], self._y[seen], *columns)
 
     def coordinates(self, x: np.ndarray, y: np.ndarray) -> dict[str, np.ndarray]:
         return dict(zip(("ra", "dec"), self._plane.to_sky(x, y), strict=True))

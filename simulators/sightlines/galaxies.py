@@ -5,7 +5,7 @@ from scipy.special import expit
 
 from .background import ARCSEC, Background
 from .colours import draw_magnitudes
-from .lightcone import Galaxies, Halos
+from .lightcone import Halos, SkyGalaxies
 from .settings import GalaxyHalo, Relation
 from .structure import LIGHTEST_HALO
 
@@ -99,7 +99,7 @@ def populate(
     connection: GalaxyHalo,
     background: Background,
     rng: np.random.Generator,
-) -> Galaxies:
+) -> SkyGalaxies:
     """The galaxies brighter than `depth` in i. Each halo gets subhalos down to its `lightest`."""
     dark = (halos.mass < DARK_BELOW) & (rng.random(len(halos.mass)) < connection.dark_fraction)
     centrals = np.flatnonzero(~dark)
@@ -125,7 +125,7 @@ def populate(
     dx, dy = _draw_orbits(len(seen), relation, rng) * radius
     magnitudes = draw_magnitudes(i[seen], redshift, red[seen], rng)
     x, y = halos.x[halo] + dx, halos.y[halo] + dy
-    return Galaxies(x, y, redshift, stars[seen], magnitudes, red[seen])
+    return SkyGalaxies(x, y, redshift, stars[seen], magnitudes, red[seen])
 
 
 def _draw_subhalos(

@@ -25,7 +25,7 @@ class Halos(NamedTuple):
     concentration: np.ndarray
 
 
-class Galaxies(NamedTuple):
+class SkyGalaxies(NamedTuple):
     """Galaxies with their true magnitudes, (G, 6) in ugrizy. Only the built-in sky knows `red`."""
 
     x: np.ndarray
@@ -50,7 +50,7 @@ class Sites(NamedTuple):
     redshifts: np.ndarray | None = None
 
 
-Table = TypeVar("Table", Halos, Galaxies)
+Table = TypeVar("Table", Halos, SkyGalaxies)
 
 
 def take_rows(table: Table, rows: np.ndarray) -> Table:
@@ -76,7 +76,7 @@ class Patch(Protocol):
     def sites(self, skip: int, count: int) -> Sites:
         """Up to `count` sites, placed without regard to their convergence."""
 
-    def galaxies(self, x: np.ndarray, y: np.ndarray) -> Galaxies:
+    def galaxies(self, x: np.ndarray, y: np.ndarray) -> SkyGalaxies:
         """At least every galaxy that the survey could see around these positions."""
 
     def coordinates(self, x: np.ndarray, y: np.ndarray) -> dict[str, np.ndarray]:
@@ -132,7 +132,7 @@ def site_redshifts(settings: SightlineSettings, own: np.ndarray | None) -> np.nd
     return np.array(shared) if own is None else own
 
 
-def central_halos(halos: Halos, galaxies: Galaxies) -> np.ndarray:
+def central_halos(halos: Halos, galaxies: SkyGalaxies) -> np.ndarray:
     """The row of the halo at whose centre each galaxy sits: -1 for a satellite, or if untraced."""
     if not len(halos.x):
         return np.full(len(galaxies.x), -1)
@@ -141,7 +141,7 @@ def central_halos(halos: Halos, galaxies: Galaxies) -> np.ndarray:
 
 
 def cut_members(
-    galaxies: Galaxies, x: np.ndarray, y: np.ndarray, north: np.ndarray, survey: Survey
+    galaxies: SkyGalaxies, x: np.ndarray, y: np.ndarray, north: np.ndarray, survey: Survey
 ) -> tuple[Catalogs, np.ndarray]:
     """The galaxies in the aperture around each position, brightest first, and their rows."""
     # The order must not tell redshifts or halos apart, since an observer's would not.
@@ -167,7 +167,11 @@ def cut_members(
 
 
 def cut_catalogs(
-    galaxies: Galaxies, x: np.ndarray, y: np.ndarray, north: np.ndarray, settings: SightlineSettings
+    galaxies: SkyGalaxies,
+    x: np.ndarray,
+    y: np.ndarray,
+    north: np.ndarray,
+    settings: SightlineSettings,
 ) -> Catalogs:
     """The noise-free catalog around each position."""
     return cut_members(galaxies, x, y, north, settings.survey)[0]

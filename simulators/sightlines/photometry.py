@@ -8,9 +8,11 @@ galaxy, and unlike it stays physical for a faint one. A flux below 1 sigma is a 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numba
 import numpy as np
+from numba.extending import register_jitable
 from numpy.typing import ArrayLike
 
 from .settings import BANDS, Survey
@@ -162,6 +164,14 @@ def _normal_quantiles() -> np.ndarray:
     return ndtri((np.arange(2**_NORMAL_BITS) + 0.5) / 2**_NORMAL_BITS).astype(np.float32)
 
 
+@register_jitable(inline="always")
+def noisy(true: Any, normal: Any, m5: Any, a: Any, b: Any, c: Any) -> Any:
+    """Magnitudes under standard `normal` noise in their fluxes, with terms as in `_noise_terms`."""
+    faint = np.exp(_LN_FLUX_PER_MAG * (true - m5))
+    flux = np.float32(1) + _LN_FLUX_PER_MAG * np.sqrt(a + faint * (b + faint * c)) * normal
+    return true - np.log(np.maximum(flux, np.float32(1e-20))) / _LN_FLUX_PER_MAG
+
+
 def observe(
     truth: Catalogs, rows: ArrayLike, *, stored_bands: Sequence[str], survey: Survey, seed: int
 ) -> Catalogs:
@@ -224,12 +234,11 @@ def _observe(
             counter = stream + np.uint64(len(BANDS) * (galaxy - offsets[k]))
             for band in range(len(bands)):
                 true = true_magnitudes[galaxy, bands[band, 0]]
-                faint = np.exp(_LN_FLUX_PER_MAG * (true - terms[band, 1]))
-                sigma = np.sqrt(terms[band, 2] + faint * (terms[band, 3] + faint * terms[band, 4]))
                 bits = scramble(counter + np.uint64(bands[band, 1]))
                 normal = normals[bits >> np.uint64(64 - _NORMAL_BITS)]
-                flux = max(np.float32(1) + _LN_FLUX_PER_MAG * sigma * normal, np.float32(1e-20))
-                observed = true - np.log(flux) / _LN_FLUX_PER_MAG
+                observed = noisy(
+                    true, normal, terms[band, 1], terms[band, 2], terms[band, 3], terms[band, 4]
+                )
                 magnitudes[count, band] = observed if observed < terms[band, 0] else np.inf
             kept[count] = galaxy
             count += magnitudes[count, selection_band] < depth

@@ -69,7 +69,7 @@ class KappaDistribution(_Settings):
         BaseModel.__init__(self, mean=mean, std=std, **unknown)
 
 
-class Cosmology(_Settings):
+class SkyCosmology(_Settings):
     """Flat ΛCDM. The defaults are those of Planck 2018."""
 
     h: float = Field(default=0.6766, ge=0.5, le=0.9)
@@ -79,7 +79,7 @@ class Cosmology(_Settings):
     n_s: float = Field(default=0.9665, ge=0.8, le=1.1)
 
 
-WMAP7 = Cosmology(h=0.71, omega_m=0.2648, omega_b=0.0448, sigma_8=0.8, n_s=0.963)
+WMAP7 = SkyCosmology(h=0.71, omega_m=0.2648, omega_b=0.0448, sigma_8=0.8, n_s=0.963)
 """The cosmology of CosmoDC2."""
 
 
@@ -202,7 +202,7 @@ class SightlineSettings(_Settings):
     kappa: KappaDistribution | None = KappaDistribution(0.01, 0.04)
     halo_aperture: float = Field(default=90.0, ge=30.0, le=180.0)
     min_halo_mass: float = Field(default=1e11, ge=1e10, le=1e13)
-    cosmology: Cosmology = Cosmology()
+    cosmology: SkyCosmology = SkyCosmology()
     matter: Matter = Matter()
     relation: Relation = Relation()
     galaxy_halo: GalaxyHalo = GalaxyHalo()

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from .background import ARCSEC, tabulate_background
 from .coarse import CoarseModel
 from .galaxies import lightest_host, populate
-from .lightcone import Galaxies, Halos, Sites, Visit, join_halos, site_redshifts, take_rows
+from .lightcone import Halos, Sites, SkyGalaxies, Visit, join_halos, site_redshifts, take_rows
 from .photometry import true_depth
 from .settings import BANDS, Role, SightlineSettings
 from .structure import CELL, GRID, PATCH_SIDE, shell_edges, tabulate_structure
@@ -128,11 +128,11 @@ class BuiltInPatch:
         )
         return Sites(x, y, np.zeros(len(x)), coarse, own)
 
-    def galaxies(self, x: np.ndarray, y: np.ndarray) -> Galaxies:
+    def galaxies(self, x: np.ndarray, y: np.ndarray) -> SkyGalaxies:
         """Draw galaxies only for the halos that can reach an aperture around these positions."""
         return self._galaxies(self._gap_to_apertures(x, y))
 
-    def _galaxies(self, gap: np.ndarray) -> Galaxies:
+    def _galaxies(self, gap: np.ndarray) -> SkyGalaxies:
         sky, background, rng = self._sky, self._sky.background, self._generator(_GALAXIES)
         radius = background.halo_radius(self._hosts.mass, self._hosts.redshift)
         radius /= background.distance(self._hosts.redshift) * ARCSEC
@@ -154,14 +154,14 @@ class BuiltInPatch:
         )
         return self._as_catalogued(galaxies._replace(x=_wrap(galaxies.x), y=_wrap(galaxies.y)))
 
-    def all_galaxies(self) -> Galaxies:
+    def all_galaxies(self) -> SkyGalaxies:
         """Every galaxy of the patch that the survey could see."""
         return self._galaxies(np.full((GRID, GRID), -1.0))
 
     def coordinates(self, x: np.ndarray, y: np.ndarray) -> dict[str, np.ndarray]:
         return {"patch_x": x, "patch_y": y}
 
-    def _as_catalogued(self, galaxies: Galaxies) -> Galaxies:
+    def _as_catalogued(self, galaxies: SkyGalaxies) -> SkyGalaxies:
         settings = self._sky.settings
         magnitudes = galaxies.magnitudes + _magnitude_offsets(settings)
         selected = magnitudes[:, BANDS.index(settings.survey.selection_band)]

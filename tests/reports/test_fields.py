@@ -5,7 +5,6 @@ from astropy.table import Table, vstack
 from sbilens.data.posteriors import Posteriors
 from sbilens.observations.options import ReadOptions
 from sbilens.observations.survey import read_survey
-from sbilens.reports.estimates import summarise
 from sbilens.reports.fields import field_thumbnail, write_fields_page
 
 
@@ -32,13 +31,16 @@ def test_the_page_has_each_field_and_the_budget(found, tmp_path):
     draws = 0.04 + 0.02 * (draws - draws.mean(1, keepdims=True)) / draws.std(1, keepdims=True)
     draws[2] = np.nan
     shared = {"controls": np.full((3, 1), 0.004), "cosmology": np.full((3, 1), 0.003)}
-    posteriors = Posteriors(draws, ("kappa",), fields.names, fields.flags, shared_errors=shared)
+    posteriors = Posteriors(
+        *(draws, ("kappa",), fields.names, fields.flags),
+        shared_errors=shared,
+        conditions={"relative_count": np.array([1.23, 0.9, np.nan])},
+        config={"control_area": 5},
+    )
     write_fields_page(
         path := tmp_path / "kappa.html",
-        *(posteriors, summarise(posteriors), fields, found.observing),
-        relative_count=np.array([1.23, 0.9, np.nan]),
+        *(posteriors, fields, found.observing),
         comparisons={"relative count": (rng.normal(1, 0.2, 500), rng.normal(1.1, 0.2, 5000))},
-        control_area=5,
     )
     page = path.read_text()
     assert "&lt;b&gt;A" in page and "<b>A" not in page and "<td>1.23</td>" in page

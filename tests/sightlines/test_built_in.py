@@ -46,6 +46,8 @@ def test_it_is_right_on_a_sky_unlike_the_default(tied, sparse_survey, tmp_path):
     ranks = (found.samples[..., 0] < truth[:, None]).mean(axis=1)
     assert np.mean(np.abs(ranks - 0.5) < 0.34) == pytest.approx(0.68, abs=0.06)
     assert np.corrcoef(found.samples.mean(axis=(1, 2)), truth)[0, 1] > 0.65
+    assert np.median(found.samples.std(axis=1)) < 0.75 * truth.std()
+    assert np.std(found.samples.mean(axis=(1, 2)) - truth) < 0.75 * truth.std()
     assert sum(map(bool, found.flags)) < 0.02 * len(found)
     # Chosen by their true κ alone, as a population may be.
     dense = np.random.default_rng(0).random(len(truth)) < np.exp((truth - 0.05) / 0.03)
@@ -117,6 +119,7 @@ def test_a_modelled_neighbour_leaves_kappa(kappa_model, one_patch, tmp_path):
     assert without.std() < whole.std()
 
 
+@pytest.mark.slow
 def test_an_edge_is_not_a_void(kappa_model, one_patch, tmp_path):
     lenses, catalog = one_patch
     shifts = []
@@ -185,6 +188,7 @@ def test_bands_may_come_in_any_order(kappa_model, fields):
     )
 
 
+@pytest.mark.slow
 def test_j1206_agrees_with_its_published_kappa_and_h0(reference_data, tmp_path):
     from validation.j1206 import check_j1206
 

@@ -1,15 +1,15 @@
-"""The parts that turn galaxies into the `kappa` model's inputs, and building it."""
+"""The parts that turn galaxies into the `kappa` model's inputs."""
 
 import numpy as np
 import pytest
 from astropy.cosmology import FlatLambdaCDM
 
-import sbilens
-from sbilens.sightlines.kappa import build, examples, geometry, surveys
-from sbilens.sightlines.kappa.classes import CLASSES, Photometry
-from sbilens.sightlines.kappa.patches import Plan, observe_patch
-from sbilens.sightlines.kappa.reading import photometry_of, whole_rings
+from sbilens.sightlines.kappa import geometry, surveys
+from sbilens.sightlines.kappa.classes import CLASSES
+from sbilens.sightlines.kappa.patches import SITE, observe_patch
+from sbilens.sightlines.kappa.reading import bands_of
 from sbilens.sightlines.kappa.rings import RING_EDGES, count_in_rings, ring_areas
+from sbilens.sightlines.kappa.surveys import SurveyBands
 from sbilens.simulators.sightlines.lightcone import cut_catalogs, lensing
 from sbilens.simulators.sightlines.photometry import observe
 from sbilens.simulators.sightlines.settings import SightlineSettings
@@ -35,13 +35,13 @@ def test_a_mask_leaves_the_area_of_a_cut_circle():
     observed[200:] = False  # beyond x = 600″
     place, radii = np.array([[540.0], [540.0]]), np.array([[0.0], [120.0]])
     segment = 120**2 * (np.pi / 3 - np.sqrt(3) / 4) / 3600
-    found = surveys.Mask(observed).areas(*place, *radii).sum()
+    found = surveys.SurveyMask(observed).areas(*place, *radii).sum()
     assert found == pytest.approx(ring_areas(0, 120).sum() - segment, rel=0.02)
 
 
 def test_the_noise_is_a_fifth_of_a_magnitude_at_the_limit():
     true = np.full((20_000, 6), 24.0)
-    _, seen = Photometry({"g": 24.0, "i": 26.5}, 25.0).observe(true, np.random.default_rng(0))
+    _, seen = SurveyBands({"g": 24.0, "i": 26.5}, 25.0).observe(true, np.random.default_rng(0))
     assert np.diff(np.percentile(seen, [16, 84], axis=0), axis=0)[0] / 2 == pytest.approx(
         [0.2, 0.02], rel=0.05
     )
@@ -64,28 +64,17 @@ def test_training_sees_a_field_as_inference_does(kappa_model):
         "limiting_magnitudes": limits,
     }
     settings = SightlineSettings(lens_redshift=0.5, survey=survey)
-    sky, each = BuiltInSky(settings, seed=0), np.ones(30)
-    plan = Plan(
-        0.5 * each, 2 * each, [photometry_of(settings.survey)], 70 * each, 5 * each, each < 0
-    )
-    trained = observe_patch(sky, 0, plan, kappa_model.census.classifier, np.random.default_rng(1))
-    patch, (x, y) = sky.open(0), np.random.default_rng(1).uniform(90, 990, (2, 30))
+    sky, rng, sites = BuiltInSky(settings, seed=0), np.random.default_rng(1), np.zeros(30, SITE)
+    patch, (x, y) = sky.open(0), rng.uniform(90, 990, (2, 30))
+    sites["x"], sites["y"] = x, y
+    sites[["z_lens", "z_source", "aperture", "inner_mask"]] = (0.5, 2, 70, 5)
+    seen = observe_patch(sky, patch, patch.all_galaxies(), bands_of(settings.survey), sites, rng)
+    trained = kappa_model.census.rings_of_patch(seen)
     truth = cut_catalogs(patch.all_galaxies(), x, y, 0 * x, settings)
     fields = observe(truth, range(30), stored_bands="gri", survey=settings.survey, seed=0)
-    read = whole_rings(kappa_model, fields, settings.survey)
+    read = kappa_model.counter.whole(fields, settings.survey)
     assert read.counts.shape[2] == CLASSES
-    assert np.abs(read.counts - trained.rings[0].counts).sum() < 0.06 * read.counts.sum()
-    assert trained.kappa == pytest.approx(
+    assert np.abs(read.counts - trained.counts).sum() < 0.06 * read.counts.sum()
+    assert seen.sites["kappa"] == pytest.approx(
         lensing(sky, patch, patch.sites_at(x, y))["kappa_ext"], abs=1e-6
     )
-
-
-def test_a_small_model_is_built_and_opens(tmp_path, monkeypatch):
-    monkeypatch.setattr(examples, "PATCHES_PER_SKY", 2)
-    monkeypatch.setattr(examples, "_SURVEYS_PER_PATCH", 2)
-    built = build.build(tmp_path / "model", skies=4)
-    opened = sbilens.load_model(tmp_path / "model")
-    assert opened.card.architecture == built.card.architecture
-    assert opened.card.history[-1]["training_loss"] < opened.card.history[0]["training_loss"]
-    hsc = opened.census.expectation(Photometry({"i": 27.0}, 24.0)).baseline.galaxies
-    assert hsc == pytest.approx(18.6, rel=0.2)  # per arcmin²

@@ -8,6 +8,7 @@ from sbilens.reports.page import Verdict
 from sbilens.studies.stages import Stages
 
 
+@pytest.mark.slow
 def test_the_checks_find_a_bias_where_there_is_one(tmp_path, monkeypatch):
     monkeypatch.setattr(settings, "DEPTHS", (22.3,))
     monkeypatch.setattr(settings, "BINS", {"z_source": (0.3, 4.01)})
@@ -31,6 +32,7 @@ def test_an_unknown_sky_is_refused(tmp_path):
         run_checks(BuiltInChecks(skies=["Mars"]), Stages(tmp_path), seed=0)
 
 
+@pytest.mark.slow
 def test_a_dedicated_model_is_trained_and_compared(tmp_path, monkeypatch):
     name = next(name for name in settings.SETTINGS if name.startswith("griz <"))
     monkeypatch.setattr(settings, "SETTINGS", {name: settings.SETTINGS[name]})

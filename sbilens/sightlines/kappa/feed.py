@@ -1,5 +1,6 @@
 """Prepared inputs of the `kappa` model, as the trainer and the model see them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sbilens.data.feeds import ArrayFeed
+from sbilens.data.feeds import ArrayFeed, numbered
 from sbilens.sightlines.kappa.inputs import PARTS
 
 # All the fields of one sky have the same survey and departures, by which the network could
@@ -42,6 +43,13 @@ class RingFeed(ArrayFeed):
             part += size * (part != 0) * torch.randn(part.shape, generator=generator)
         inputs[:, PARTS["blind"]] = torch.rand(len(rows), 1, generator=generator) < self.blind_share
         return inputs, self.labels(rows)
+
+    @classmethod
+    def joined(cls, feeds: Sequence["RingFeed"]) -> "RingFeed":
+        """Labelled feeds that have no controls, end to end."""
+        names = ("x", "keys", "context", "theta")
+        own: Any = {name: np.concatenate([getattr(f, name) for f in feeds]) for name in names}
+        return cls(names=numbered(len(own["x"])), **own)
 
     def _taken(self, rows: np.ndarray) -> dict[str, Any]:
         own = {

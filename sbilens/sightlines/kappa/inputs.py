@@ -1,31 +1,25 @@
 """The network's input: one vector for each field, from its rings, its survey and its lens."""
 
-from dataclasses import dataclass
-
 import numpy as np
-import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from sbilens.sightlines.kappa import geometry
 from sbilens.sightlines.kappa.classes import (
     CLASSES,
-    FIRST_MASSIVE,
     SLICES,
     TYPES,
-    GalaxyClassifier,
-    Photometry,
 )
+from sbilens.sightlines.kappa.lenses import KnownLenses
 from sbilens.sightlines.kappa.rings import (
     GROUPS,
     MODELLED_RINGS,
     RING_AREAS,
     RINGS,
-    Baseline,
-    Rings,
+    ExpectedCounts,
+    RingBaseline,
+    RingCounts,
 )
-from sbilens.simulators.sightlines.settings import BANDS
 
-SAMPLE_SIZE = 24_000
 _USUAL_SCALE = 0.025
 _WIDTHS = {
     "blind": 1,  # 1 asks for the prior, which sees the next part alone
@@ -41,72 +35,6 @@ _ENDS = np.cumsum(list(_WIDTHS.values())).tolist()
 PARTS = {name: slice(end - _WIDTHS[name], end) for name, end in zip(_WIDTHS, _ENDS, strict=True)}
 PARTS["controlled"] = slice(PARTS["lens"].stop - 3, PARTS["lens"].stop - 2)
 INPUTS = _ENDS[-1]
-
-
-@dataclass(frozen=True)
-class Lenses:
-    """What is known of N lenses, each (N,). `z_lens` 0 asks for kappa_s; NaN is no shear."""
-
-    z_lens: np.ndarray
-    z_source: np.ndarray
-    shear: np.ndarray
-    shear_error: np.ndarray
-
-    @classmethod
-    def at(cls, count: int, z_lens: float, z_source: float) -> "Lenses":
-        """Lenses of one pair of redshifts, and no shear."""
-        return cls(*(np.full(count, value) for value in (z_lens, z_source, np.nan, np.nan)))
-
-    def take(self, rows: np.ndarray | slice) -> "Lenses":
-        return Lenses(*(values[rows] for values in vars(self).values()))
-
-    @property
-    def scale(self) -> np.ndarray:
-        return geometry.kappa_scale(self.z_lens, self.z_source)
-
-
-@dataclass(frozen=True)
-class Expectation:
-    """What a survey would see of the simulated sky; `quality` (3,) describes the survey."""
-
-    baseline: Baseline
-    quality: np.ndarray
-
-
-class TypicalSky(nn.Module):
-    """A sample of the simulated sky's galaxies, each of which stands for `weights` per arcmin²."""
-
-    magnitudes: Tensor
-    weights: Tensor
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.register_buffer("magnitudes", torch.zeros(SAMPLE_SIZE, len(BANDS), dtype=torch.half))
-        self.register_buffer("weights", torch.zeros(SAMPLE_SIZE))
-
-    def fit(self, magnitudes: np.ndarray, area: float, rng: np.random.Generator) -> None:
-        """Keep some of the (G, 6) galaxies of `area` arcmin², favouring the rare, bright ones."""
-        chance = 10 ** (-0.28 * np.maximum(magnitudes[:, BANDS.index("i")], 19))
-        chance /= chance.sum()
-        order = np.argsort(magnitudes[:, BANDS.index("i")])
-        # Evenly spaced quantiles of brightness leave the counts without sampling noise.
-        marks = (np.arange(SAMPLE_SIZE) + rng.random()) / SAMPLE_SIZE
-        rows = order[np.searchsorted(np.cumsum(chance[order]), marks)]
-        self.magnitudes.copy_(torch.from_numpy(magnitudes[rows]))
-        self.weights.copy_(torch.from_numpy(1 / (SAMPLE_SIZE * chance[rows] * area)))
-
-    def expectation(self, photometry: Photometry, classifier: GalaxyClassifier) -> Expectation:
-        rows, seen = photometry.observe(self.magnitudes.float().numpy(), np.random.default_rng(0))
-        shares, weights = classifier(seen, photometry), self.weights.numpy()[rows]
-        by_type = shares.reshape(-1, SLICES, TYPES)
-        massive = by_type[..., FIRST_MASSIVE:].sum(axis=2)
-        # How surely a galaxy, and a massive one, is put in its slice of redshift.
-        sharpness = [
-            weights @ (part**2).sum(axis=1) / (weights @ part.sum(axis=1))
-            for part in (by_type.sum(axis=2), massive)
-        ]
-        quality = np.array([np.log(weights.sum() / 15), *(5 * (np.array(sharpness) - 0.4))])
-        return Expectation(Baseline.typical(shares, weights), quality)
 
 
 def scale_of(inputs: Tensor) -> Tensor:
@@ -128,7 +56,7 @@ def statistics(inputs: Tensor) -> dict[str, Tensor]:
 
 
 def field_inputs(
-    rings: Rings, lenses: Lenses, expected: Expectation, controls: Baseline | None
+    rings: RingCounts, lenses: KnownLenses, expected: ExpectedCounts, controls: RingBaseline | None
 ) -> np.ndarray:
     """(N, INPUTS), with counts measured against the controls, or else against the simulation."""
     count, scale = len(rings), lenses.scale
@@ -165,8 +93,10 @@ def field_inputs(
         ),
         "modelled": np.dstack(
             [3 * np.einsum("nrst,ns->nrt", modelled, weights), modelled.sum(axis=(2, 3))]
-        ).reshape(count, -1),
-        "contrasts": (controls or expected.baseline).contrasts(rings).reshape(count, -1),
+        ).reshape(count, _WIDTHS["modelled"]),
+        "contrasts": (controls or expected.baseline)
+        .contrasts(rings)
+        .reshape(count, RINGS * CLASSES),
     }
     inputs = np.empty((count, INPUTS), np.float32)
     for name, values in parts.items():

@@ -1,14 +1,13 @@
 """The `kappa` model: posteriors for any redshifts and survey, tied to control fields."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sbilens.data.description import Description
 from sbilens.data.feeds import Feed, batches, numbered
 from sbilens.data.posteriors import Posteriors
 from sbilens.embeddings.base import Embedding
@@ -16,22 +15,20 @@ from sbilens.models.model import ROWS_PER_PASS, Context, Rows
 from sbilens.models.neural import NeuralModel
 from sbilens.models.outliers import flag_ranges
 from sbilens.runtime.seeds import derive_seed
-from sbilens.sightlines.controls import ERRORS, Sampling, control_errors
 from sbilens.sightlines.kappa import geometry
 from sbilens.sightlines.kappa.census import Census
 from sbilens.sightlines.kappa.estimator import LEVELS, ScaledEstimator, from_level
 from sbilens.sightlines.kappa.feed import RingFeed
 from sbilens.sightlines.kappa.inputs import (
     PARTS,
-    Expectation,
-    Lenses,
     field_inputs,
     scale_of,
     statistics,
 )
-from sbilens.sightlines.kappa.network import RingNetwork
-from sbilens.sightlines.kappa.rings import Baseline, Rings
-from sbilens.sightlines.ranks import same_rank
+from sbilens.sightlines.kappa.lenses import KnownLenses
+from sbilens.sightlines.kappa.reading import Controls, CountedFields, FieldCounter
+from sbilens.sightlines.kappa.rings import ExpectedCounts
+from sbilens.sightlines.ranks import ERRORS, SkyErrors, Tie
 from sbilens.training.checkpoint import under
 
 if TYPE_CHECKING:
@@ -43,29 +40,7 @@ NODES = np.array([0.4, 0.8, 1.4, 2.4, 4.0])
 _PRIOR_DRAWS = 200
 
 
-@dataclass(frozen=True)
-class Controls:
-    """Random fields of the lenses' survey, where they lie, and what they hold on average."""
-
-    rings: Rings
-    sampling: Sampling
-    baseline: Baseline
-
-    @classmethod
-    def of(cls, rings: Rings, sampling: Sampling, expected: Expectation) -> "Controls":
-        return cls(rings, sampling, Baseline.of_controls(rings, expected.baseline))
-
-
-@dataclass(frozen=True)
-class Stack:
-    """The controls' mean posterior and the prior, on LEVELS, and the scatter of their means."""
-
-    stacked: np.ndarray
-    natural: np.ndarray
-    spread: float
-
-
-def _node_weights(lenses: Lenses) -> np.ndarray:
+def _node_weights(lenses: KnownLenses) -> np.ndarray:
     """(N, NODES) interpolation, by the mean redshift of the galaxies that lens."""
 
     def mean_slice(z_lens: np.ndarray, z_source: np.ndarray) -> np.ndarray:
@@ -77,16 +52,16 @@ def _node_weights(lenses: Lenses) -> np.ndarray:
 
 
 class KappaModel(NeuralModel):
-    """The architecture's `options` say how far a posterior mean is off from one sky to another.
-
-    Without controls that is `sky` times κ's scale, and `free_amplitude` times the mean itself.
-    With them, `amplitude` times the mean is left.
-    """
+    """The architecture's `options` are its `SkyErrors`."""
 
     estimator: ScaledEstimator
 
+    @property
+    def context_names(self) -> tuple[str, ...]:
+        return CONTEXT
+
     def _embedding(self, network: nn.Module | None) -> Embedding:
-        return RingNetwork(self.card.architecture.width)
+        return self.card.inputs.build_network(self.card.architecture)
 
     def _add_heads(self, seed: int) -> None:
         torch.manual_seed(derive_seed(seed, "density"))
@@ -96,34 +71,23 @@ class KappaModel(NeuralModel):
         self.net.update({"estimator": self.estimator, "census": self.census})
 
     @property
-    def context_names(self) -> tuple[str, ...]:
-        return CONTEXT
-
-    def description(self) -> Description:
-        """The card's redshifts are only the largest that it was trained for."""
-        return super().description().updated(z_lens=None, z_source=None)
+    def counter(self) -> FieldCounter:
+        kind: Any = self.card.inputs
+        return FieldCounter(self.census, kind.prior)
 
     def feed(self, observations: Any, context: Context = None) -> Feed:
         """`context` has `survey` and `z_source`, and may have `z_lens`, `gamma_ext`,
         `gamma_ext_err` and `controls`, which are `Catalogs`.
         """
-        from sbilens.sightlines.kappa.reading import given_in_python
-
         if isinstance(observations, RingFeed):
             return observations
         if not isinstance(context, Mapping):
-            raise ValueError("context: give a dict with at least `survey` and `z_source`.")
-        return given_in_python(self, observations, **context)
+            return self.card.inputs.feed(observations)
+        return self.prepare(self.counter.given(observations, **context))
 
-    def prepare(
-        self,
-        rings: Rings,
-        lenses: Lenses,
-        expected: Expectation,
-        controls: Controls | None,
-        covered: np.ndarray | float = 1.0,
-    ) -> RingFeed:
+    def prepare(self, fields: CountedFields) -> RingFeed:
         """The network's inputs for these fields, with their ranks among any controls."""
+        rings, lenses, expected, controls, covered, truth = vars(fields).values()
         baseline = controls.baseline if controls else None
         z_lens = np.where(lenses.z_lens > 0, lenses.z_lens, np.nan)
         known = np.column_stack([z_lens, lenses.z_source, lenses.shear, lenses.shear_error])
@@ -135,16 +99,16 @@ class KappaModel(NeuralModel):
             x=field_inputs(rings, lenses, expected, baseline),
             context=np.column_stack([known, np.broadcast_to(covered, len(rings)), relative]),
             keys=np.rint(np.nan_to_num(whole)).astype(np.int64),
+            theta=None if truth is None else truth[:, None].astype(np.float32),
         )
         if controls is None:
             return feed
         weights = _node_weights(lenses)
         origins, spread = np.zeros((len(rings), len(LEVELS))), np.zeros(len(rings))
         for node in np.flatnonzero(weights.any(axis=0)):
-            stack = self.stack(controls, expected, NODES[node])
-            ranked = same_rank(LEVELS.double().numpy(), stack.stacked, stack.natural)
-            origins += weights[:, node, None] * ranked
-            spread += weights[:, node] * stack.spread
+            tie = self.tie(controls, expected, NODES[node])
+            origins += weights[:, node, None] * tie.origins
+            spread += weights[:, node] * tie.spread
         return replace(
             feed,
             origins=origins.astype(np.float32),
@@ -153,18 +117,16 @@ class KappaModel(NeuralModel):
         )
 
     @torch.no_grad()
-    def stack(self, controls: Controls, expected: Expectation, z_source: float) -> Stack:
-        """The controls as the network sees them, with a source at this redshift and no lens."""
-        total, means, scaled = torch.zeros(len(LEVELS)), [], from_level(LEVELS, 1.0)
+    def tie(self, controls: Controls, expected: ExpectedCounts, z_source: float) -> Tie:
+        """In levels, for a source at this redshift and no lens."""
+        densities = []
         for rows in batches(np.arange(len(controls.rings)), 2 * ROWS_PER_PASS):
-            rings, lenses = controls.rings.take(rows), Lenses.at(len(rows), 0.0, z_source)
+            rings, lenses = controls.rings.take(rows), KnownLenses.at(len(rows), 0.0, z_source)
             inputs = torch.from_numpy(field_inputs(rings, lenses, expected, controls.baseline))
-            density = self.estimator.level_density(LEVELS, self.network.members(inputs))
-            total += density.sum(dim=0)
-            means.append(density @ scaled / density.sum(dim=1).clamp_min(1e-30))
+            densities.append(self.estimator.level_density(LEVELS, self.network.members(inputs)))
         natural = self.estimator.level_density(LEVELS, self.blind(inputs[:1]))[0]
-        stacked = (total / len(controls.rings)).double().numpy()
-        return Stack(stacked, natural.double().numpy(), float(torch.cat(means).std()))
+        parts = LEVELS, from_level(LEVELS, 1.0), torch.cat(densities), natural
+        return Tie.of(*(part.double().numpy() for part in parts))
 
     def blind(self, inputs: Tensor) -> Tensor:
         """The embeddings under which the estimator gives each row's prior."""
@@ -208,18 +170,13 @@ class KappaModel(NeuralModel):
         mean, prior_mean = (
             found[name] @ grid / found[name].sum(dim=1) for name in ("density", "row_prior_density")
         )
-        errors = self._shared_errors(feed, (mean - prior_mean).numpy(), scale_of(inputs).numpy())
+        sizes, excess = SkyErrors(**self.card.architecture.options), (mean - prior_mean).numpy()
+        if feed.origins is None:
+            errors = sizes.untied(excess, scale_of(inputs).numpy())
+        else:
+            errors = sizes.tied(excess, feed.spread, feed.independent)
         arrays = {name: values.numpy() for name, values in found.items()}
         return Rows(flags, arrays | {f"shared_errors/{n}": e[:, None] for n, e in errors.items()})
-
-    def _shared_errors(
-        self, feed: Any, excess: np.ndarray, scale: np.ndarray
-    ) -> dict[str, np.ndarray]:
-        sizes = self.card.architecture.options
-        if feed.origins is None:
-            return {"sky": sizes["sky"] * scale, "amplitude": sizes["free_amplitude"] * excess}
-        amplitude = {"amplitude": sizes["amplitude"] * excess}
-        return control_errors(feed.independent, feed.spread, excess) | amplitude
 
     def posteriors(self, feeds: Sequence[Feed], **settings: Any) -> Posteriors:
         """The model was trained on the natural sky, so that is its prior."""

@@ -1,104 +1,102 @@
-"""Observing a patch of simulated sky: each galaxy is classified once, for many fields."""
+"""A patch of simulated sky as one survey sees it, with the fields that lie on it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from sbilens.sightlines.kappa import surveys
-from sbilens.sightlines.kappa.classes import CLASSES, GalaxyClassifier, Photometry
-from sbilens.sightlines.kappa.rings import MODELLED_EDGES, Rings, count_in_rings, ring_areas
-from sbilens.simulators.sightlines.lightcone import Galaxies, central_halos, lensing, take_rows
-from sbilens.simulators.sightlines.settings import BANDS
-from sbilens.simulators.sightlines.sky import BuiltInSky
-from sbilens.simulators.sightlines.structure import PATCH_SIDE
+from sbilens.sightlines.kappa.lenses import KnownLenses
+from sbilens.sightlines.kappa.rings import RINGS, ring_areas
+from sbilens.sightlines.kappa.surveys import SurveyBands, SurveyMask
+from sbilens.simulators.sightlines.lightcone import SkyGalaxies, central_halos, lensing, take_rows
+from sbilens.simulators.sightlines.sky import BuiltInPatch, BuiltInSky
+
+SITE = np.dtype(
+    [
+        *((name, "f8") for name in ("x", "y", "z_lens", "z_source", "shear_error")),
+        *((name, "f4") for name in ("aperture", "inner_mask")),
+        ("models_neighbours", "?"),
+        # `observe_patch` fills in the rest.
+        ("modelled", "i4", surveys.MOST_MODELLED),  # rows of the galaxies, padded with -1
+        ("areas", "f4", RINGS),
+        ("shear", "f8"),
+        ("kappa", "f8"),
+    ]
+)
+"""A field: where it lies, how it is observed, and its truth. Angles are in arcsec."""
+
+Pairs = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""Each pair's field, radius and galaxy."""
 
 
 @dataclass(frozen=True)
-class Plan:
-    """How a patch is observed. Each array has a value for each field.
+class ObservedPatch:
+    """Galaxies at `places` (G, 2) with noisy `magnitudes` (G, bands), and `sites` of type SITE."""
 
-    `modelled` marks those whose lens model may include neighbours.
-    `colour_scatter` (mag) is added to each band, for what real photometry has beyond its errors.
-    """
+    survey: SurveyBands
+    places: np.ndarray
+    magnitudes: np.ndarray
+    sites: np.ndarray
 
-    z_lens: np.ndarray
-    z_source: np.ndarray
-    photometries: Sequence[Photometry]
-    aperture: np.ndarray
-    inner_mask: np.ndarray
-    modelled: np.ndarray
-    mask: surveys.Mask | None = None
-    colour_scatter: float = 0.0
+    @property
+    def lenses(self) -> KnownLenses:
+        return KnownLenses(*(self.sites[name] for name in KnownLenses.__dataclass_fields__))
+
+    def pairs(self) -> tuple[Pairs, Pairs]:
+        """Of the galaxies that each field counts, and of those in its lens model."""
+        sites = self.sites
+        field, radius, galaxy = _within(sites, self.places, sites["aperture"])
+        modelled = np.flatnonzero(sites["models_neighbours"][field])
+        modelled = modelled[(sites["modelled"][field[modelled]] == galaxy[modelled, None]).any(1)]
+        neighbours = field[modelled], radius[modelled], galaxy[modelled]
+        radius[modelled] = -1
+        radius[radius < sites["inner_mask"][field]] = -1
+        return (field, radius, galaxy), neighbours
 
 
-@dataclass(frozen=True)
-class Observed:
-    """The fields as each photometry sees them, their κ, and the complex shear of a lens model."""
-
-    rings: list[Rings]
-    kappa: np.ndarray
-    shear: np.ndarray
+def _within(sites: np.ndarray, places: np.ndarray, reach: np.ndarray) -> Pairs:
+    pairs = KDTree(np.column_stack([sites["x"], sites["y"]]), leafsize=1).sparse_distance_matrix(
+        KDTree(places, leafsize=64, balanced_tree=False),
+        reach.max(initial=0),
+        output_type="ndarray",
+    )
+    inside = pairs["v"] <= reach[pairs["i"]]
+    field, galaxy = (pairs[name].astype("i4")[inside] for name in "ij")
+    return field, pairs["v"].astype("f4")[inside], galaxy
 
 
 def observe_patch(
-    sky: BuiltInSky, index: int, plan: Plan, classifier: GalaxyClassifier, rng: np.random.Generator
-) -> Observed:
-    patch, count = sky.open(index), len(plan.z_source)
-    margin = max(sky.settings.halo_aperture, plan.aperture.max())
-    x, y = rng.uniform(margin, PATCH_SIDE - margin, (2, count))
-    galaxies = patch.all_galaxies()
-    areas = ring_areas(plan.inner_mask, plan.aperture)
-    if plan.mask is not None:
-        galaxies = take_rows(galaxies, np.flatnonzero(plan.mask.holds(galaxies.x, galaxies.y)))
-        areas = plan.mask.areas(x, y, plan.inner_mask, plan.aperture)
-    galaxies, shares, seen_by_all = _classified(galaxies, plan, classifier, rng)
+    sky: BuiltInSky,
+    patch: BuiltInPatch,
+    galaxies: SkyGalaxies,
+    survey: SurveyBands,
+    sites: np.ndarray,
+    rng: np.random.Generator,
+    mask: SurveyMask | None = None,
+) -> ObservedPatch:
+    """The patch's `galaxies` under the survey's noise, and these sites with their truths."""
+    sites, cuts = sites.copy(), (sites["inner_mask"], sites["aperture"])
+    sites["areas"] = mask.areas(sites["x"], sites["y"], *cuts) if mask else ring_areas(*cuts)
+    rows, magnitudes = survey.observe(galaxies.magnitudes, rng)
+    if mask:
+        held = mask.holds(galaxies.x[rows], galaxies.y[rows])
+        rows, magnitudes = rows[held], magnitudes[held]
+    places = np.column_stack([galaxies.x[rows], galaxies.y[rows]]).astype("f4")
 
-    tree = KDTree(np.column_stack([galaxies.x, galaxies.y]), leafsize=64, balanced_tree=False)
-    pairs = KDTree(np.column_stack([x, y]), leafsize=1).sparse_distance_matrix(
-        tree, plan.aperture.max(), output_type="ndarray"
-    )
-    field, galaxy, radius = (
-        pairs["i"].astype("i4"),
-        pairs["j"].astype("i4"),
-        pairs["v"].astype("f4"),
-    )
-    inside = radius <= plan.aperture[field]
-    field, galaxy, radius = field[inside], galaxy[inside], radius[inside]
-    chosen = np.arange(0)
-    if plan.modelled.any():
-        magnitude = np.where(seen_by_all, galaxies.magnitudes[:, BANDS.index("i")], np.inf)
-        chosen = surveys.choose_modelled(plan.modelled, field, radius, magnitude[galaxy], rng)
-    own = field[chosen], radius[chosen], galaxy[chosen]
-    modelled = count_in_rings(count, *own, shares, MODELLED_EDGES)
-    radius[chosen] = -1
-    radius[radius < plan.inner_mask[field]] = -1
-    counts = count_in_rings(count, field, radius, galaxy, shares)
+    offered = np.flatnonzero(sites["models_neighbours"])
+    field, radius, galaxy = _within(sites[offered], places, sites["aperture"][offered])
+    brightness = magnitudes[galaxy, survey.bands.index(survey.band)]
+    chosen = surveys.choose_modelled(len(offered), field, radius, brightness, rng)
+    field, galaxy = offered[field[chosen]], galaxy[chosen]
+    slot = np.arange(len(field)) - np.searchsorted(field, field)
+    sites["modelled"], without = -1, np.full(sites["modelled"].shape, -1)
+    sites["modelled"][field, slot] = galaxy
+    without[field, slot] = central_halos(patch.halos, take_rows(galaxies, rows[galaxy]))
 
-    without = np.full((count, surveys.MOST_MODELLED), -1)
-    place = np.arange(len(chosen)) - np.searchsorted(own[0], own[0])
-    without[own[0], place] = central_halos(patch.halos, take_rows(galaxies, own[2]))
-    sites = patch.sites_at(x, y, z_lens=plan.z_lens, z_source=plan.z_source)
-    traced = lensing(sky, patch, sites, without=without)
-    views = [slice(start, start + CLASSES) for start in range(0, shares.shape[1], CLASSES)]
-    return Observed(
-        [Rings(counts[..., view], areas, modelled[..., view]) for view in views],
-        traced["kappa_ext"],
-        traced["gamma1_ext"] + 1j * traced["gamma2_ext"],
-    )
-
-
-def _classified(
-    galaxies: Galaxies, plan: Plan, classifier: GalaxyClassifier, rng: np.random.Generator
-) -> tuple[Galaxies, np.ndarray, np.ndarray]:
-    """The galaxies that any photometry sees, each one's classes side by side, and if all see it."""
-    true = galaxies.magnitudes.astype(np.float32)
-    true += plan.colour_scatter * rng.standard_normal(true.shape, np.float32)
-    views = [photometry.observe(true, rng) for photometry in plan.photometries]
-    times_seen = np.bincount(np.concatenate([rows for rows, _ in views]), minlength=len(true))
-    kept, place = np.flatnonzero(times_seen), np.cumsum(times_seen > 0) - 1
-    shares = np.zeros((len(kept), len(views), CLASSES), np.float32)
-    for view, (photometry, (rows, seen)) in enumerate(zip(plan.photometries, views, strict=True)):
-        shares[place[rows], view] = classifier(seen, photometry)
-    return take_rows(galaxies, kept), shares.reshape(len(kept), -1), times_seen[kept] == len(views)
+    at = patch.sites_at(sites["x"], sites["y"], z_lens=sites["z_lens"], z_source=sites["z_source"])
+    traced = lensing(sky, patch, at, without=without)
+    noise = sites["shear_error"] * rng.standard_normal((2, len(sites)))
+    sites["shear"] = np.hypot(traced["gamma1_ext"] + noise[0], traced["gamma2_ext"] + noise[1])
+    sites["kappa"] = traced["kappa_ext"]
+    return ObservedPatch(survey, places, magnitudes, sites)

@@ -54,7 +54,7 @@ def ring_areas(inner_mask: np.ndarray | float, aperture: np.ndarray | float) -> 
 
 
 @dataclass(frozen=True)
-class Rings:
+class RingCounts:
     """`counts` (N, RINGS, CLASSES) in the observed `areas` (N, RINGS), in arcmin².
 
     `modelled` (N, MODELLED_RINGS, CLASSES) holds the neighbours that are in the lens model, and
@@ -68,12 +68,14 @@ class Rings:
     def __len__(self) -> int:
         return len(self.counts)
 
-    def take(self, rows: np.ndarray | slice) -> "Rings":
-        return Rings(self.counts[rows], self.areas[rows], self.modelled[rows])
+    def take(self, rows: np.ndarray | slice) -> "RingCounts":
+        return RingCounts(self.counts[rows], self.areas[rows], self.modelled[rows])
 
     @staticmethod
-    def concatenate(parts: "list[Rings]") -> "Rings":
-        return Rings(*map(np.concatenate, zip(*(vars(p).values() for p in parts), strict=True)))
+    def concatenate(parts: "list[RingCounts]") -> "RingCounts":
+        return RingCounts(
+            *map(np.concatenate, zip(*(vars(p).values() for p in parts), strict=True))
+        )
 
     def density(self) -> np.ndarray:
         """(N,) galaxies per arcmin²."""
@@ -81,7 +83,7 @@ class Rings:
 
 
 @dataclass(frozen=True)
-class Baseline:
+class RingBaseline:
     """What a random field holds, for each class and then for three groups of classes.
 
     `density` is per arcmin², and `spread` is the scatter of the count between 5″ and 45″.
@@ -96,7 +98,7 @@ class Baseline:
         return float(self.density[CLASSES])
 
     @classmethod
-    def typical(cls, shares: np.ndarray, weights: np.ndarray) -> "Baseline":
+    def typical(cls, shares: np.ndarray, weights: np.ndarray) -> "RingBaseline":
         """From a sample of simulated galaxies, each of which stands for `weights` per arcmin²."""
         sums = shares @ _SUMS
         density = weights @ sums
@@ -104,7 +106,7 @@ class Baseline:
         return cls(density, np.sqrt(variance + _LEAST_SPREAD**2))
 
     @classmethod
-    def of_controls(cls, controls: Rings, typical: "Baseline") -> "Baseline":
+    def of_controls(cls, controls: RingCounts, typical: "RingBaseline") -> "RingBaseline":
         density = controls.counts.sum(axis=0, dtype=float).sum(axis=0) @ _SUMS
         density /= controls.areas.sum(dtype=float)
         area = controls.areas[:, _CELL].sum(axis=1, keepdims=True)
@@ -117,17 +119,25 @@ class Baseline:
             spread = np.sqrt(variance + _LEAST_SPREAD**2)
         return cls(density, spread)
 
-    def contrasts(self, rings: Rings) -> np.ndarray:
+    def contrasts(self, rings: RingCounts) -> np.ndarray:
         """(N, RINGS, CLASSES) excess counts, in units of about their spread in a whole ring."""
         density = self.density[:CLASSES].astype(np.float32)
         unit = (RING_AREAS[:, None] / CELL_AREA) ** AREA_EXPONENT * self.spread[:CLASSES]
         excess = rings.counts - rings.areas[..., None].astype(np.float32) * density
         return excess / unit.astype(np.float32)
 
-    def departures(self, typical: "Baseline") -> np.ndarray:
+    def departures(self, typical: "RingBaseline") -> np.ndarray:
         """(2 GROUPS,) how much denser, and how much more clustered, this sky is: logarithms."""
         ratios = [
             (self.density[CLASSES:] + 0.01) / (typical.density[CLASSES:] + 0.01),
             self.spread[CLASSES:] / typical.spread[CLASSES:],
         ]
         return np.log(np.concatenate(ratios))
+
+
+@dataclass(frozen=True)
+class ExpectedCounts:
+    """What a survey would see of the simulated sky; `quality` (3,) describes the survey."""
+
+    baseline: RingBaseline
+    quality: np.ndarray

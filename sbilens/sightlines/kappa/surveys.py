@@ -1,32 +1,65 @@
-"""The surveys, masks and lenses that the `kappa` model is trained for, drawn at random."""
+"""The surveys and masks that the `kappa` model is trained for, drawn at random."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from sbilens.sightlines.kappa.classes import Photometry
 from sbilens.sightlines.kappa.rings import MODELLED_EDGES, RING_EDGES, ring_areas
+from sbilens.simulators.sightlines.photometry import noisy
 from sbilens.simulators.sightlines.settings import BANDS, selection_band
 from sbilens.simulators.sightlines.structure import PATCH_SIDE
 
-DEPTHS = (22.0, 26.0)
-APERTURES = (45.0, 120.0)  # arcsec
 INNER_MASK, WIDEST_INNER_MASK = 5.0, 8.0
-SOURCE_REDSHIFTS = (0.3, 4.0)
-LENS_REDSHIFTS = (0.05, 2.0)
-SHEAR_ERRORS = (0.003, 0.1)
 LIMIT_MARGINS = (-2.5, 4.5)  # of a band's 5-sigma depth over the cut
 LEAST_COVERED = 0.5
 MOST_MODELLED = 8
 
 _COMMON_BANDS = ("ugrizy", "ugrizy", "grizy", "griz", "ugriz", "ugri", "gri", "grz")
 _USUAL_LIMITS = np.array([-0.6, 0.5, 0.5, 0.0, -0.6, -1.4])  # ugrizy, less that in i
+_ONE_SIGMA = float(-2.5 * np.log10(0.08 * np.log(10)))  # below the limit, where a band is lost
 _PIXEL = 3.0  # arcsec
 _PROBES = 48  # points in each ring, at which a mask is read
 
 
-def draw_photometry(depth: float, rng: np.random.Generator) -> Photometry:
+@dataclass(frozen=True)
+class SurveyBands:
+    """A survey's bands, in ugrizy order, with the 5-sigma depth of each; `depth` is its cut."""
+
+    limits: Mapping[str, float]
+    depth: float
+
+    def __hash__(self) -> int:
+        return hash((*self.limits.items(), self.depth))
+
+    @property
+    def bands(self) -> tuple[str, ...]:
+        return tuple(self.limits)
+
+    @property
+    def band(self) -> str:
+        """The band in which the depth is cut."""
+        return selection_band(self.limits)
+
+    @property
+    def true_depth(self) -> float:
+        """Noise carries hardly any fainter galaxy through the cut."""
+        return self.depth + 0.7 * min(10 ** (0.4 * (self.depth - self.limits[self.band])), 1.0)
+
+    def observe(self, true: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """The rows of (G, 6) true magnitudes that pass the cut, and their noisy magnitudes."""
+        limits = np.array(list(self.limits.values()), np.float32)
+        columns = [BANDS.index(band) for band in self.bands]
+        within_reach = np.flatnonzero(true[:, BANDS.index(self.band)] < self.true_depth)
+        true = true[within_reach][:, columns].astype(np.float32)
+        # The sky's noise alone, which is 0.2 mag at the limit.
+        seen = noisy(true, rng.standard_normal(true.shape, np.float32), limits, 0, 0, 0.2**2)
+        seen[seen > limits + _ONE_SIGMA] = np.inf
+        rows = np.flatnonzero(seen[:, self.bands.index(self.band)] < self.depth)
+        return within_reach[rows], seen[rows]
+
+
+def draw_survey(depth: float, rng: np.random.Generator) -> SurveyBands:
     bands = set(rng.choice(_COMMON_BANDS))
     if rng.random() < 0.45:
         bands = {str(rng.choice(["r", "i"])), *np.array(BANDS)[rng.random(6) < rng.random()]}
@@ -35,14 +68,12 @@ def draw_photometry(depth: float, rng: np.random.Generator) -> Photometry:
     # A cut lies between the 5-sigma depth and that of the deepest surveys.
     margins += rng.uniform(0, np.clip(27.7 - depth, 0, 4.0)) - margins[own]
     limits = depth + np.clip(margins, *LIMIT_MARGINS)
-    return Photometry(
+    return SurveyBands(
         {b: float(x) for b, x in zip(BANDS, limits, strict=True) if b in bands}, depth
     )
 
 
-def nearest_photometry(
-    bands: Sequence[str], limits: Mapping[str, float], depth: float
-) -> Photometry:
+def nearest_survey(bands: Sequence[str], limits: Mapping[str, float], depth: float) -> SurveyBands:
     """A survey as the model was trained to take it. A band of unknown depth gets a usual one."""
     selection = selection_band(bands)
     own = np.clip(limits.get(selection, depth + 1) - depth, 0, min(27.7 - depth, 4.0))
@@ -50,39 +81,21 @@ def nearest_photometry(
     margins = {band: limits.get(band, depth + own + usual[band]) - depth for band in bands}
     margins[selection] = own
     clipped = {b: depth + float(np.clip(margins[b], *LIMIT_MARGINS)) for b in BANDS if b in bands}
-    return Photometry(clipped, depth)
-
-
-def draw_redshifts(count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """z_lens, which is 0 for a quarter of them, and z_source."""
-    low, high = np.sqrt(SOURCE_REDSHIFTS)
-    z_source = np.clip(rng.uniform(low - 0.02, high + 0.05, count) ** 2, *SOURCE_REDSHIFTS)
-    farthest = np.minimum(z_source - 0.05, LENS_REDSHIFTS[1])
-    z_lens = LENS_REDSHIFTS[0] + (farthest - LENS_REDSHIFTS[0]) * rng.beta(1.1, 1.8, count)
-    return np.where(rng.random(count) < 0.25, 0.0, z_lens), z_source
-
-
-def measure_shear(shear: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """The modulus of complex shears under noise in each component, and that noise; most are NaN."""
-    low, high = np.log(SHEAR_ERRORS)
-    error = np.exp(rng.uniform(low, high, len(shear)))
-    error[rng.random(len(shear)) > 0.35] = np.nan
-    return np.abs(shear + error * (rng.standard_normal((len(shear), 2)) @ [1, 1j])), error
+    return SurveyBands(clipped, depth)
 
 
 def choose_modelled(
-    offered: np.ndarray,
+    fields: int,
     field: np.ndarray,
     radius: np.ndarray,
     magnitude: np.ndarray,
     rng: np.random.Generator,
 ) -> np.ndarray:
     """Which pairs of field and galaxy are in a lens model: near, bright ones, by varied rules."""
-    fields = len(offered)
-    wanted = np.minimum(rng.geometric(0.3, fields), MOST_MODELLED) * offered
+    wanted = np.minimum(rng.geometric(0.3, fields), MOST_MODELLED)
     reach = np.exp(rng.uniform(np.log(8), np.log(70), fields))
     faintest, slope = rng.uniform(20.5, 25, fields), rng.uniform(0, 8, fields)
-    pairs = np.flatnonzero(radius < (reach * (wanted > 0))[field])
+    pairs = np.flatnonzero(radius < reach[field])
     pairs = pairs[(radius[pairs] > MODELLED_EDGES[0]) & (magnitude[pairs] < faintest[field[pairs]])]
     rank = magnitude[pairs] + slope[field[pairs]] * np.log10(radius[pairs])
     pairs = pairs[np.lexsort((rank + rng.normal(0, 0.3, len(pairs)), field[pairs]))]
@@ -91,13 +104,13 @@ def choose_modelled(
 
 
 @dataclass(frozen=True)
-class Mask:
+class SurveyMask:
     """A patch's `observed` pixels, with x along the first axis."""
 
     observed: np.ndarray
 
     @classmethod
-    def draw(cls, rng: np.random.Generator) -> "Mask":
+    def draw(cls, rng: np.random.Generator) -> "SurveyMask":
         """Holes around stars, and strips such as chip gaps and edges."""
         centres = np.arange(_PIXEL / 2, PATCH_SIDE, _PIXEL, dtype=np.float32)
         observed = np.ones((len(centres), len(centres)), bool)

@@ -1,92 +1,89 @@
-"""Simulating and training the `kappa` model from nothing."""
+"""Training the `kappa` model: its census, its network, and the sizes of its shared errors."""
 
-import logging
-from collections.abc import Iterable
+from collections.abc import Callable
 from functools import partial
-from pathlib import Path
+from itertools import chain
 
 import numpy as np
 import torch
 from torch.nn.functional import normalize
 
-from sbilens import __version__
 from sbilens.calibration.verdict import judge
 from sbilens.data.architecture import Architecture
+from sbilens.data.feeds import batches
+from sbilens.data.kinds import Kind, TrainingRequest
 from sbilens.models.card import Card
-from sbilens.models.folder import check_model_folder, save_model
+from sbilens.models.fitting import provenance
 from sbilens.populations.distributions import centres
-from sbilens.runtime.shards import Workers, map_shards
-from sbilens.sightlines.kappa import examples
+from sbilens.runtime.shards import map_shards, resolve_workers
 from sbilens.sightlines.kappa.census import Census
+from sbilens.sightlines.kappa.dataset import KappaData
 from sbilens.sightlines.kappa.estimator import LEVELS, from_level, to_level
-from sbilens.sightlines.kappa.examples import Examples
+from sbilens.sightlines.kappa.examples import Examples, examples_of, fit_census, gather
 from sbilens.sightlines.kappa.feed import RingFeed
-from sbilens.sightlines.kappa.inputs import INPUTS, PARTS, scale_of, statistics
+from sbilens.sightlines.kappa.inputs import PARTS, scale_of, statistics
 from sbilens.sightlines.kappa.model import KappaModel
-from sbilens.sightlines.kind import CONDITIONED, SightlineKind
+from sbilens.sightlines.kappa.part import KappaPart
+from sbilens.sightlines.kappa.skies import (
+    FIELDS_PER_PATCH,
+    SKIES_PER_COSMOLOGY,
+    SimulatedSky,
+    simulate_sky,
+)
 from sbilens.training.hardware import training_hardware
 from sbilens.training.settings import Training
 from sbilens.training.trainer import Trainer
 
-log = logging.getLogger(__name__)
-
-SKIES, HELD_OUT_SHARE = 700, 0.07
-TRAINING = Training(width=160, epochs=5, batch_size=1024, learning_rate=2e-3, weight_decay=0.1)
+HELD_OUT_SHARE = 0.07
 GRID_EDGES = np.linspace(-0.2, 0.6, 1201)
 _FLAGGED_SHARE = {"the shear": 1e-3}  # of training fields, at each end; otherwise _RARE
 _RARE = 2e-4
 _VALIDATION_ROWS, _VERDICT_ROWS, _VERDICT_DRAWS, _RANGE_ROWS = 100_000, 2000, 250, 200_000
 
 
-def build(output: Path, *, skies: int = SKIES, seed: int = 0, workers: Workers = 1) -> KappaModel:
-    """Write the model's folder. A sky takes a second of one core, and 7 MB of memory."""
-    check_model_folder(output)
-    census = examples.fit_census(patches=max(skies * 4 // 25, 4), epochs=15, seed=seed)
-    simulated = map_shards(
-        partial(examples.simulate_sky, census, seed),
-        range(skies),
-        workers=workers,
-        description="Simulating skies",
+def prepared(
+    part: KappaPart, data: KappaData | None, request: TrainingRequest
+) -> tuple[Census, RingFeed]:
+    """A fitted census, and the fields of the set's skies, or of new ones, as it counts them."""
+    prior, skies, seed = (data or part).prior, (data or part).skies, request.seed
+    if skies < 3:
+        raise ValueError(f"{request.source}: has too few skies to hold some out. Simulate more.")
+    census = fit_census(prior, patches=int(np.clip(skies * part.patches // 100, 2, 112)), seed=seed)
+    source = partial(simulate_sky, prior, seed, part.patches, FIELDS_PER_PATCH // 2)
+    found = map_shards(
+        partial(_examples, census, data.sky if data else source),
+        batches(np.arange(skies), SKIES_PER_COSMOLOGY),
+        workers=resolve_workers(request.workers),
+        description="Preparing skies",
     )
-    model = train(census, gather(simulated, skies), seed=seed)
-    save_model(model, output)
-    return model
+    return census, gather(chain.from_iterable(found))
 
 
-def gather(simulated: Iterable[Iterable[Examples]], skies: int, most_rows: int = 0) -> RingFeed:
-    """The examples of all skies as one feed, whose groups are the skies."""
-    size = skies * (most_rows or 2 * examples.PATCHES_PER_SKY * examples.FIELDS_PER_PATCH)
-    x, theta, sky = (
-        np.empty((size, INPUTS), np.float16),
-        np.empty((size, 1), "f4"),
-        np.empty(size, int),
-    )
-    stop = 0
-    for index, parts in enumerate(simulated):
-        for part in parts:
-            rows = slice(stop, stop := stop + len(part.inputs))
-            x[rows], sky[rows] = part.inputs, index
-            theta[rows, 0] = part.scaled_kappa * scale_of(torch.from_numpy(part.inputs)).numpy()
-    return RingFeed(names=("",) * stop, x=x[:stop], theta=theta[:stop], groups=sky[:stop])
+def _examples(
+    census: Census, source: Callable[[int], SimulatedSky], skies: np.ndarray
+) -> list[Examples]:
+    return [examples_of(census, source(index)) for index in skies.tolist()]
 
 
 def train(
+    kind: Kind,
     census: Census,
     feed: RingFeed,
+    settings: Training,
     *,
     seed: int,
-    settings: Training = TRAINING,
+    device: str | None = None,
     target: RingFeed | None = None,
 ) -> KappaModel:
     """Train on most of the feed's groups, and measure the rest of the card on the others."""
     assert feed.groups is not None
     skies = int(feed.groups[-1]) + 1
     card = Card(
-        inputs=SightlineKind(simulation=examples.base_settings()),
+        inputs=kind,
         parameters=("kappa",),
         bounds=[(None, None)],
-        architecture=Architecture(method=CONDITIONED, width=settings.width, components=5),
-        provenance={"version": __version__, "seed": seed, "skies": skies, "examples": len(feed)},
+        architecture=Architecture(method="conditioned", width=settings.width, components=5),
+        provenance=provenance(seed, settings) | {"skies": skies, "examples": len(feed)},
     )
     model = KappaModel(card, {"grid": torch.from_numpy(centres(GRID_EDGES))}, seed=seed)
     model.census.load_state_dict(census.state_dict())
@@ -104,21 +101,17 @@ def train(
         reach = 1.6 if "controls" in name else 1.0
         ends = torch.stack([low.clamp_max(0), high.clamp_min(0)])
         model.arrays[f"outliers/range/{name}"] = reach * ends
-    with training_hardware(settings.precision) as hardware:
+    with training_hardware(settings.precision, device) as hardware:
         trainer = Trainer(model.network, model.estimator, feed, target, settings, seed, hardware)
-        history = trainer.fit(rows, validation[:_VALIDATION_ROWS])
-    card.provenance |= {"training": settings.model_dump(), "history": history}
+        card.provenance["history"] = trainer.fit(rows, validation[:_VALIDATION_ROWS])
     model.amend(options=_sky_errors(model, feed, np.flatnonzero(held_out)))
     card.calibration_verdict = _verdict(model, feed, validation[:_VERDICT_ROWS], seed)
-    log.info(
-        "Calibration: %s. Shared errors: %s.", card.calibration_verdict, card.architecture.options
-    )
     return model
 
 
 @torch.no_grad()
 def _sky_errors(model: KappaModel, feed: RingFeed, rows: np.ndarray) -> dict[str, float]:
-    """How far the posterior means are off, from one held-out sky to another: see `KappaModel`."""
+    """How far the posterior means are off, from one held-out sky to another: see `SkyErrors`."""
     assert feed.groups is not None
     found: dict[str, list[float]] = {"sky": [], "free_amplitude": [], "amplitude": []}
     controlled = feed.x[rows, PARTS["controlled"]][:, 0] > 0
