@@ -13,6 +13,7 @@ import shlex
 import shutil
 import sys
 import textwrap
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from unittest import mock
@@ -24,8 +25,10 @@ import yaml
 
 import sbilens
 from sbilens import cli
+from sbilens.experiments.experiment import Experiment
 from sbilens.experiments.loading import load_experiment
 from sbilens.images.example import write_example_lenses
+from sbilens.images.lenses import kind as lens_kind
 from sbilens.simulators.images.config import load_config
 from sbilens.simulators.sightlines.settings import SightlineSettings
 from sbilens.training.trainer import Trainer
@@ -56,7 +59,7 @@ GIVEN = {
     },
     "real-data.md": FIELDS,
     "kappa.md": FIELDS,
-    "lens.md": {"slacs": "cutouts"},
+    "lens.md": {"slacs": "cutouts", "my-lens.yaml": "recipe.yaml"},
     "cutouts.md": {"euclid": "cutouts", "slacs": "cutouts", "lenses.csv": "manifest.csv"},
     "settings.md": {"my_source.yaml": "source.yaml", "my_survey.yaml": "target.yaml"},
 }
@@ -85,6 +88,12 @@ def tiny(monkeypatch):
     wrap("sbilens.images.simulate.simulate_images", few_rows)
     wrap("sbilens.sightlines.simulate.simulate_sightlines", few_rows)
     wrap("sbilens.sightlines.simulate.simulate_test_sets", few_rows)
+    write = lens_kind.write_lens_set
+    monkeypatch.setattr(
+        lens_kind,
+        "write_lens_set",
+        lambda priors, asked: write(priors, replace(asked, n=min(asked.n, 30))),
+    )
     # This also reaches networks that train on examples of their own making.
     fit = Trainer.fit
     monkeypatch.setattr(
@@ -123,6 +132,7 @@ def made_up(tmp_path_factory, make_catalog):
     )
     write_example_lenses(folder / "cutouts", 1, seed=0)
     (folder / "manifest.csv").write_text(f"name,image\nA,{folder}/cutouts/lens1/image.fits\n")
+    (folder / "recipe.yaml").write_text("lenses: {views: 100, fits: 40}")
     exact_posteriors("kappa", 0.01, 0.04).write(folder / "kappa.h5")
     exact_posteriors("theta_E", 1.5, 0.3).write(folder / "radii.h5")
     return folder
@@ -186,8 +196,6 @@ def follow_command(words, *, run):
             parse_cli(launched.training_script_args)
         case ["dask", program, *arguments]:
             import_module(f"distributed.cli.dask_{program}").main.make_context(program, arguments)
-        case ["python", "-m", module, *arguments]:
-            parse_script(ROOT / module.replace(".", "/") / "__main__.py", arguments)
         case ["python", script, *arguments]:
             parse_script(ROOT / script, arguments)
         case [program, *arguments]:
@@ -201,6 +209,8 @@ def follow_yaml(text):
         config = yaml.safe_load(sbilens.init("des_source"))
         config["SPECIES"]["GALAXY_2"]["LIGHT_PROFILE_1"]["PARAMETERS"] |= fragment
         sbilens.simulate(load_experiment("images-des", [f"source={config}"]), "tied.h5")
+    elif fragment.keys() & {"lenses", "kappa"} == fragment.keys():
+        Experiment.model_validate(fragment)
     else:
         SightlineSettings.model_validate(fragment)
 
@@ -225,9 +235,7 @@ def follow_mention(words):
         call_cli([*words[1:2], "--help"])
     elif words[0] in ("sbilens", "python", "torchrun") and len(words) > 1:
         lacks_output = words[0] == "sbilens" and words[1] != "init" and "-o" not in words
-        lacks_source = words[1] == "train" and "--source" not in words
-        more = ["-o", "out"] * lacks_output + ["--source", "data"] * lacks_source
-        follow_command(words + more, run=False)
+        follow_command(words + ["-o", "out"] * lacks_output, run=False)
 
 
 def follow_page(text, *, run=True):
@@ -253,6 +261,7 @@ def short_name(page):
     return str(page.relative_to(ROOT)).removeprefix("docs/")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", PAGES, ids=short_name)
 def test_the_examples_of_a_page(page, made_up, tiny, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -266,6 +275,7 @@ def test_the_examples_of_a_page(page, made_up, tiny, tmp_path, monkeypatch):
         assert radii.min() >= 1 and radii.max() <= 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", TUTORIALS, ids=short_name)
 def test_a_tutorial_runs_and_gives_all_that_it_shows(page, tiny, tmp_path):
     text, copy = page.read_text(), tmp_path / "tutorials" / page.name
@@ -291,7 +301,7 @@ def test_a_tutorial_runs_and_gives_all_that_it_shows(page, tiny, tmp_path):
     [
         ("```sh\nsbilens run demo -o out epoch=3\n```", "Did you mean epochs"),
         ("```sh\nsbilens calibrate a.h5 -o out --sed 1\n```", "--sed"),
-        ("```sh\ntorchrun -m sbilens train demo -o model\n```", "source"),
+        ("```sh\ntorchrun -m sbilens train demo\n```", "output"),
         ("```sh\nmpirun sbilens run demo -o out\n```", "unchecked"),
         ("```sh\ndask worker --nthreads many\n```", "many"),
         ("```bash\nsbilens run demo -o out\n```", "unchecked"),
@@ -336,6 +346,7 @@ def test_links_lead_somewhere(page):
             ]
 
 
+@pytest.mark.slow
 def test_the_three_scripts_in_turn(tiny, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in ("des_source", "des_target"):
