@@ -11,24 +11,26 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from astropy.io import fits
 from scipy import ndimage
 
 import sbilens
 from sbilens.calibration.verdict import judge
 from sbilens.images.fitting.bands import chosen_bands
-from sbilens.images.fitting.scene import MASS
+from sbilens.images.fitting.masses import CENTER, MASS, MassModel
 from sbilens.images.lenses.frames import with_measured_noise
 from sbilens.images.lenses.labels import PARAMETERS
 from sbilens.images.lenses.network.centres import candidate_centres
 from sbilens.images.lenses.simulation import cutouts as simulation
 from sbilens.images.lenses.simulation.cutouts import SimulatedLens
-from sbilens.images.lenses.simulation.population import Population, draw_population
+from sbilens.images.lenses.simulation.population import DrawnLenses, draw_population
 from sbilens.observations.exposures.band import Band
 from sbilens.observations.native import find_objects, read_object
 from sbilens.runtime import files
 from sbilens.runtime.seeds import derive_seed
-from sbilens.simulators.images.kernels import trace_power_law
+from sbilens.simulators.images.psf import blur
+from sbilens.simulators.lensing.rays import trace
 
 DRAWS = 500
 RAYS = 3  # along a pixel's side
@@ -50,7 +52,7 @@ def centred_stamp(image: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
 
 
 def with_real_sources(
-    stamps: list[tuple], population: Population, rows: np.ndarray, side: int, bands: int
+    stamps: list[tuple], population: DrawnLenses, rows: np.ndarray, side: int, bands: int
 ) -> simulation.Layers:
     """The usual layers, with a real galaxy of the drawn size and place as each source."""
     galaxy, neighbours, arcs = simulation.draw_layers(population, rows, side, bands)
@@ -63,8 +65,9 @@ def with_real_sources(
         x, y = (
             (v.ravel() - mass[3 + i]).astype("f4") for i, v in enumerate(np.meshgrid(axis, axis))
         )
-        beta_x, beta_y = np.empty_like(x), np.empty_like(y)
-        trace_power_law(x, y, mass * [1, 1, 1, 0, 0, 1, 1, 1], beta_x, beta_y)
+        centred = mass.copy()
+        centred[CENTER] = 0
+        beta_x, beta_y = trace(MassModel().tables(centred), x, y)
         offset = (
             beta_x + mass[3] - source["center_x"] + 1j * (beta_y + mass[4] - source["center_y"])
         )
@@ -121,9 +124,9 @@ def real_galaxies(reference: Path, count: int, rng: np.random.Generator) -> Iter
         *_, arcs = simulation.draw_layers(population, rows, len(frames[0].image), len(frames))
         sigmas = [np.median(np.asarray(with_measured_noise(frame).noise)) for frame in frames]
         for row, sharp in zip(rows, arcs, strict=True):
-            seen = [
-                simulation.blurred(a, np.asarray(f.psf)) for a, f in zip(sharp, frames, strict=True)
-            ]
+            seen = sharp.copy()
+            for own, frame in zip(seen, frames, strict=True):
+                blur(own[None, None], torch.tensor(frame.psf).float())
             gain = survey["arc_snr"][row] / np.linalg.norm(seen[0])
             lensed = [
                 replace(frame, image=(frame.image + gain * sigma * own).astype("f4"))

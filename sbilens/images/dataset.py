@@ -16,7 +16,7 @@ from sbilens.simulators.images.scene import Camera, Scene, check_shape
 from sbilens.simulators.images.targets import choose_targets
 
 
-class _Attributes(BaseModel):
+class _ImageAttributes(BaseModel):
     bands: tuple[str, ...]
     pixel_scale: Annotated[float, Field(gt=0, allow_inf_nan=False)]
     fixed: Json[dict[str, float | list[float]]]
@@ -122,7 +122,7 @@ class ImageData:
 
 def _read_file(file: h5py.File) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """The fields of `ImageData` that a file holds, and the supports of what was drawn."""
-    given = stored.attributes(file, _Attributes)
+    given = stored.attributes(file, _ImageAttributes)
     images = stored.dataset(file, "images", None, len(given.bands), None, None)
     check_shape(images.shape, origin=file.filename)
     count, bands = images.shape[:2]

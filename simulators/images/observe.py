@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from ..lensing.kernels import repeatable
 from .conditions import count_rate, observing_conditions
-from .kernels import repeatable
 from .render import PIXELS_PER_BATCH, render
 from .scene import Camera, Scene, Values
 
@@ -54,6 +55,12 @@ def add_noise(images: Tensor, conditions: Values, rng: np.random.Generator) -> N
 
 
 @repeatable
+def noise_level(light: Any, floor: Any, slope: Any) -> Any:
+    """σ of pixels, from the sky's variance and the shot noise's for each unit of light."""
+    return np.sqrt(floor + slope * np.maximum(light, np.float32(0)))
+
+
+@repeatable
 def _add_scaled(
     images: np.ndarray, normal: np.ndarray, floor: np.ndarray, slope: np.ndarray
 ) -> None:
@@ -61,7 +68,7 @@ def _add_scaled(
         pixels, draws = images[row, band].reshape(-1), normal[row, band].reshape(-1)
         constant, per_flux = floor[row, band], slope[row, band]
         for i in range(len(pixels)):
-            pixels[i] += np.sqrt(constant + per_flux * max(pixels[i], np.float32(0))) * draws[i]
+            pixels[i] += noise_level(pixels[i], constant, per_flux) * draws[i]
 
 
 @contextmanager

@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .kernels import repeatable
+from ..lensing.kernels import repeatable
 
 FWHM_PER_SIGMA = 2 * np.sqrt(2 * np.log(2))
 TRUNCATION = 5  # standard deviations, as in lenstronomy

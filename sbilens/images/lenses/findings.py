@@ -1,14 +1,18 @@
 """The network's reading and the pixel fit of one object, as the arrays that are fused."""
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from sbilens.images.fitting.fit import fit_lens
+from sbilens.images.fitting.masses import CENTER, ELLIPTICITY, MASS, SHEAR, SLOPE, THETA_E
 from sbilens.images.fitting.result import LensFit
-from sbilens.images.lenses.labels import DIMENSIONS, to_labels, to_parameters
+from sbilens.images.lenses.labels import to_labels, to_parameters
 from sbilens.images.lenses.network.reading import Reading
+from sbilens.simulators.lensing.mass import Shear
 
 Findings = dict[str, np.ndarray]
 
+NO_FIT = LensFit(failure="no fit was made")
 STARTS = 128
 TAIL_FREEDOM = 8  # of the Student's t whose core stands for the network's draws
 EVIDENCE = (
@@ -20,9 +24,9 @@ EVIDENCE = (
 
 def fit_reading(reading: Reading) -> LensFit:
     """The pixel fit, started from the network's draws."""
-    starts = to_parameters(reading.draws()[:STARTS], reading.centre)[:, :8]
-    starts[:, 1:3] /= np.maximum(np.hypot(starts[:, 1], starts[:, 2]) / 0.6, 1)[:, None]
-    starts[:, 7] = starts[:, 7].clip(1.4, 2.6)
+    starts = to_parameters(reading.draws()[:STARTS], reading.centre)[:, : len(MASS)]
+    starts[:, ELLIPTICITY] /= np.maximum(np.hypot(*starts[:, ELLIPTICITY].T) / 0.6, 1)[:, None]
+    starts[:, SLOPE] = starts[:, SLOPE].clip(1.4, 2.6)
     return fit_lens(reading.frames, starts)
 
 
@@ -62,15 +66,15 @@ def _core(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _fit_labels(fit: LensFit, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    theta_e, _, _, x, y, gamma1, gamma2, _ = fit.mass
     # The fit's shear is about the origin, and ours about the lens, which shifts the source.
-    source = fit.source_position + np.array([gamma1 * x + gamma2 * y, gamma2 * x - gamma1 * y])
-    theta = np.array([*fit.mass, *source, np.maximum(fit.magnification, 1)])
-    covariance = np.zeros((DIMENSIONS, DIMENSIONS))
-    covariance[:8, :8] = fit.mass_covariance
-    covariance[0] /= theta_e
-    covariance[:, 0] /= theta_e
+    source = fit.source_position + Shear(*fit.mass[SHEAR]).deflection(*fit.mass[CENTER])
+    theta, theta_e = (
+        np.array([*fit.mass, *source, np.maximum(fit.magnification, 1)]),
+        fit.mass[THETA_E],
+    )
     # Magnification goes roughly as the inverse square of the slope less one.
-    errors = [*fit.source_position_error / theta_e, 2 * fit.mass_error[7]]
-    covariance[8:, 8:] = np.diag(np.square(errors))
+    errors = [*fit.source_position_error / theta_e, 2 * fit.mass_error[SLOPE]]
+    covariance = block_diag(fit.mass_covariance, np.diag(np.square(errors)))
+    covariance[THETA_E] /= theta_e
+    covariance[:, THETA_E] /= theta_e
     return to_labels(theta, centre), covariance

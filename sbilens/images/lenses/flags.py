@@ -3,11 +3,11 @@
 import numpy as np
 
 from sbilens.images.fitting.result import LensFit
-from sbilens.images.lenses.findings import Findings
 from sbilens.observations.exposures.band import Band
 
 NO_LENS = "no lens: no lensed source is needed to explain the image"
 POINT_SOURCE = "point source: lensed quasars and supernovae are not modelled"
+RIVAL = "another theta_E does as well"
 UNCONSTRAINED = "unconstrained: theta_E is little narrower than its prior"
 
 LEAST_LENS_LOGIT = 3.5  # 95% of the galaxies with no arcs fall below it, even from the ground
@@ -20,6 +20,11 @@ def judged_flags(lens_logit: float, point_logit: float) -> list[str]:
     return [NO_LENS] * (lens_logit < LEAST_LENS_LOGIT) + [POINT_SOURCE] * (point_logit > 0)
 
 
+def ordinary_flags(radii: tuple[float, float]) -> list[str]:
+    """Those that a chain's own faint, small and large lenses get. They show no foreign data."""
+    return [NO_LENS, UNCONSTRAINED, f"poor fit: {RIVAL}", *range_flags(np.inf, radii)]
+
+
 def poor_fit_flags(fit: LensFit) -> list[str]:
     """The first thing that a fit says against itself. Each is true of 3% of lenses or fewer."""
     evidence = fit.evidence
@@ -29,12 +34,12 @@ def poor_fit_flags(fit: LensFit) -> list[str]:
         "most of the light near the arcs is left unlensed": evidence.neighbour_share > 0.6,
         "the galaxy has strong arms or dust": evidence.roughness > 2.5,
         "the mass is unlike a galaxy's": evidence.prior_penalty > 20,
-        "another theta_E does as well": evidence.rival_gap < 3,
+        RIVAL: evidence.rival_gap < 3,
     }
     return [f"poor fit: {fault}" for fault, found in faults.items() if found][:1]
 
 
-def disagreement_flags(findings: Findings) -> list[str]:
+def disagreement_flags(findings: dict[str, np.ndarray]) -> list[str]:
     fit, network = findings["fit_mean"][0], findings["core_mean"][0]
     sigma = np.sqrt(findings["core_covariance"][0, 0] + findings["fit_covariance"][0, 0])
     far = abs(fit - network) > max(DISAGREEMENT_SIGMAS * sigma, DISAGREEMENT)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from sbilens.observations.exposures.band import Band
+from sbilens.simulators.images.psf import moffat
 
 FINEST_PIXEL = 0.074  # arcsec: the network sees finer pixels binned
 PIXELS_PER_FWHM = 14  # and likewise pixels that sample the PSF more finely than this
@@ -13,15 +14,6 @@ ASSUMED_DEPTH = 40.0  # the root of the sky's counts in a binned pixel, where no
 ASSUMED_MOFFAT_BETA = 3.0
 MIN_PIXELS = 100
 NOISE_FLOOR = 1e-5  # of the brightest pixel, for an image with no noise
-
-
-def moffat(fwhm: float, beta: float, radius: int, shape: complex = 0j) -> np.ndarray:
-    """A unit kernel, for a FWHM in pixels and an ellipticity e1 + i e2."""
-    steps = np.arange(-radius, radius + 1, dtype=np.float32)
-    z = steps + 1j * steps[:, None]
-    z = z - shape * z.conj()
-    kernel = (1 + (z.real**2 + z.imag**2) * (4 * (2 ** (1 / beta) - 1) / fwhm**2)) ** -beta
-    return (kernel / kernel.sum()).astype(np.float32)
 
 
 def with_psf(frame: Band, fwhm: float) -> Band:
@@ -95,4 +87,4 @@ def with_measured_noise(frame: Band) -> Band:
     if not frame.noise_known:
         light = ndimage.uniform_filter(frame.image, 3) - np.percentile(frame.image[good], 30)
         noise = np.sqrt(scale**2 + scale * light.clip(0) * binning(frame) / ASSUMED_DEPTH)
-    return replace(frame, noise=np.where(good, noise, scale * level))
+    return replace(frame, noise=np.where(good, noise, scale * level), noise_factor=scale)

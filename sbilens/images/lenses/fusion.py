@@ -172,6 +172,10 @@ class GivenMixture(GaussianMixture):
         super().__init__(DIMENSIONS, 1, components=1, correlated=True)
         self.net = nn.Identity()
 
+    def log_prob(self, input: Tensor, condition: Tensor, **kwargs: Any) -> Tensor:
+        """Without sbi's check of the condition's length, which goes with the components."""
+        return self.log_density(input.transpose(0, 1), condition).T
+
     def components(self, condition: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         sizes = [1, DIMENSIONS, DIMENSIONS**2]
         weights, means, factors = condition.unflatten(1, (-1, sum(sizes))).split(sizes, dim=2)

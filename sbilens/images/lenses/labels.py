@@ -7,10 +7,12 @@ Einstein radii.
 
 import numpy as np
 
-PARAMETERS = (
-    *("theta_E", "e1", "e2", "center_x", "center_y", "gamma1", "gamma2", "slope"),
-    *("source_x", "source_y", "magnification"),
-)
+from sbilens.images.fitting.masses import CENTER, MASS, THETA_E
+
+RENAMED = {"gamma": "slope"}
+PARAMETERS = (*(RENAMED.get(name, name) for name in MASS), "source_x", "source_y", "magnification")
+SOURCE = [PARAMETERS.index("source_x"), PARAMETERS.index("source_y")]
+LOGARITHMS = [THETA_E, PARAMETERS.index("magnification")]
 DIMENSIONS = len(PARAMETERS)
 GROUPS = [0, 1, 1, 2, 2, 3, 3, 4, 5, 5, 6]  # the two components of a vector share one
 VECTORS = {1: 2, 3: 1, 5: 2, 8: 1}  # the first column of each pair, and its spin
@@ -19,18 +21,18 @@ VECTORS = {1: 2, 3: 1, 5: 2, 8: 1}  # the first column of each pair, and its spi
 def to_labels(theta: np.ndarray, centre: np.ndarray) -> np.ndarray:
     """(..., 11) labels of (..., 11) parameters, for a view about `centre`."""
     labels = np.array(theta, float)
-    labels[..., 8:10] = (theta[..., 8:10] - theta[..., 3:5]) / theta[..., :1]
-    labels[..., 3:5] -= centre
-    labels[..., [0, 10]] = np.log(theta[..., [0, 10]])
+    labels[..., SOURCE] = (theta[..., SOURCE] - theta[..., CENTER]) / theta[..., [THETA_E]]
+    labels[..., CENTER] -= centre
+    labels[..., LOGARITHMS] = np.log(theta[..., LOGARITHMS])
     return labels
 
 
 def to_parameters(labels: np.ndarray, centre: np.ndarray) -> np.ndarray:
     """The inverse of `to_labels`."""
     theta = np.array(labels, float)
-    theta[..., [0, 10]] = np.exp(labels[..., [0, 10]].clip(-10, 10))
-    theta[..., 3:5] += centre
-    theta[..., 8:10] = theta[..., 3:5] + labels[..., 8:10] * theta[..., :1]
+    theta[..., LOGARITHMS] = np.exp(labels[..., LOGARITHMS].clip(-10, 10))
+    theta[..., CENTER] += centre
+    theta[..., SOURCE] = theta[..., CENTER] + labels[..., SOURCE] * theta[..., [THETA_E]]
     return theta
 
 

@@ -1,51 +1,51 @@
 """The trained chain: a network, a fit to the pixels, and one posterior from both."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+import logging
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sbilens.data.feeds import Feed
-from sbilens.data.posteriors import flag_of
+from sbilens.data.posteriors import Posteriors, flag_of
+from sbilens.images.fitting import FIT_VERSION
+from sbilens.images.fitting.bands import chosen_bands
 from sbilens.images.fitting.result import LensFit
-from sbilens.images.lenses import flags
-from sbilens.images.lenses.findings import fit_reading, gather_findings
+from sbilens.images.lenses import flags, page
+from sbilens.images.lenses.feed import LensFeed
+from sbilens.images.lenses.findings import NO_FIT, fit_reading, gather_findings
 from sbilens.images.lenses.fusion import Batch, Fusion
 from sbilens.images.lenses.labels import DIMENSIONS, to_parameters
 from sbilens.images.lenses.network.reading import Reader
-from sbilens.images.lenses.quantities import is_prior_only, with_derived
+from sbilens.images.lenses.quantities import QUANTITIES, is_prior_only, with_derived
 from sbilens.models.card import Card
-from sbilens.models.model import Model, Rows
+from sbilens.models.model import Model
+from sbilens.models.passes import Rows
 from sbilens.observations.exposures.band import Band
+from sbilens.observations.exposures.repeats import repeat_flags
 from sbilens.runtime.seeds import derive_seed
 from sbilens.training.checkpoint import under
 
-if TYPE_CHECKING:
-    from sbilens.images.lenses.kind import LensKind
+log = logging.getLogger(__name__)
 
-COLUMNS = ("theta_E_network", "theta_E_fit", "chi2", "arc_snr", "psf_estimated", "noise_estimated")
+COLUMNS = (
+    *("theta_E_network", "theta_E_fit", "chi2", "noise_scale", "arc_snr"),
+    *("psf_estimated", "noise_estimated", "north_assumed", "bands_assumed"),
+)
 """What the table gives of each object beside its posterior."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class FrameFeed(Feed):
-    """Objects as lists of frames."""
-
-    objects: Sequence[Sequence[Band]]
-
-    def inputs(self, rows: np.ndarray) -> list[Sequence[Band]]:
-        return [self.objects[row] for row in rows]
-
-    def _taken(self, rows: np.ndarray) -> dict[str, Any]:
-        return {"objects": self.inputs(rows)}
+PLACE = ("place_x", "place_y", "place_z", "place_mark")  # kept only until repeats are found
+OTHER_FIT = (
+    "This chain learnt the errors of version %d of the pixel fit, and this is version %d. So its "
+    "posteriors are its network's alone, which are wider, and the fit only checks them. To have "
+    "both, train it again: `sbilens train lens -o MODEL`, with your own recipe or --source."
+)
 
 
 @dataclass(frozen=True)
 class Modelled:
-    """One object's (S, 15) draws, its flag, its COLUMNS and `*_prior_only`, and its fit."""
+    """One object's (S, D) draws, its flag, what is known of its COLUMNS, and its fit."""
 
     samples: np.ndarray
     flag: str
@@ -56,6 +56,8 @@ class Modelled:
 class LensModel(Model):
     """`model_lens` does one object, and `sbilens.infer` many."""
 
+    rows_per_pass = 4
+
     def __init__(
         self, card: Card, arrays: dict[str, Tensor], reader: Reader, fusion: Fusion
     ) -> None:
@@ -65,10 +67,32 @@ class LensModel(Model):
 
     @classmethod
     def load(cls, card: Card, tensors: dict[str, Tensor], network: nn.Module | None) -> Self:
+        # Cards of format 2 give a width and components that are not the network's.
         with torch.random.fork_rng([]):
-            model = cls(card, {"prior_samples": tensors["prior_samples"]}, Reader(), Fusion())
+            reader, fusion = Reader(len(tensors["net/reader.network.gather.bias"])), Fusion()
+        card.architecture = reader.architecture
+        model = cls(card, {"prior_samples": tensors["prior_samples"]}, reader, fusion)
         model.net.load_state_dict(under("net/", tensors))
+        if (version := dict(card.inputs)["fit_version"]) != FIT_VERSION:
+            log.warning(OTHER_FIT, version, FIT_VERSION)
         return model
+
+    def restricted(self, names: Collection[str]) -> Self:
+        """The model of just those of its parameters that are named, if any are."""
+        kept = tuple(name for name in names if name in self.parameters) or self.parameters
+        bounds = [(None, None)] * len(kept)
+        card = self.card.model_copy(update={"parameters": kept, "bounds": bounds})
+        prior = self.arrays["prior_samples"][:, list(map(self.parameters.index, kept))]
+        return type(self)(card, {"prior_samples": prior}, self.reader, self.fusion)
+
+    def posteriors(self, *feeds: Any, **settings: Any) -> Posteriors:
+        """With a flag on each object that lies where an earlier one does."""
+        found = super().posteriors(*feeds, **settings)
+        conditions = dict(found.conditions)
+        repeats = repeat_flags(found.names, np.column_stack([conditions.pop(n) for n in PLACE]))
+        reasons = tuple(map(flag_of, found.flags, repeats))
+        config = found.config.updated(table_columns=COLUMNS)
+        return replace(found, flags=reasons, conditions=conditions, config=config)
 
     @torch.no_grad()
     def model_lens(
@@ -78,14 +102,15 @@ class LensModel(Model):
         try:
             reading = self.reader.read(frames)
         except ValueError as error:
-            return self.refusal(f"unusable: {error}", draws)
-        found = fit_reading(reading) if fit else LensFit(failure="not asked for")
+            return self._refusal(f"unusable: {error}", draws)
+        kind: Any = self.card.inputs
+        found = fit_reading(reading) if fit else NO_FIT
         findings = gather_findings(reading, found)
         batch = Batch({name: torch.from_numpy(value[None]) for name, value in findings.items()})
+        batch["fitted"] = batch["fitted"] * (kind.fit_version == FIT_VERSION)
         rng = np.random.default_rng(derive_seed(seed, reading.frames[0].image.tobytes()))
         noise = rng.standard_normal((1, draws, DIMENSIONS + 2), np.float32)
         samples = with_derived(to_parameters(self.fusion.draws(batch, noise)[0], reading.centre))
-        kind: LensKind = self.card.inputs  # type: ignore[assignment]
         reasons = [
             *flags.judged_flags(*self.fusion.network.logits(batch)[0].tolist()),
             *(flags.poor_fit_flags(found) if fit else ()),
@@ -93,28 +118,42 @@ class LensModel(Model):
             *flags.range_flags(float(np.median(samples[:, 0])), kind.einstein_radii),
             *(flags.imaging_flags(reading.frames[0]) if kind.any_survey else ()),
         ]
-        columns = [np.exp(findings["core_mean"][0]), found.mass[0], found.chi2]
-        columns += [found.evidence.arc_snr, frames[0].psf is None, frames[0].noise is None]
+        samples = samples[:, list(map(QUANTITIES.index, self.parameters))]
         prior_only = is_prior_only(samples, self.arrays["prior_samples"].numpy())
-        if prior_only[0] and not reasons:
+        conditions = {
+            "theta_E_network": np.exp(findings["core_mean"][0]),
+            "theta_E_fit": found.named["theta_E"],
+            "chi2": found.chi2,
+            "arc_snr": found.evidence.arc_snr,
+            "psf_estimated": any(frame.psf is None for frame in frames),
+            "noise_estimated": any(frame.noise is None for frame in frames),
+            **dict(zip(self._prior_columns(), prior_only, strict=True)),
+        }
+        if conditions.get("theta_E_prior_only") and not reasons:
             reasons.append(flags.UNCONSTRAINED)
-        conditions = dict(
-            zip(self.condition_names(), map(float, [*columns, *prior_only]), strict=True)
-        )
         return Modelled(samples.astype(np.float32), flag_of(*reasons), conditions, found)
 
-    def refusal(self, reason: str, draws: int) -> Modelled:
-        """The result for an object that cannot be modelled."""
-        samples = np.full((draws, len(self.parameters)), np.nan, np.float32)
-        conditions = dict.fromkeys(self.condition_names(), np.nan)
-        return Modelled(samples, reason, conditions, LensFit(failure=reason))
-
-    def condition_names(self) -> list[str]:
-        return [*COLUMNS, *(f"{name}_prior_only" for name in self.parameters)]
-
-    def infer_rows(self, feed: FrameFeed, *, draws: int, seed: int) -> Rows:
-        results = [self.model_lens(frames, draws=draws, seed=seed) for frames in feed.objects]
+    def infer_rows(self, feed: LensFeed, *, draws: int, seed: int) -> Rows:
+        results, reasons = [], []
+        for own in feed.inputs(np.arange(len(feed))):
+            result = self._refusal("", draws)
+            if own.bands:
+                bands = chosen_bands(own.bands)
+                result = self.model_lens(bands, draws=draws, seed=seed, fit=feed.fit)
+                assumed = {"north_assumed": own.north_assumed, "bands_assumed": own.bands_assumed}
+                result.conditions.update(zip(PLACE, own.place, strict=True), **assumed)
+            results.append(result)
+            reasons.append(flag_of(own.flag, result.flag))
         arrays = {"samples": np.stack([each.samples for each in results])}
-        for name in results[0].conditions:
-            arrays[f"conditions/{name}"] = np.array([each.conditions[name] for each in results])
-        return Rows([each.flag for each in results], arrays)
+        for name in (*COLUMNS, *PLACE, *self._prior_columns()):
+            values = [each.conditions.get(name, np.nan) for each in results]
+            arrays[f"conditions/{name}"] = np.array(values, float)
+        records = [page.record(r.fit, pictures=feed.pictures) for r in results if feed.records]
+        return Rows(reasons, arrays, records)
+
+    def _refusal(self, reason: str, draws: int) -> Modelled:
+        samples = np.full((draws, len(self.parameters)), np.nan, np.float32)
+        return Modelled(samples, reason, {}, NO_FIT)
+
+    def _prior_columns(self) -> list[str]:
+        return [f"{name}_prior_only" for name in self.parameters]

@@ -2,13 +2,18 @@
 
 import numpy as np
 
-DERIVED = ("axis_ratio", "position_angle", "shear", "shear_angle")
+from sbilens.images.fitting.masses import ELLIPTICITY, SHEAR
+from sbilens.images.lenses.labels import PARAMETERS
+
+QUANTITIES = (*PARAMETERS, "axis_ratio", "position_angle", "shear", "shear_angle")
+DERIVED = QUANTITIES[QUANTITIES.index("magnification") :]  # follow from the mass and the source
+PERIODS = {"position_angle": 180, "shear_angle": 180}
 PRIOR_ONLY_WIDTH = 0.75  # of the prior's standard deviation
 
 
 def with_derived(theta: np.ndarray) -> np.ndarray:
-    """(S, 15): the (S, 11) draws of one lens, followed by DERIVED."""
-    ellipticity, shear = theta[:, 1] + 1j * theta[:, 2], theta[:, 5] + 1j * theta[:, 6]
+    """(S, 15) QUANTITIES, from the (S, 11) draws of one lens."""
+    ellipticity, shear = theta[:, ELLIPTICITY] @ [1, 1j], theta[:, SHEAR] @ [1, 1j]
     modulus = np.abs(ellipticity).clip(0, 0.99)
     derived = [(1 - modulus) / (1 + modulus), _angles(ellipticity), np.abs(shear), _angles(shear)]
     return np.column_stack([theta, *derived])

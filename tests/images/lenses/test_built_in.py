@@ -1,13 +1,17 @@
 import csv
+import json
+import os
+import zipfile
 from dataclasses import replace
-from unittest.mock import Mock
+from unittest import mock
 
 import numpy as np
 import pytest
 from astropy.io import fits
+from distributed import Client, LocalCluster
 
 import sbilens
-from sbilens.images.lenses import inference
+from sbilens.images.lenses import kind, page
 from sbilens.runtime import journal
 
 
@@ -22,8 +26,8 @@ def estimates(model, result):
     return dict(zip(model.parameters, pairs, strict=True))
 
 
-def save(frame, folder, name):
-    header = fits.Header({"CTYPE1": "RA---TAN", "CTYPE2": "DEC--TAN", "CRVAL1": 150, "CRVAL2": 2})
+def save(frame, folder, name, dec=2):
+    header = fits.Header({"CTYPE1": "RA---TAN", "CTYPE2": "DEC--TAN", "CRVAL1": 150, "CRVAL2": dec})
     for (i, j), value in np.ndenumerate(frame.matrix * [[-1], [1]] / 3600):
         header[f"CD{i + 1}_{j + 1}"] = value
     header["CRPIX1"], header["CRPIX2"] = frame.origin + 1
@@ -44,7 +48,9 @@ def test_a_lens_from_lenstronomy_is_recovered_off_centre_on_a_bright_sky(
     truth = {"theta_E": 1.2, "axis_ratio": 0.7, "position_angle": 30, "center_x": 0.7}
     for name, value in (truth | {"source_x": 0.796, "source_y": -0.54}).items():
         assert abs(found[name][0] - value) < 3 * found[name][1], name
-    assert found["theta_E"][1] < 0.04 and result.flag == ""
+    widest = {"theta_E": 0.04, "axis_ratio": 0.1, "position_angle": 15, "center_x": 0.04}
+    assert [name for name, most in widest.items() if found[name][1] > most] == []
+    assert result.flag == ""
     assert result.conditions["psf_estimated"] == bool(missing)
     assert not result.conditions["theta_E_prior_only"]
 
@@ -67,7 +73,8 @@ def test_real_quasars_are_flagged(reference_data, tmp_path):
 
 def test_a_folder_gives_a_table_a_page_and_models(tmp_path, draw_lens):
     save(draw_lens(turn=70), tmp_path / "in", "turned")
-    save(draw_lens(0.8, seed=1), tmp_path / "in", "small")
+    save(draw_lens(0.8, seed=1), tmp_path / "in", "small", dec=3)
+    save(draw_lens(turn=70), tmp_path / "in", "twin")
     (tmp_path / "in/broken.fits").write_bytes(b"not a picture")
     found = sbilens.infer("lens", tmp_path / "in", tmp_path / "p.h5", workers=1)
     with (tmp_path / "p.csv").open(encoding="utf-8") as file:
@@ -75,8 +82,10 @@ def test_a_folder_gives_a_table_a_page_and_models(tmp_path, draw_lens):
     assert rows["broken"]["flag"] and not rows["broken"]["theta_E_median"]
     assert float(rows["small"]["theta_E_median"]) == pytest.approx(0.8, abs=0.03)
     assert float(rows["turned"]["position_angle_median"]) == pytest.approx(30, abs=10)
+    assert rows["turned"]["north_assumed"] == "0"
     assert "turned" in (tmp_path / "p.html").read_text(encoding="utf-8")
-    assert len(list((tmp_path / "p_models").iterdir())) == 4
+    assert len(list((tmp_path / "p_models").iterdir())) == 6
+    assert not rows["turned"]["flag"] and rows["twin"]["flag"].startswith("repeat")
     alone = sbilens.infer("lens", tmp_path / "in/turned_sci.fits", tmp_path / "q.h5", workers=1)
     assert np.array_equal(alone.samples[0], found.samples[found.names.index("turned")])
 
@@ -84,7 +93,7 @@ def test_a_folder_gives_a_table_a_page_and_models(tmp_path, draw_lens):
 def test_a_killed_run_does_only_what_is_left(tmp_path, draw_lens, monkeypatch):
     image = draw_lens().image
     np.save(tmp_path / "stack.npy", [image + seed for seed in range(12)])
-    options, read, seen = sbilens.ReadOptions(pixel_scale=0.1, fit=False), inference.read_object, []
+    options, read, seen = sbilens.ReadOptions(pixel_scale=0.1, fit=False), kind.read_object, []
 
     def run():
         return sbilens.infer(
@@ -99,22 +108,106 @@ def test_a_killed_run_does_only_what_is_left(tmp_path, draw_lens, monkeypatch):
 
     whole = run()
     monkeypatch.setattr(journal, "UNKEPT_SECONDS", 0)
-    monkeypatch.setattr(inference, "read_object", dying)
+    monkeypatch.setattr(kind, "read_object", dying)
     with pytest.raises(KeyboardInterrupt):
         run()
     assert np.array_equal(run().samples, whole.samples)
     assert seen[10:] == [8, 9, 10, 11]
 
 
-def test_a_data_set_is_not_read_anew_for_each_row(tmp_path, monkeypatch):
-    path = sbilens.simulate("images-des", tmp_path / "set.h5", n=3, workers=1)
-    spy = Mock(wraps=sbilens.ImageData.read)
-    monkeypatch.setattr(sbilens.ImageData, "read", spy)
-    options = sbilens.ReadOptions(fit=False)
-    found = sbilens.infer("lens", path, tmp_path / "p.h5", options=options, workers=1)
-    assert (len(found), spy.call_count) == (3, 1)
-    with pytest.raises(ValueError, match="one data set at a time"):
-        sbilens.infer("lens", [path, path], tmp_path / "p.h5")
+@pytest.fixture
+def run(tmp_path, draw_lens):
+    """`infer lens` on three lenses with no header."""
+    np.save(tmp_path / "stack.npy", [draw_lens(seed=seed).image for seed in range(3)])
+
+    def infer(pictures=None, **options):
+        given = {"options": sbilens.ReadOptions(**{"pixel_scale": 0.1} | options), "workers": 1}
+        sbilens.infer("lens", tmp_path / "stack.npy", tmp_path / "p.h5", pictures=pictures, **given)
+        return (tmp_path / "p.html").read_text(encoding="utf-8")
+
+    return infer
+
+
+def test_pictures_can_be_left_out_and_the_page_says_what_was_assumed(run, tmp_path):
+    text = run()
+    assert text.count("<img") == 15
+    assert text.count(" (north assumed)<") == 3
+    assert "<img" not in run(pictures=False) and len(list(tmp_path.glob("p_models/*"))) == 6
+    with pytest.raises(ValueError, match="leave out --no-fit"):
+        run(pictures=True, fit=False)
+
+
+def test_a_run_that_can_read_nothing_leaves_the_earlier_one(run, tmp_path):
+    run()
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+    with pytest.raises(ValueError, match="pixel-scale"):
+        run(pixel_scale=None)
+    assert before == {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+
+
+def test_a_survey_gets_a_page_and_an_archive_for_each_part(run, tmp_path, monkeypatch):
+    run()
+    whole = {path.name: path.read_bytes() for path in tmp_path.glob("p_models/*")}
+    with monkeypatch.context() as patch:
+        patch.setattr(page, "PAGE_ROWS", 2)
+        index = run()
+    parts = sorted(tmp_path.glob("p_pictures/*"))
+    assert [part.read_text(encoding="utf-8").count("<img") for part in parts] == [10, 5]
+    assert "<img" not in index and all(f'href="p_pictures/{p.name}"' in index for p in parts)
+    archived = {
+        member.name: member.read_bytes()
+        for path in tmp_path.glob("p_models/*")
+        for member in zipfile.Path(path).iterdir()
+        if member.name != "origin.json"
+    }
+    assert archived == whole
+    run(fit=False)
+    assert not list(tmp_path.glob("p_*/*"))
+
+
+def test_the_page_keeps_names_as_text_and_the_exports_keep_flags(model, draw_lens, tmp_path):
+    samples = np.random.default_rng(0).normal([1.2, 0.7], 0.01, (2, 4000, 2))
+    samples[1] = np.nan
+    names, flags = ("../<script>x</script>", "blank"), ("the fit is poor", "no <b>pixels</b>")
+    marks = {"axis_ratio_prior_only": np.ones(2)}
+    found = sbilens.Posteriors(samples, ("theta_E", "axis_ratio"), names, flags, conditions=marks)
+    records = page.spool(tmp_path / "out.h5")
+    records.writelines([page.record(model.model_lens([draw_lens()]).fit, pictures=True), b"{}"])
+    for ending, write in page.lens_files(found, records, tmp_path / "out.h5"):
+        (path := tmp_path / f"out{ending}").parent.mkdir(exist_ok=True)
+        write(path)
+    text = (tmp_path / "out.html").read_text(encoding="utf-8")
+    assert "<script>x" not in text and "<b>" not in text and "no &lt;b&gt;pixels" in text
+    assert "1.200 ± 0.010<" in text and text.count("0.70 ± 0.01 (prior)") == 1
+    coolest, lenstronomy = (json.loads(p.read_text()) for p in sorted(tmp_path.glob("*/*.json")))
+    assert coolest["meta"]["flag"] == lenstronomy["flag"] == flags[0]
+
+
+def test_more_bands_are_all_fitted_and_narrow_the_posterior(model, draw_lens):
+    arcs = {"g": 0.15, "i": 0.1, "r": 0.15}
+    bands = [replace(draw_lens(arcs=arcs[name], seed=ord(name)), name=name) for name in arcs]
+    one, three = model.model_lens(bands[:1]), model.model_lens(bands)
+    assert [band.name for band in three.fit.bands] == list(arcs) and not three.flag
+    assert np.median(three.samples[:, 0]) == pytest.approx(1.2, abs=0.03)
+    assert three.samples[:, 0].std() < one.samples[:, 0].std()
+
+
+@pytest.mark.slow
+def test_a_dask_worker_in_another_folder_reads_no_files(tmp_path, draw_lens, monkeypatch):
+    for folder, radius in (("here", 1.2), ("there", 0.7)):
+        (tmp_path / folder).mkdir()
+        save(draw_lens(radius), tmp_path / folder / "in", "lens")
+    monkeypatch.chdir(tmp_path / "here")
+    settings = {"n_workers": 1, "threads_per_worker": 1, "dashboard_address": None}
+    with (
+        mock.patch.dict(os.environ),  # Dask sets one thread there
+        LocalCluster(host="127.0.0.1", **settings) as cluster,
+        Client(cluster) as client,
+    ):
+        client.run(os.chdir, tmp_path / "there")
+        found = sbilens.infer("lens", "in", "p.h5", workers=cluster.scheduler_address)
+    assert np.median(found.samples[0, :, 0]) == pytest.approx(1.2, abs=0.03)
+    assert np.array_equal(found.samples, sbilens.infer("lens", "in", "q.h5", workers=1).samples)
 
 
 def test_bare_arrays_are_refused_with_the_way_to_give_them(model):

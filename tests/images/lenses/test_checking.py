@@ -6,7 +6,6 @@ import pytest
 import sbilens
 from sbilens.images.fitting.fit import fit_lens
 from sbilens.images.lenses.checking import ORDINARY_FLAGS, check_flags
-from sbilens.images.lenses.findings import as_band
 from sbilens.images.lenses.flags import NO_LENS
 from sbilens.images.prior_flags import AT_AN_END, flag_prior_edge
 from sbilens.images.trained_scene import TrainedScene
@@ -29,7 +28,7 @@ ANYWHERE, CENTRED = TrainedScene(), TrainedScene(source_box=(0, 0, 0, 0))
 def test_the_fit_finds_what_a_network_has_missed(draw_lens, lens, claimed_radius, scene, reason):
     claim = [claimed_radius, -0.09, -0.15, 0, 0, 0, 0, 2]
     draws = np.random.default_rng(0).normal(claim, WIDTHS, (64, 8))
-    flag = "; ".join(check_flags(fit_lens([as_band(draw_lens(**lens))], draws), draws, scene))
+    flag = "; ".join(check_flags(fit_lens([draw_lens(**lens)], draws), draws, scene))
     assert reason in flag and bool(flag) == bool(reason)
 
 

@@ -33,6 +33,7 @@ def made_up_findings(count, rng):
     }
 
 
+@pytest.mark.slow
 def test_the_fusion_learns_the_exact_posterior_and_when_to_ignore_the_fit():
     rng = np.random.default_rng(0)
     fusion, fresh = train_fusion(made_up_findings(2000, rng), seed=0), made_up_findings(400, rng)

@@ -89,7 +89,7 @@ class PolarNetwork(Embedding):
     harmonics: Tensor
     log_radii: Tensor
 
-    def __init__(self, width: int = 128) -> None:
+    def __init__(self, width: int) -> None:
         super().__init__(features=2 * width)
         self.stem = _RingConvolution(len(polar.CHANNELS) + 1, 32, halving=True)
         self.conditions = nn.Sequential(

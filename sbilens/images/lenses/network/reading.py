@@ -9,6 +9,7 @@ import torch
 from scipy.special import log_expit
 from torch import nn
 
+from sbilens.data.architecture import Architecture
 from sbilens.estimators.estimator import Estimator
 from sbilens.estimators.mixture import GaussianMixture
 from sbilens.images.lenses.frames import binned, with_measured_noise, with_psf
@@ -60,9 +61,10 @@ def _fixed_noise() -> np.ndarray:
 class Reader(nn.Module):
     """The network and its density."""
 
-    def __init__(self) -> None:
+    def __init__(self, width: int) -> None:
         super().__init__()
-        self.network = PolarNetwork()
+        self.architecture = Architecture(method="chain", width=width, components=COMPONENTS)
+        self.network = PolarNetwork(width)
         self.estimator = Estimator("mixture", DIMENSIONS, self.network.features, COMPONENTS)
 
     @torch.no_grad()

@@ -2,21 +2,25 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from scipy import fft
+import torch
 
-from sbilens.images.fitting.scene import MASS
-from sbilens.images.lenses.frames import moffat
-from sbilens.images.lenses.simulation.population import Columns, Population, draw_population
+from sbilens.images.fitting.masses import MASS
+from sbilens.images.lenses.simulation.population import Columns, DrawnLenses, draw_population
+from sbilens.images.lenses.simulation.priors import Dice, Priors
 from sbilens.observations.exposures.band import Band
 from sbilens.simulators.images import flaws
+from sbilens.simulators.images.observe import noise_level
+from sbilens.simulators.images.psf import blur, moffat
 from sbilens.simulators.images.render import render
 from sbilens.simulators.images.scene import Camera, Profile, Scene
 
 Layers = tuple[np.ndarray, np.ndarray, np.ndarray]
 
-BAND_PLACES = np.array([0.0, 1.0, 0.5])  # from blue to red
+BANDS, BAND_PLACES = "gir", np.array([0.0, 1.0, 0.5])  # from blue to red
+SHARP, SHARPEST = 0.3, 0.15  # arcsec of FWHM, as the recipe's comments give them
 SIDE_STEP = 8  # pixels: images of about one size are drawn together
 _LENGTHS = ("theta_E", "R_sersic", "center_x", "center_y", "ra_0", "dec_0")
 _SHAPE = ("R_sersic", "n_sersic", "e1", "e2", "center_x", "center_y")
@@ -36,23 +40,24 @@ class SimulatedLens:
 
 
 def simulate_lenses(
-    count: int, rng: np.random.Generator, *, native: bool = False
+    count: int, rng: np.random.Generator, priors: Priors | None = None, *, native: bool = False
 ) -> Iterator[SimulatedLens]:
     """Independent cutouts, grouped by size.
 
     The network needs only binned pixels and two bands. With `native`, which is slower, cutouts
     from space come on pixels of half that size, and there may be three bands.
     """
-    population = draw_population(count, rng, most_bands=3 if native else 2)
+    population = draw_population(count, rng, priors, most_bands=3 if native else 2)
     survey = population.survey
     if native:
-        finer = np.where((survey["fwhm"] < 0.15) & (rng.random(count) < 0.75), 2, 1)
+        dice = Dice(population.priors, count, rng)
+        finer = 1 + (survey["fwhm"] < SHARPEST) * dice.chance(dice("space.half_pixel_share"))
         survey |= {"pixel": survey["pixel"] / finer, "depth": survey["depth"] / finer}
     return observe_population(population, rng)
 
 
 def observe_population(
-    population: Population, rng: np.random.Generator, *, draw: Callable[..., Layers] | None = None
+    population: DrawnLenses, rng: np.random.Generator, *, draw: Callable[..., Layers] | None = None
 ) -> Iterator[SimulatedLens]:
     """Its cutouts, grouped by size. `draw` may stand in for `draw_layers`."""
     survey = population.survey
@@ -62,10 +67,10 @@ def observe_population(
         for part in np.array_split(rows, 1 + len(rows) * side**2 // 1_000_000):
             layers = (draw or draw_layers)(population, part, side, bands)
             for row, *own in zip(part, *layers, strict=True):
-                yield _observe(population, row, *own, rng=rng)
+                yield _observe(population, row, *own, dice=Dice(population.priors, None, rng))
 
 
-def draw_layers(population: Population, rows: np.ndarray, side: int, bands: int) -> Layers:
+def draw_layers(population: DrawnLenses, rows: np.ndarray, side: int, bands: int) -> Layers:
     """Unblurred (rows, bands, y, x) images of the galaxy, its neighbours and the lensed source."""
     pixel, mass = population.survey["pixel"], population.mass
     fwhm = population.survey["fwhm"]
@@ -103,7 +108,7 @@ def draw_layers(population: Population, rows: np.ndarray, side: int, bands: int)
             shape = {key: light[key] for key in _SHAPE}
             drawn.append(profile("SERSIC_ELLIPSE", shape | {"magnitude": magnitude}))
         deflectors = tuple(profile(name, columns) for name, columns in lens.items())
-        camera = Camera(int(side), 1.0, tuple("bri"[:bands]), "NONE", sampling)
+        camera = Camera(int(side), 1.0, tuple(BANDS[:bands]), "NONE", sampling)
         return render(Scene(deflectors, (), tuple(drawn)), camera, values).numpy()
 
     return (
@@ -113,19 +118,7 @@ def draw_layers(population: Population, rows: np.ndarray, side: int, bands: int)
     )
 
 
-def blurred(images: np.ndarray, kernel: np.ndarray) -> np.ndarray:
-    """Square images (..., y, x) seen through a PSF, with the edge pixels repeated beyond them."""
-    side, radius = images.shape[-1], len(kernel) // 2
-    length = fft.next_fast_len(side + 2 * radius, real=True)
-    nearest = (np.arange(length) - radius).clip(0, side - 1)
-    spectrum = fft.rfft2(images.take(nearest, -1).take(nearest, -2))
-    keep = slice(2 * radius, 2 * radius + side)
-    return fft.irfft2(spectrum * fft.rfft2(kernel, (length, length)), (length, length))[
-        ..., keep, keep
-    ]
-
-
-def true_parameters(population: Population, row: int, lensed_flux: float) -> np.ndarray:
+def true_parameters(population: DrawnLenses, row: int, lensed_flux: float) -> np.ndarray:
     """A row's PARAMETERS, given the flux of its lensed source in the first band."""
     flux, x, y = np.array(
         [
@@ -138,26 +131,24 @@ def true_parameters(population: Population, row: int, lensed_flux: float) -> np.
 
 
 def _observe(
-    population: Population,
+    population: DrawnLenses,
     row: int,
     galaxy: np.ndarray,
     neighbours: np.ndarray,
     arcs: np.ndarray,
     *,
-    rng: np.random.Generator,
+    dice: Dice,
 ) -> SimulatedLens:
     """Give the layers their texture, brightness, PSF, noise and mask."""
     survey = {key: column[row].item() for key, column in population.survey.items()}
-    pixel, side = survey["pixel"], galaxy.shape[-1]
+    pixel, side, shots = survey["pixel"], galaxy.shape[-1], np.float32(1 / survey["depth"])
     theta = true_parameters(population, row, float(arcs[0].sum()))
     spheroid, _, outer = ({k: v[row].item() for k, v in part.items()} for part in population.galaxy)
     centre = complex(spheroid["center_x"], spheroid["center_y"])
-    steps = np.arange(side, dtype=np.float32) - (side - 1) / 2
-    z = steps + 1j * steps[:, None] - centre / pixel
-    shaped = outer if outer["disc"] else spheroid
-    factor, dust = flaws.galaxy_texture(
-        z, complex(shaped["e1"], shaped["e2"]), shaped["R_sersic"] / pixel, rng, disc=outer["disc"]
-    )
+    z = flaws.offsets(side) - centre / pixel
+    shaped, part = (outer, "disc") if outer["disc"] else (spheroid, "envelope")
+    shape = complex(shaped["e1"], shaped["e2"])
+    factor, dust = _texture(z / (shaped["R_sersic"] / pixel), shape, part, dice)
     aperture = np.abs(z) < 1 / pixel
     brightest = galaxy[min(len(galaxy) - 1, 1)][aperture].sum()
     galaxy = galaxy * factor * float(survey["galaxy_snr"] * aperture.sum() ** 0.5 / brightest)
@@ -169,45 +160,69 @@ def _observe(
         for light in population.neighbours
         if light["flux"][row] > 8
     ]
-    bad = flaws.draw_mask(z, theta[0] / pixel, blobs, rng)
-    knows_psf, knows_noise, maps_shots = rng.random(3) < [0.85, 0.85, 0.8]
-    frames, brightness, first_arcs = [], 0.0, arcs[0]
-    for band in range(len(galaxy)):
-        fwhm = survey["fwhm"] / pixel * (1 if band == 0 else rng.uniform(0.72, 1.2))
-        shape, beta = complex(*rng.normal(0, 0.025, 2)), survey["moffat_beta"]
+    shares = {name: dice(f"masks.{name}_share") for name in flaws.MASKS}
+    bad = flaws.draw_mask(z, theta[0] / pixel, shares, dice.rng, blobs)
+    known = ("psf.known_share", "noise.known_share", "noise.shot_noise_mapped_share")
+    knows_psf, knows_noise, maps_shots = (dice.chance(dice(name)) for name in known)
+    frames, sharp, one = [], survey["fwhm"] < SHARP, np.float32(1)
+    for band, name in enumerate(BANDS[: len(galaxy)]):
+        fwhm = survey["fwhm"] / pixel * (dice("psf.redder_fwhm") if band else 1)
+        shape, beta = dice.scatter(dice("psf.ellipticity_scatter")), survey["moffat_beta"]
         radius = int(min(3 * fwhm + 4, 16))
         dimmed = np.exp(-dust * float(1 - 0.4 * BAND_PLACES[band])).astype(np.float32)
-        layers = np.stack([galaxy[band] * dimmed + neighbours[band], arcs[band] * dimmed])
-        light, lensed = blurred(layers, moffat(fwhm, beta, radius, shape))
+        light, lensed = layers = np.stack([galaxy[band], arcs[band]]).astype("f4") * dimmed
+        light += neighbours[band]
+        blur(layers[None], torch.from_numpy(moffat(fwhm, beta, radius, shape)))
         if band == 0:
-            power = (lensed**2 / (1 + light.clip(0) / survey["depth"])).sum()
-            brightness = survey["arc_snr"] / (float(power) ** 0.5 + 1e-20)
+            signal = np.linalg.norm(lensed / noise_level(light, one, shots))
+            brightness = survey["arc_snr"] / (float(signal) + 1e-20)
             first_arcs = brightness * lensed
-        light = light + brightness * lensed
-        sigma = np.sqrt(1 + light.clip(0) / survey["depth"])
-        image = light + sigma * flaws.pixel_noise(light.shape, rng)
+        light += brightness * lensed
+        normal = torch.from_numpy(dice.rng.standard_normal(light.shape, np.float32))
+        if dice.chance(dice("noise.correlated_share")):
+            normal = flaws.correlated(normal, dice("noise.correlation"))
+        image = light + noise_level(light, one, shots) * normal.numpy()
         # Users' maps are made from the noisy image, and their PSFs are a little wrong.
-        noise = np.sqrt(1 + maps_shots * image.clip(0) / survey["depth"])
-        if survey["fwhm"] < 0.3 and rng.random() < 0.12:
-            flaws.add_cosmic_rays(image, rng)
-        image += rng.normal(0, 0.2) + (rng.random() < 0.15) * rng.uniform(0, 100)
+        noise = noise_level(image, one, maps_shots * shots) if knows_noise else None
+        if sharp and dice.chance(dice("noise.cosmic_rays_share")):
+            flaws.add_cosmic_rays(image, dice.rng)
+        image += dice("noise.sky_level")
+        image += dice.chance(dice("noise.unsubtracted_share")) * dice("noise.unsubtracted_level")
         psf = moffat(
-            fwhm * np.exp(rng.normal(0, 0.1 if survey["fwhm"] < 0.3 else 0.04)),
-            beta * np.exp(rng.normal(0, 0.1)),
-            int(radius * rng.uniform(0.6, 1.05)),
-            shape + complex(*rng.normal(0, 0.012, 2)),
+            fwhm * dice("psf.sharp_fwhm_error" if sharp else "psf.fwhm_error"),
+            beta * dice("psf.beta_error"),
+            int(radius * dice("psf.kept_radius")),
+            shape + dice.scatter(dice("psf.ellipticity_error_scatter")),
         )
-        frames.append(
-            Band(
-                image,
-                noise if knows_noise else None,
-                psf if knows_psf else None,
-                pixel,
-                name="gir"[band],
-                mask=bad,
-            )
-        )
-    where = np.array([centre.real, centre.imag])
+        frames.append(Band(image, noise, psf if knows_psf else None, pixel, name=name, mask=bad))
+    where, is_lens = np.array([centre.real, centre.imag]), survey["arc_snr"] > 0
     return SimulatedLens(
-        frames, theta, first_arcs, where, survey["fwhm"], survey["arc_snr"] > 0, survey["quasar"]
+        frames, theta, first_arcs, where, survey["fwhm"], is_lens, survey["quasar"]
     )
+
+
+def _texture(z: np.ndarray, shape: complex, part: str, dice: Dice) -> tuple[np.ndarray, Any]:
+    """A factor on a galaxy's light, and its dust's optical depth, at offsets z in its radii.
+
+    The factor has boxy or lopsided isophotes, and at times spiral arms, a bar or a ring.
+    """
+    rng, q = dice.rng, (1 - abs(shape)) / (1 + abs(shape))
+    z = z * np.complex64(np.exp(-0.5j * np.angle(shape)))
+    x, y = z.real * q**0.5, z.imag / q**0.5
+    r, angle = np.sqrt(x * x + y * y) + 1e-3, np.arctan2(y, x)
+    log_r, rising = np.log(r), r / (r + 0.3)
+    boxy, lopsided = dice("galaxy.boxiness"), dice("galaxy.lopsidedness")
+    wound = angle * int(rng.choice([1, 2, 3])) + rng.normal(0, 1.5) * log_r + rng.uniform(0, 7)
+    factor = 1 + rising * (boxy * np.cos(4 * angle) + lopsided * np.cos(wound))
+    if dice.chance(dice(f"{part}.arms_share")):
+        arms = np.cos(2 * angle + rng.normal(0, 4) * log_r + rng.uniform(0, 7))
+        factor *= 1 + dice("galaxy.arm_contrast") * rising**2 * arms
+    if dice.chance(dice(f"{part}.ring_share")):
+        ring = (log_r - rng.normal(-0.2, 0.5)) / rng.uniform(0.15, 0.4)
+        factor *= 1 + dice(f"{part}.ring_contrast") * np.exp(-0.5 * (ring**2).clip(0, 60))
+    if not dice.chance(dice(f"{part}.dust_share")):
+        return factor, 0.0
+    across = z.imag - rng.normal(0, 0.15) - rng.normal(0, 0.15) * x**2
+    along = (x - rng.normal(0, 0.3)) / rng.uniform(0.2, 1.2)
+    lane = ((across / rng.uniform(0.04, 0.18)) ** 2 + along**2).clip(0, 60)
+    return factor, dice("galaxy.dust_depth") * np.exp(-0.5 * lane)

@@ -1,70 +1,161 @@
-"""The rows of a set from `sbilens simulate`, as cutouts to model or to train on."""
+"""Files of labelled lenses, to model or to train on: a recipe's own, and sets of images."""
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 
+from sbilens.data.feeds import batches
+from sbilens.data.kinds import SimulationRequest
 from sbilens.images.dataset import ImageData
 from sbilens.images.fitting.bands import chosen_bands
-from sbilens.images.fitting.scene import MASS
-from sbilens.images.lenses.frames import moffat
-from sbilens.images.lenses.simulation.cutouts import SimulatedLens
+from sbilens.images.fitting.masses import MASS
+from sbilens.images.lenses.labels import PARAMETERS, RENAMED
+from sbilens.images.lenses.simulation.cutouts import BANDS, SimulatedLens, simulate_lenses
+from sbilens.images.lenses.simulation.priors import Priors
 from sbilens.observations.exposures.band import Band
-from sbilens.simulators.images.observe import observe
+from sbilens.runtime import files, hdf5
+from sbilens.runtime.journal import open_journal
+from sbilens.runtime.seeds import derive_seed
+from sbilens.runtime.shards import resolve_workers
+from sbilens.simulators.images.observe import noise_level, observe
+from sbilens.simulators.images.psf import moffat
 from sbilens.simulators.images.scene import Profile, Scene, in_band, nanomaggies
 from sbilens.simulators.images.targets import short_names
+from sbilens.simulators.lensing.mass import Shear
 
+SHARD_ROWS = 200
+ROW_BYTES = 150_000  # on average
+FACTS = ("theta", "light_centre", "fwhm", "is_lens", "is_quasar")
 GAUSSIAN_BETA = 100.0  # a Moffat profile that is as good as Gaussian
-JITTER = 2e-3  # on every label, since a density cannot learn one that the config fixes
 _ROUND_ISOTHERMAL = {"e1": 0.0, "e2": 0.0, "gamma1": 0.0, "gamma2": 0.0, "gamma": 2.0}
 
 
-def row_frames(data: ImageData, row: int) -> list[Band]:
-    """A row with its noise map and PSF, where the set records them."""
-    frames = []
-    for index, band in enumerate(data.bands):
-        image = np.array(data.images[row, index], np.float32)
-        known = {name: float(table[row, index]) for name, table in data.conditions.items()}
-        noise = psf = None
-        if known.get("background_noise"):
-            noise = np.sqrt(known["background_noise"] ** 2 + known["shot_noise"] * image.clip(0))
-        if known.get("seeing") and "psf_stretch" not in known:
-            fwhm = known["seeing"] / data.pixel_scale
-            psf = moffat(fwhm, known.get("moffat_beta", GAUSSIAN_BETA), int(3 * fwhm + 4))
-        frames.append(Band(image, noise, psf, data.pixel_scale, name=band))
-    return chosen_bands(frames)
+def write_lens_set(priors: Priors, request: SimulationRequest) -> Path:
+    """FACTS and `pixel_scale` by row, and `cutouts/ROW/BAND/{image,noise,psf}`, NaN if masked."""
+    output, count, seed = request.output, request.n or 0, request.seed or 0
+    if count < 1:
+        raise ValueError(f"n: must be 1 or more, not {count}.")
+    files.check_space(output, 2 * ROW_BYTES * count)  # the journal holds a copy
+    key = derive_seed(seed, count, request.domain, request.test)
+    tasks = list(batches(np.arange(count), SHARD_ROWS))
+    with (
+        open_journal(output, [priors, key]) as journal,
+        hdf5.create(output, "lenses", parameters=PARAMETERS, config=priors, seed=seed) as file,
+    ):
+        work, workers = partial(_shard, priors, key), resolve_workers(request.workers)
+        shards = journal.map_shards("set", work, tasks, workers=workers, description="Simulating")
+        for rows, arrays in zip(tasks, shards, strict=True):
+            for name, values in arrays.items():
+                if name.startswith("cutouts/"):
+                    file[name] = values
+                else:
+                    column = file.require_dataset(name, (count, *values.shape[1:]), values.dtype)
+                    column[rows] = values
+    return output
 
 
-def labelled_lenses(
-    data: ImageData, rows: np.ndarray, rng: np.random.Generator
-) -> Iterator[SimulatedLens]:
-    """The lenses among these rows. Their source's place and magnification are worked out."""
-    camera, scenes, kernels = data.optics()
-    names = short_names([*data.drawn, *data.fixed])
-    if "theta_E" not in names:
-        raise ValueError(f"{data.path}: has no lens with a theta_E. Give its config one.")
-    for index in np.unique(data.configuration[rows]):
-        scene, mine = scenes[index], rows[data.configuration[rows] == index]
-        if not (scene.masses and scene.source_lights):
-            continue
-        values = data.values(mine)
-        lensed = replace(scene, lens_lights=(), unlensed_points=(), noise_sources=())
-        arcs = observe(lensed, camera, values, rng=None, kernels=kernels)
-        for place, row in enumerate(mine):
-            frames = row_frames(data, row)
-            band = data.bands.index(frames[0].name)
-            own = {name: in_band(value, band)[place] for name, value in values.items()}
-            theta = _parameters(scene, names, own, float(arcs[place, band].sum()))
-            yield SimulatedLens(
-                frames,
-                theta + rng.normal(0, JITTER, len(theta)),
-                arcs[place, band],
-                _centre(scene.lens_lights[0], own) if scene.lens_lights else np.zeros(2),
-                frames[0].fwhm or 2 * data.pixel_scale,
-                is_lens=True,
-                is_quasar=bool(scene.lensed_points),
-            )
+def _shard(priors: Priors, key: int, rows: np.ndarray) -> dict[str, np.ndarray]:
+    rng = np.random.default_rng(derive_seed(key, rows[0]))
+    drawn = list(simulate_lenses(len(rows), rng, priors, native=True))
+    lenses = [drawn[place] for place in rng.permutation(len(rows))]  # as they come by size
+    arrays = {name: np.array([getattr(lens, name) for lens in lenses]) for name in FACTS}
+    arrays["pixel_scale"] = np.array([lens.frames[0].pixel_scale for lens in lenses])
+    for row, lens in zip(rows, lenses, strict=True):
+        arrays[f"cutouts/{row}/arcs"] = lens.arcs
+        for band in lens.frames:
+            image = np.where(band.good, band.image, np.nan)
+            parts = {"image": image, "noise": band.noise, "psf": band.psf}.items()
+            arrays |= {f"cutouts/{row}/{band.name}/{k}": v for k, v in parts if v is not None}
+    return arrays
+
+
+class LensSet:
+    """A file of `write_lens_set`. `labels` are the true parameters by name."""
+
+    def __init__(self, path: Path) -> None:
+        with hdf5.reading(path, "lenses") as file:
+            self.path, self.scales = path, file["pixel_scale"][:]
+            self.facts = {name: file[name][:] for name in FACTS}
+        self.labels = dict(zip(PARAMETERS, self.facts["theta"].T, strict=True))
+
+    def __len__(self) -> int:
+        return len(self.scales)
+
+    def bands(self, row: int) -> list[Band]:
+        return next(self.lenses(np.array([row]))).frames
+
+    def lenses(self, rows: np.ndarray) -> Iterator[SimulatedLens]:
+        with hdf5.reading(self.path, "lenses") as file:
+            for row in rows:
+                own, scale = file[f"cutouts/{row}"], self.scales[row]
+                parts = {b: {k: v[:] for k, v in own[b].items()} for b in BANDS if b in own}
+                frames = [Band(**arrays, transform=scale, name=b) for b, arrays in parts.items()]
+                facts = {name: values[row] for name, values in self.facts.items()}
+                yield SimulatedLens(frames, arcs=own["arcs"][:], **facts)
+
+
+class ImageSet:
+    """A set of images on one grid, with the methods of a `LensSet`."""
+
+    def __init__(self, path: Path) -> None:
+        self.data = data = ImageData.read(path)
+        names = [RENAMED.get(name, name) for name in data.parameters]
+        self.labels = {} if data.theta is None else dict(zip(names, data.theta.T, strict=True))
+
+    def __len__(self) -> int:
+        return len(self.data)
+
+    def bands(self, row: int) -> list[Band]:
+        """With their noise maps and PSFs, where the set records them."""
+        data, bands = self.data, []
+        for index, name in enumerate(data.bands):
+            image = np.array(data.images[row, index], np.float32)
+            known = {key: np.float32(table[row, index]) for key, table in data.conditions.items()}
+            noise = psf = None
+            if known.get("background_noise"):
+                noise = noise_level(image, known["background_noise"] ** 2, known["shot_noise"])
+            if known.get("seeing") and "psf_stretch" not in known:
+                fwhm = float(known["seeing"]) / data.pixel_scale
+                psf = moffat(
+                    fwhm, float(known.get("moffat_beta", GAUSSIAN_BETA)), int(3 * fwhm + 4)
+                )
+            bands.append(Band(image, noise, psf, data.pixel_scale, name=name))
+        return bands
+
+    def lenses(self, rows: np.ndarray) -> Iterator[SimulatedLens]:
+        """The lenses among these rows. Their source's place and magnification are worked out."""
+        data = self.data
+        camera, scenes, kernels = data.optics()
+        names = short_names([*data.drawn, *data.fixed])
+        if "theta_E" not in names:
+            raise ValueError(f"{data.path}: has no lens with a theta_E. Give its config one.")
+        for index in np.unique(data.configuration[rows]):
+            scene, mine = scenes[index], rows[data.configuration[rows] == index]
+            if not (scene.masses and scene.source_lights):
+                continue
+            values = data.values(mine)
+            lensed = replace(scene, lens_lights=(), unlensed_points=(), noise_sources=())
+            arcs = observe(lensed, camera, values, rng=None, kernels=kernels)
+            for place, row in enumerate(mine):
+                frames = chosen_bands(self.bands(row))
+                band = data.bands.index(frames[0].name)
+                own = {name: in_band(value, band)[place] for name, value in values.items()}
+                yield SimulatedLens(
+                    frames,
+                    _parameters(scene, names, own, float(arcs[place, band].sum())),
+                    arcs[place, band],
+                    _centre(scene.lens_lights[0], own) if scene.lens_lights else np.zeros(2),
+                    frames[0].fwhm or 2 * data.pixel_scale,
+                    is_lens=True,
+                    is_quasar=bool(scene.lensed_points),
+                )
+
+
+def open_set(path: Path) -> LensSet | ImageSet:
+    return LensSet(path) if hdf5.kind_of(path) == "lenses" else ImageSet(path)
 
 
 def _centre(profile: Profile, values: dict[str, float]) -> np.ndarray:
@@ -79,5 +170,5 @@ def _parameters(
     source = fluxes @ [_centre(light, values) for light in scene.source_lights] / fluxes.sum()
     # The config's shear is about (ra_0, dec_0), and ours about the lens.
     x, y = own["center_x"] - own.get("ra_0", 0), own["center_y"] - own.get("dec_0", 0)
-    source += [own["gamma1"] * x + own["gamma2"] * y, own["gamma2"] * x - own["gamma1"] * y]
+    source += Shear(own["gamma1"], own["gamma2"]).deflection(x, y)
     return np.array([*(own[name] for name in MASS), *source, max(lensed_flux / fluxes.sum(), 1)])

@@ -1,8 +1,7 @@
-"""Training the whole chain: the network, then fits of fresh simulations, then their fusion."""
+"""The stages of training: the network, then fits of other simulations, then their fusion."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,73 +9,71 @@ import torch
 from scipy.special import ndtri
 
 from sbilens.data.feeds import Feed, batches, numbered
-from sbilens.images.dataset import ImageData
 from sbilens.images.lenses.findings import fit_reading, gather_findings
 from sbilens.images.lenses.fusion import FindingsFeed, Fusion
 from sbilens.images.lenses.labels import DIMENSIONS, GROUPS, to_labels, to_parameters
 from sbilens.images.lenses.network.reading import Reader
 from sbilens.images.lenses.simulation.cutouts import SimulatedLens, simulate_lenses
-from sbilens.images.lenses.simulation.sets import labelled_lenses
+from sbilens.images.lenses.simulation.priors import BUILT_IN, Priors
+from sbilens.images.lenses.simulation.sets import open_set
 from sbilens.images.lenses.training.examples import ViewFeed, training_examples
+from sbilens.runtime.journal import Arrays
 from sbilens.runtime.seeds import derive_seed
 from sbilens.training.checkpoint import Checkpoint, History
 from sbilens.training.hardware import training_hardware
 from sbilens.training.settings import Training
 from sbilens.training.trainer import Trainer
 
-Arrays = dict[str, np.ndarray]
-
 VALIDATION_VIEWS = 3000
 FOLDS = 3
+JITTER = 2e-3  # on a user's labels, since a density cannot learn one that is fixed
+FUSION = Training(
+    epochs=20, batch_size=128, learning_rate=1e-2, weight_decay=0.7, precision="single"
+)
 
 
 @dataclass(frozen=True)
-class Shard:
-    """Some lenses for one `purpose`: rows of a data set or, without one, fresh simulations."""
+class Supply:
+    """Lenses to train on: the rows of `source` or, without one, simulations of `priors`."""
 
-    purpose: str
-    index: int
-    rows: range
+    priors: Priors
+    source: Path | None
     seed: int
-    source: Path | None = None
 
-    def lenses(self) -> tuple[Iterator[SimulatedLens], np.random.Generator]:
-        rng = np.random.default_rng(derive_seed(self.seed, self.purpose, self.index))
+    @property
+    def is_built_in(self) -> bool:
+        return self.source is None and self.priors == BUILT_IN["population"]
+
+    def views(self, rows: np.ndarray) -> Arrays:
+        rng = np.random.default_rng(derive_seed(self.seed, "views", rows[0]))
+        return training_examples(self._lenses(rows, rng, native=False), rng)
+
+    def findings(self, reader: Reader, rows: np.ndarray) -> Arrays:
+        """Stacked, with the truth beside them. Cutouts that `infer` refuses are left out."""
+        rng, found = np.random.default_rng(derive_seed(self.seed, "fits", rows[0])), []
+        for lens in self._lenses(rows, rng, native=True):
+            try:
+                reading = reader.read(lens.frames)
+            except ValueError:
+                continue
+            truth = {
+                "theta": lens.theta,
+                "centre": reading.centre,
+                "labels": to_labels(lens.theta, reading.centre),
+                "truths": np.array([lens.is_lens, lens.is_quasar], np.float32),
+            }
+            found.append(gather_findings(reading, fit_reading(reading)) | truth)
+        return {name: np.stack([row[name] for row in found]) for name in found[0]}
+
+    def _lenses(
+        self, rows: np.ndarray, rng: np.random.Generator, native: bool
+    ) -> Iterator[SimulatedLens]:
         if self.source is None:
-            return simulate_lenses(len(self.rows), rng, native=self.purpose != "views"), rng
-        return labelled_lenses(ImageData.read(self.source), np.array(self.rows), rng), rng
-
-
-def shards(purpose: str, rows: range, size: int, seed: int, source: Path | None) -> list[Shard]:
-    starts = enumerate(range(0, len(rows), size))
-    return [Shard(purpose, i, rows[start : start + size], seed, source) for i, start in starts]
-
-
-def shard_views(shard: Shard) -> Arrays:
-    return training_examples(*shard.lenses())
-
-
-def shard_findings(reader: Reader, shard: Shard) -> Arrays:
-    return simulated_findings(reader, shard.lenses()[0])
-
-
-def simulated_findings(reader: Reader, lenses: Iterable[SimulatedLens]) -> Arrays:
-    """Stacked findings, with the truth beside them. Cutouts that `infer` refuses are left out."""
-    rows = []
-    for lens in lenses:
-        try:
-            reading = reader.read(lens.frames)
-        except ValueError:
-            continue
-        truth = {
-            "theta": lens.theta,
-            "centre": reading.centre,
-            "labels": to_labels(lens.theta, reading.centre),
-            "truths": np.array([lens.is_lens, lens.is_quasar], np.float32),
-            "seeing": np.array(lens.fwhm),
-        }
-        rows.append(gather_findings(reading, fit_reading(reading)) | truth)
-    return {name: np.stack([row[name] for row in rows]) for name in rows[0]}
+            lenses = simulate_lenses(len(rows), rng, self.priors, native=native)
+        else:
+            lenses = open_set(self.source).lenses(rows)
+        jitter = 0 if self.is_built_in else JITTER
+        return (replace(own, theta=rng.normal(own.theta, jitter)) for own in lenses)
 
 
 def joined(parts: Iterable[Arrays], most: int) -> Arrays:
@@ -92,16 +89,15 @@ def joined(parts: Iterable[Arrays], most: int) -> Arrays:
 
 
 def train_reader(
-    views: Arrays, *, epochs: int, seed: int, checkpoint: Checkpoint | None = None
+    views: Arrays, settings: Training, seed: int, checkpoint: Checkpoint, device: str | None
 ) -> tuple[Reader, History]:
     torch.manual_seed(seed)
-    reader, count = Reader(), len(views["labels"])
+    reader, count = Reader(settings.width), len(views["labels"])
     open_bounds = torch.tensor([[-np.inf, np.inf]] * DIMENSIONS)
     reader.estimator.support.fit(torch.tensor(views["labels"]).float(), open_bounds)
-    settings = Training(epochs=epochs, batch_size=192, learning_rate=2.5e-3, weight_decay=0.1)
     feed = ViewFeed(names=numbered(count), arrays=views)
-    train = partial(_train, reader, feed, settings, seed, checkpoint)
-    return reader, train(held_out=min(VALIDATION_VIEWS, count // 10))
+    held_out = min(VALIDATION_VIEWS, count // 10)
+    return reader, _train(reader, feed, settings, seed, held_out, checkpoint, device)
 
 
 def train_fusion(findings: Arrays, *, seed: int) -> Fusion:
@@ -109,10 +105,7 @@ def train_fusion(findings: Arrays, *, seed: int) -> Fusion:
     fusion, count = Fusion(), len(findings["labels"])
     feed = FindingsFeed(names=numbered(count), arrays=findings)
     fusion.network.fit_scales(feed.inputs(np.arange(count)))
-    settings = Training(
-        epochs=20, batch_size=128, learning_rate=1e-2, weight_decay=0.7, precision="single"
-    )
-    _train(fusion, feed, settings, seed, None, held_out=count // 20 + 1)
+    _train(fusion, feed, FUSION, seed, count // 20 + 1)
     return fusion
 
 
@@ -140,12 +133,12 @@ def _train(
     feed: Feed,
     settings: Training,
     seed: int,
-    checkpoint: Checkpoint | None,
-    *,
     held_out: int,
+    checkpoint: Checkpoint | None = None,
+    device: str | None = "cpu",
 ) -> History:
-    rows = np.arange(len(feed))
-    with training_hardware(settings.precision) as hardware:
+    rows = np.random.default_rng(seed).permutation(len(feed))  # as simulations come by size
+    with training_hardware(settings.precision, device) as hardware:
         trainer = Trainer(part.network, part.estimator, feed, None, settings, seed, hardware)
         history = trainer.fit(rows[held_out:], rows[:held_out], checkpoint)
     part.eval()

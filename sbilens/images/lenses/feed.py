@@ -1,0 +1,33 @@
+"""Objects as a chain takes them, read only as they are needed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sbilens.data.feeds import Feed
+from sbilens.observations.native import ObservedObject
+
+
+@dataclass(frozen=True, kw_only=True)
+class LensFeed(Feed):
+    """`read` gives a row. It is called in the command's process, so workers need no files.
+
+    Attributes:
+        version: Changes when the files do.
+        fit: Whether the pixels are fitted.
+        records, pictures: Whether each fit gives a `page.record`, and whether that has pictures.
+    """
+
+    read: Callable[[int], ObservedObject]
+    version: str = ""
+    fit: bool = True
+    records: bool = False
+    pictures: bool = False
+
+    def inputs(self, rows: np.ndarray) -> list[ObservedObject]:
+        return list(map(self.read, rows.tolist()))
+
+    def _taken(self, rows: np.ndarray) -> dict[str, Any]:
+        return {"read": self.inputs(rows).__getitem__}
