@@ -64,7 +64,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", type=int, nargs=2, default=[1000, 10_000], help="for memory")
     parser.add_argument("--workers", type=int, default=2, help="for memory")
-    parser.add_argument("--timed", type=int, default=400, help="cutouts for one and two workers")
+    parser.add_argument("--timed", type=int, default=1000, help="cutouts for one and two workers")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder, timed = Path(name), []
