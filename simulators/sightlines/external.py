@@ -73,6 +73,8 @@ class IndexedCone:
         return [Visit(int(tile), skip, size) for tile in self.tiles]
 
     def open(self, patch: int) -> "Tile":
+        if not (self.folder / _INTERIOR_FILE).exists():
+            raise ValueError(f"workers: one cannot see {self.folder}. Set TMPDIR to a shared disk.")
         return Tile(self, patch)
 
 

@@ -1,30 +1,36 @@
-"""Reading a light cone's files in batches: Parquet, HDF5 or CSV, by CosmoDC2's column names."""
+"""A light cone's files in batches, by CosmoDC2's column names.
+
+CosmoDC2's files as released are read as its own reader (GCRCatalogs) reads them.
+"""
 
 import glob
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from . import cosmodc2
 from .settings import BANDS, ExternalCone
 
 Batch = dict[str, np.ndarray]
-Chooser = Callable[[Sequence[str]], dict[str, str]]
 
 COLUMNS = (
-    "ra_true",
-    "dec_true",
-    "redshift_true",
-    "halo_mass",
-    "is_central",
-    "stellar_mass",
-    "convergence",
-    "shear_1",
-    "shear_2",
+    *("ra_true", "dec_true", "redshift_true", "halo_mass", "is_central", "stellar_mass"),
+    *("convergence", "shear_1", "shear_2"),
 )
-OPTIONAL_COLUMN = "concentration"
-_BATCH_ROWS = 500_000
+OPTIONAL_COLUMN, _MAGNIFICATION = "concentration", "magnification"
+_NATIVE_NAMES = {
+    "redshift_true": "redshiftHubble",
+    "halo_mass": "hostHaloMass",
+    "is_central": "isCentral",
+    "stellar_mass": "totalMassStellar",
+    "shear_1": "shear1",
+    "shear_2": "shear2",
+    **{f"mag_{band}_lsst": f"magnitude:LSST_{band}:observed:dustAtlas" for band in BANDS},
+}
+_HUBBLE = 0.71
+_SLICES = ("z_0_1", "z_1_2", "z_2_3")
+_FORMATS = ((".parquet", ".pq"), (".h5", ".hdf5"), (".csv", ".csv.gz"))
 
 
 def magnitude_column(band: str) -> str:
@@ -36,134 +42,78 @@ def find_files(cone: ExternalCone) -> list[Path]:
     found = set()
     for pattern in cone.files:
         path = Path(pattern).expanduser()
-        matches = [path] if path.exists() else [Path(match) for match in glob.glob(str(path))]
-        named = {file.resolve() for match in matches for file in _files_in(match)}
-        if not named:
+        matches = [path] if path.exists() else map(Path, glob.glob(str(path)))
+        inside = (file for match in matches for file in (match, *match.rglob("*")))
+        if not (named := {file.resolve() for file in inside if file.is_file() and _format(file)}):
             raise ValueError(f"light_cone.files: {pattern} names no Parquet, HDF5 or CSV file.")
         found |= named
-    if len({_reader(file) for file in found}) > 1:
+    if len(set(map(_format, found))) > 1:
         raise ValueError(
             "light_cone.files: mixes file formats, which may hold the same galaxies twice. "
             "Give a pattern for one format, such as cone/*.parquet."
         )
-    cosmodc2.check_slices(sorted(found))
+    slices = {file.name[:5] for file in found if re.match(r"z_\d_\d\.step_all\.", file.name)}
+    if slices and (missing := [name for name in _SLICES if name not in slices]):
+        raise ValueError(
+            f"light_cone.files: has none of CosmoDC2's {missing[0]} files. Add them: galaxies "
+            "behind the source are counted too."
+        )
     return sorted(found)
+
+
+def _format(path: Path) -> tuple[str, ...]:
+    return next((own for own in _FORMATS if path.name.lower().endswith(own)), ())
 
 
 def read_batches(path: Path, cone: ExternalCone, bands: Sequence[str]) -> Iterator[Batch]:
     """Float64 columns under CosmoDC2's names, with NaN for an empty cell."""
-    known = (*COLUMNS, OPTIONAL_COLUMN, cosmodc2.MAGNIFICATION, *map(magnitude_column, BANDS))
+    from ..tables import cells, table  # slow to import, and the built-in sky needs none
+
+    known = (*COLUMNS, OPTIONAL_COLUMN, _MAGNIFICATION, *map(magnitude_column, BANDS))
     if unknown := sorted(set(cone.columns) - set(known)):
         raise ValueError(f"light_cone.columns: cannot map {unknown}. Use keys from {list(known)}.")
-    required = (*COLUMNS, *map(magnitude_column, bands), *cone.columns)
-    chosen: dict[str, str] = {}
-
-    def choose(names: Sequence[str]) -> dict[str, str]:
-        chosen.update(_match_columns(names, required, cone.columns))
-        if any(key.startswith("mag_") for key in cosmodc2.native_keys(chosen)):
-            chosen.update(_match_columns(names, [cosmodc2.MAGNIFICATION], cone.columns))
-        return chosen
-
-    try:
-        for batch in _reader(path)(path, choose):
-            batch = {key: np.asarray(column, np.float64) for key, column in batch.items()}
-            yield cosmodc2.converted(batch, cosmodc2.native_keys(chosen))
-    except (OSError, ValueError, TypeError) as error:
-        raise ValueError(f"{path}: {error}") from None
-
-
-def _match_columns(
-    names: Sequence[str], required: Sequence[str], mapping: Mapping[str, str]
-) -> dict[str, str]:
-    by_folded = {cosmodc2.folded(name): name for name in names}
-    chosen = {}
-    for key in dict.fromkeys((*required, OPTIONAL_COLUMN)):
-        spellings = [mapping[key]] if key in mapping else [key, cosmodc2.NATIVE_NAMES.get(key, key)]
-        matches = [name for name in spellings if name in names]
-        matches += [
-            by_folded[name] for name in map(cosmodc2.folded, spellings) if name in by_folded
-        ]
-        if matches:
-            chosen[key] = matches[0]
-        elif key in required:
-            raise ValueError(
-                f"has no column {spellings[0]}; its columns begin {str(list(names))[:200]}. Name "
-                f"the right one in light_cone.columns.{key}. A CSV file needs its names on the "
-                "first line, and commas between them."
-            )
-    return chosen
+    wanted = "ra_true, or the column of light_cone.columns.ra_true"
+    file = table.open_table(path, lambda own: bool(_column(own, "ra_true", cone)), wanted=wanted)
+    keys = [*COLUMNS, *map(magnitude_column, bands), *cone.columns]
+    keys += [OPTIONAL_COLUMN] if _column(file.names, OPTIONAL_COLUMN, cone) else []
+    chosen = {key: _column(file.names, key, cone) for key in keys}
+    native = [k for k, name in _NATIVE_NAMES.items() if _folded(chosen.get(k, "")) == name.lower()]
+    if any(key.startswith("mag_") for key in native):
+        chosen[_MAGNIFICATION] = _column(file.names, _MAGNIFICATION, cone)
+    if missing := [key for key, name in chosen.items() if not name]:
+        raise ValueError(
+            f"{path}: has no column {cone.columns.get(missing[0], missing[0])}; its columns begin "
+            f"{str(list(file.names))[:200]}. Name the right one in light_cone.columns.{missing[0]}."
+        )
+    for part in file:
+        read = part(list(chosen.values()))
+        yield _converted({k: cells.numbers(read[name], path) for k, name in chosen.items()}, native)
 
 
-def _read_parquet(path: Path, choose: Chooser) -> Iterator[Batch]:
-    from pyarrow import parquet
-
-    with parquet.ParquetFile(path) as file:
-        chosen = choose(file.schema_arrow.names)
-        yield from _from_arrow(file.iter_batches(_BATCH_ROWS, columns=chosen.values()), chosen)
-
-
-def _read_csv(path: Path, choose: Chooser) -> Iterator[Batch]:
-    from pyarrow import csv
-
-    header_only = csv.ParseOptions(invalid_row_handler=lambda row: "skip")
-    with csv.open_csv(path, parse_options=header_only) as file:
-        chosen = choose(file.schema.names)
-    types = {name: "bool" if key == "is_central" else "float64" for key, name in chosen.items()}
-    conversion = csv.ConvertOptions(column_types=types, include_columns=list(types))
-    blocks = csv.ReadOptions(block_size=2**24)
-    with csv.open_csv(path, blocks, convert_options=conversion) as file:
-        yield from _from_arrow(file, chosen)
+def _column(names: Sequence[str], key: str, cone: ExternalCone) -> str:
+    """The file's name for a column, or ""."""
+    spellings = [cone.columns[key]] if key in cone.columns else [key, _NATIVE_NAMES.get(key, key)]
+    matches = [name for name in spellings if name in names]
+    matches += [name for own in spellings for name in names if _folded(name) == _folded(own)]
+    matches += [own.rpartition("/")[2] for own in spellings if own.rpartition("/")[2] in names]
+    return next(iter(matches), "")
 
 
-def _from_arrow(batches: Iterable, chosen: Mapping[str, str]) -> Iterator[Batch]:
-    for batch in batches:
-        yield {
-            key: batch[name].cast("float64", safe=False).to_numpy(zero_copy_only=False)
-            for key, name in chosen.items()
-        }
+def _folded(name: str) -> str:
+    """A column's name without letter case, or the groups that CosmoDC2 keeps it in."""
+    return re.sub("^/?(galaxyproperties/)?(lsst_filters/)?", "", name.strip().lower())
 
 
-def _read_hdf5(path: Path, choose: Chooser) -> Iterator[Batch]:
-    """One table: a dataset for each column in one group, or a compound dataset."""
-    import h5py
-
-    with h5py.File(path, "r") as file:
-        columns: dict[str, list] = {}
-        # CosmoDC2's subgroups repeat its columns' names, with other meanings.
-        released = isinstance(file.get(cosmodc2.GROUP), h5py.Group)
-
-        def collect(name: str, node: h5py.HLObject) -> None:
-            if isinstance(node, h5py.Dataset) and node.ndim == 1:
-                for field in node.dtype.names or [name if released else name.split("/")[-1]]:
-                    column = node.fields(field) if node.dtype.names else node
-                    columns.setdefault(field, []).append(column)
-
-        (file[cosmodc2.GROUP] if released else file).visititems(collect)
-        chosen = choose(list(columns))
-        if repeated := [name for name in chosen.values() if len(columns[name]) > 1]:
-            raise ValueError(f"has several columns named {repeated[0]}. Keep one table in a file.")
-        lengths = {len(columns[name][0]) for name in chosen.values()}
-        if len(lengths) > 1:
-            raise ValueError("its columns differ in length. Write it again.")
-        for start in range(0, lengths.pop(), _BATCH_ROWS):
-            rows = slice(start, start + _BATCH_ROWS)
-            yield {key: columns[name][0][rows] for key, name in chosen.items()}
-
-
-_READERS = {
-    ".parquet": _read_parquet,
-    ".pq": _read_parquet,
-    ".h5": _read_hdf5,
-    ".hdf5": _read_hdf5,
-    ".csv": _read_csv,
-    ".csv.gz": _read_csv,
-}
-
-
-def _reader(path: Path) -> Callable[[Path, Chooser], Iterator[Batch]]:
-    return next(read for suffix, read in _READERS.items() if path.name.lower().endswith(suffix))
-
-
-def _files_in(path: Path) -> list[Path]:
-    files = path.rglob("*") if path.is_dir() else [path]
-    return [file for file in files if file.is_file() and file.name.lower().endswith((*_READERS,))]
+def _converted(batch: Batch, native: Sequence[str]) -> Batch:
+    """Native masses are in M☉/h, native magnitudes are unlensed, and `shear2` has x east."""
+    magnification = batch.pop(_MAGNIFICATION, np.ones(1))
+    # The files hold 0 where the magnification is unknown.
+    brightening = 2.5 * np.log10(np.where(magnification > 0, magnification, 1))
+    for key in native:
+        if key == "halo_mass":
+            batch[key] = batch[key] / _HUBBLE
+        elif key == "shear_2":
+            batch[key] = -batch[key]
+        elif key.startswith("mag_"):
+            batch[key] = batch[key] - brightening
+    return batch

@@ -41,6 +41,7 @@ def write_hdf5_records(table, path):
         ("a.csv", pd.DataFrame.to_csv),
         ("a.csv.gz", pd.DataFrame.to_csv),
         ("a.CSV", lambda table, path: table.rename(columns=str.upper).to_csv(path)),
+        ("b.csv", lambda table, path: table.to_csv(path, sep=";", decimal=",")),
         ("a.hdf5", write_hdf5_columns),
         ("a.h5", write_hdf5_records),
     ],
