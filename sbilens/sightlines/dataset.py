@@ -1,5 +1,6 @@
 """Files of simulated sightlines: true magnitudes on disk, observed afresh on reading."""
 
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,11 +17,10 @@ from sbilens.simulators.sightlines.photometry import (
     Catalogs,
     check_galaxy_counts,
     observe,
+    offsets_from_counts,
     true_depth,
 )
 from sbilens.simulators.sightlines.settings import Role, SightlineSettings, StoredSettings, Survey
-
-_GALAXIES_PER_WRITE = 250_000
 
 
 class _Attributes(BaseModel):
@@ -99,36 +99,28 @@ class SightlineData:
 
 
 class CatalogWriter:
-    """Appends catalogs to an open file of sightlines, a few megabytes at a time."""
+    """Gathers catalogs beside an open file, until `flush` writes each column in one piece."""
 
     def __init__(self, file: h5py.File, bands: Sequence[str]) -> None:
-        self._file, self._bands = file, bands
-        self._waiting: list[Catalogs] = []
-        self._waiting_galaxies = 0
-        file.create_dataset("offsets", data=np.zeros(1, np.int64), maxshape=(None,), chunks=(4096,))
-        for name in column_names(bands):
-            file.create_dataset(f"galaxies/{name}", (0,), "f4", maxshape=(None,), chunks=(32768,))
+        self._file, self._counts = file, [np.empty(0, np.int64)]
+        folder = Path(file.filename).parent
+        self._spools = {
+            name: tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+            for name in column_names(bands)
+        }
 
     def append(self, catalogs: Catalogs) -> None:
         check_galaxy_counts(catalogs.offsets, origin="survey")
-        self._waiting.append(catalogs)
-        self._waiting_galaxies += len(catalogs.x)
-        if self._waiting_galaxies > _GALAXIES_PER_WRITE:
-            self.flush()
+        self._counts.append(np.diff(catalogs.offsets))
+        columns = [*(getattr(catalogs, name) for name in PLAIN_COLUMNS), *catalogs.magnitudes.T]
+        for spool, values in zip(self._spools.values(), columns, strict=True):
+            spool.write(np.ascontiguousarray(values, np.float32).data)
 
     def flush(self) -> None:
-        if not self._waiting:
-            return
-        catalogs = Catalogs.concatenate(self._waiting)
-        self._waiting, self._waiting_galaxies = [], 0
-        self._extend("offsets", self._file["offsets"][-1] + catalogs.offsets[1:])
-        for name in PLAIN_COLUMNS:
-            self._extend(f"galaxies/{name}", getattr(catalogs, name))
-        for band, column in zip(self._bands, catalogs.magnitudes.T, strict=True):
-            self._extend(f"galaxies/mag_{band}", column)
-
-    def _extend(self, name: str, values: np.ndarray) -> None:
-        dataset = self._file[name]
-        start = len(dataset)
-        dataset.resize((start + len(values),))
-        dataset[start:] = values
+        self._file["offsets"] = offsets = offsets_from_counts(np.concatenate(self._counts))
+        for name, spool in self._spools.items():
+            column = self._file.create_dataset(f"galaxies/{name}", (offsets[-1],), "f4")
+            with spool:
+                spool.seek(0)
+                for rows in stored.row_blocks(column.shape):
+                    column[rows] = np.fromfile(spool, np.float32, rows.stop - rows.start)

@@ -94,7 +94,7 @@ def test_any_rows_of_any_layout_are_read_as_h5py_reads_them(data, counts, layout
 
 
 def test_reading_and_observing_leave_the_galaxies_on_disk(data, tmp_path):
-    path = rewritten(data, tmp_path / "large.h5", [1000] * 1000, chunks=(32768,))
+    path = rewritten(data, tmp_path / "large.h5", [1000] * 1000)
     data.observe([0], seed=0)  # imports and compiles
     tracemalloc.start()
     seen = SightlineData.read(path).observe([999, 3], seed=0)
