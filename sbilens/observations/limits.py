@@ -1,11 +1,7 @@
 """Sizes far past real use, which the readers refuse before they allocate for them."""
 
 MOST_OBJECTS = 1_000_000  # pointings or cutouts
-
-MOST_ROWS = 2_000_000_000  # in one file
 MOST_GALAXIES = 50_000_000  # near the fields, and so in memory
-MOST_COLUMNS = 5_000
-MOST_TEXT_BYTES = 2**30
 
 MOST_PLANES = 256  # in one file
 MOST_HDU_PIXELS = 2**30  # a scaled or compressed HDU is read whole

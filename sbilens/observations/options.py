@@ -9,6 +9,7 @@ MASK_MEANINGS = ("bad", "good", "ignore")
 CATALOG_OPTIONS = (
     *("center", "pointings", "z_lens", "z_source", "columns", "drop"),
     *("controls", "footprint", "modelled", "depth", "aperture", "zero_point", "bands"),
+    "save_controls",
 )
 SURVEY_FROM_OPTIONS = ("columns", "drop", "zero_point", "depth", "bands")
 IMAGE_OPTIONS = (
@@ -27,8 +28,9 @@ class ReadOptions:
         center: one field's position, in degrees or sexagesimal.
         pointings: a table of name, ra, dec, z_lens and z_source, in place of `center`.
         z_lens, z_source: the redshifts of every field.
-        controls: a table of ra and dec: random places in the same catalogs.
-        footprint: the covered sky, as a HEALPix mask or a table of randoms.
+        controls: a table of ra and dec: random places in the same catalogs. Or saved controls.
+        save_controls: an HDF5 file to write the control fields to, for other runs' `controls`.
+        footprint: the covered sky, as a HEALPix or HealSparse map, a MOC or a table of randoms.
         modelled: a comparison such as `in_model==1`, met by the galaxies of the lens model.
         depth: the AB magnitude to which the catalog is complete.
         aperture: the radius of a field, in arcsec.
@@ -62,6 +64,7 @@ class ReadOptions:
     z_lens: float | None = None
     z_source: float | None = None
     controls: Path | None = None
+    save_controls: Path | None = None
     footprint: Path | None = None
     modelled: str | None = None
     depth: float | None = None

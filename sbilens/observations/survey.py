@@ -2,20 +2,23 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
+from sbilens.observations import sky
+from sbilens.observations.fields import saved
 from sbilens.observations.fields.controls import Lattice
-from sbilens.observations.fields.cutting import Cutter, Fields, too_shallow
-from sbilens.observations.fields.footprints import read_footprint
+from sbilens.observations.fields.cutting import Cuts, Cutter, Fields, too_shallow
+from sbilens.observations.fields.footprints import Footprint, read_footprint
 from sbilens.observations.fields.pointings import Pointings, lens_pointings, read_pointings
-from sbilens.observations.fields.rings import Rings
-from sbilens.observations.galaxies import completeness, zones
+from sbilens.observations.galaxies import completeness, tiles, zones
 from sbilens.observations.galaxies.observing import Observing, Sample, cut_radius
-from sbilens.observations.galaxies.reading import Catalog, Galaxies, catalog_files, file_stem
+from sbilens.observations.galaxies.reading import Catalog, Galaxies
 from sbilens.observations.options import CATALOG_OPTIONS, ReadOptions
+from sbilens.runtime import hdf5
+from sbilens.runtime.shards import Workers
 from sbilens.simulators.sightlines.settings import Survey
 
 logger = logging.getLogger(__name__)
@@ -55,6 +58,7 @@ def read_survey(
     *,
     survey: Survey | None = None,
     seed: int = 0,
+    workers: Workers = 1,
 ) -> SurveyFields:
     """Read all files as tiles of one catalog.
 
@@ -64,65 +68,127 @@ def read_survey(
     """
     accepted = accepted or Accepted()
     _check_options(options, accepted, survey)
-    files = catalog_files(paths, options)
-    lenses = lens_pointings(options, file_stem(Path(paths[0])))
-    named = read_pointings(Path(options.controls)) if options.controls else None
-    footprint = read_footprint(options)
-    widest = survey.aperture if survey else options.aperture or accepted.apertures[1]
-    faintest = (survey.depth if survey else options.depth or accepted.depths[1]) + 1.5
+    files = tiles.catalog_files(paths, options)
+    if survey and options.center and len(files) > 1 and not options.controls:
+        raise ValueError(
+            f"--center: is one field, and there are {len(files)} files. If each is a field, run "
+            "them one at a time. If they are tiles of one catalog, give --pointings."
+        )
+    lenses = lens_pointings(options, Path(Path(paths[0]).absolute().name.removesuffix(".gz")).stem)
+    job = _Job(Catalog(files, options, workers), options, accepted, survey, read_footprint(options))
+    if options.controls and hdf5.kind_of(Path(options.controls)) == saved.KIND:
+        cutter, controls = job.with_saved_controls(lenses)
+    else:
+        cutter, controls = job.with_new_controls(lenses, seed)
+    logger.info("%s", cutter.observing)
+    fields = _checked_lenses(cutter.cut(lenses, lenses=True), files[0], options)
+    if options.save_controls:
+        if controls is None:
+            raise ValueError("--save-controls: there are none. Give --controls or a wider catalog.")
+        cuts = replace(cutter.cuts, randoms=job.footprint and job.footprint.level)
+        job.file(options.save_controls).write(controls, cuts, job.catalog, seed)
+    return SurveyFields(cutter.observing, fields, controls)
 
-    catalog = Catalog(files, options)
-    lattice = Lattice(catalog.positions(), widest, seed)
-    density = min(lattice.density, completeness.sky_density(faintest)) + 1e-9
-    view = np.clip(np.sqrt(VIEW_OBJECTS / np.pi / density), *np.multiply(VIEW_APERTURES, widest))
-    controls = named
-    if named is None:
+
+@dataclass
+class _Job:
+    catalog: Catalog
+    options: ReadOptions
+    accepted: Accepted
+    survey: Survey | None
+    footprint: Footprint | None
+
+    def __post_init__(self) -> None:
+        given, accepted = self.survey or self.options, self.accepted
+        self.widest = given.aperture or accepted.apertures[1]
+        self.faintest = (given.depth or accepted.depths[1]) + 1.5
+
+    def file(self, path: Path) -> saved.SavedControls:
+        options = self.options
+        settings = {
+            "--zero-point": options.zero_point,
+            "--depth": options.depth,
+            "--aperture": options.aperture,
+            "--bands": sorted(options.catalog_bands),
+            "--column": options.mapping,
+            "--drop": sorted(options.drop),
+            "--footprint": options.footprint and tiles.mark(Path(options.footprint)),
+            "model": [asdict(self.accepted), self.survey and self.survey.model_dump()],
+        }
+        return saved.SavedControls(Path(path), settings)
+
+    def with_saved_controls(self, lenses: Pointings) -> tuple[Cutter, Fields]:
+        """One pass, over the tiles that are near a lens."""
+        controls, cuts = self.file(Path(self.options.controls or "")).read(self.catalog)
+        if self.footprint:
+            self.footprint.level = cuts.randoms
+        galaxies = self._read(zones.Discs(lenses.ra, lenses.dec, max(cuts.view, self.widest)))
+        return self._cutter(galaxies, cuts), controls
+
+    def with_new_controls(self, lenses: Pointings, seed: int) -> tuple[Cutter, Fields | None]:
+        """One pass over all positions, and one over the tiles that are near a field."""
+        options, accepted, widest = self.options, self.accepted, self.widest
+        named = read_pointings(Path(options.controls)) if options.controls else None
+        lattice = self.catalog.scan(Lattice(widest, seed))
+        density = min(lattice.density, completeness.sky_density(self.faintest)) + 1e-9
+        view = np.sqrt(VIEW_OBJECTS / np.pi / density)
+        view = np.clip(view, *np.multiply(VIEW_APERTURES, widest))
         affordable = int(2 * accepted.most_control_galaxies / (density * np.pi * widest**2))
-        drawn = lattice.draw(lenses, min(accepted.most_controls, affordable))
-        controls = drawn if len(drawn) >= max(accepted.least_controls, 1) else None
-    ra, dec = _positions(lenses, controls)
-    near = zones.Discs(ra, dec, view) if lattice.rows > READ_WHOLE else None
-    galaxies = catalog.read(near, faintest)
-    _check_galaxies(galaxies, files, options)
+        places = named or lattice.draw(min(accepted.most_controls, affordable))
+        if not named and len(places) < accepted.least_controls:
+            places = places.take(slice(0))
+        centres = np.hstack([(own.ra, own.dec) for own in (lenses, places)])
+        whole = lattice.rows <= READ_WHOLE
+        galaxies = self._read(None if whole else zones.Discs(*centres, view))
 
-    reach, all_around = np.min(
-        [cut_radius(galaxies, own, view) for own in (lenses, named) if own], axis=0
-    )
-    sample = Sample(galaxies, survey.bands if survey else options.catalog_bands)
-    try:
-        if survey:
-            observing = _as_trained(survey, sample, galaxies)
-        else:
-            aperture = _aperture(options, accepted, reach, all_around)
-            observing = _as_found(options, accepted, sample, galaxies, aperture)
-    except ValueError as error:
-        raise ValueError(f"{files[0]}: {error}") from None
-    logger.info("%s", observing)
-    if controls is not None and named is None:
-        each = completeness.sky_density(observing.depth, observing.band) * np.pi * widest**2
-        controls = controls.take(slice(max(int(accepted.most_control_galaxies / each), 1)))
+        reach, all_around = np.min(
+            [cut_radius(galaxies, own, view) for own in (lenses, named) if own], axis=0
+        )
+        if not named and np.isfinite(reach):  # it was cut around the lenses: that sky is not random
+            nearest, _ = lenses.tree().query(sky.unit_vectors(places.ra, places.dec))
+            places = places.take(nearest * sky.ARCSEC_PER_RADIAN > reach + widest)
+        # The controls alone show the bands and depth, so that no lens changes another's result.
+        shown = None if whole else zones.Discs(places.ra, places.dec, widest)
+        sample = Sample(galaxies, options, self.survey.bands if self.survey else (), shown)
+        try:
+            if self.survey:
+                observing = _as_trained(self.survey, sample)
+            else:
+                aperture = _aperture(options, accepted, reach, all_around)
+                observing = _as_found(options, accepted, sample, aperture)
+        except ValueError as error:
+            raise ValueError(f"{self.catalog.files[0]}: {error}") from None
+        if not named:
+            each = completeness.sky_density(observing.depth, observing.band) * np.pi * widest**2
+            places = places.take(slice(max(int(accepted.most_control_galaxies / each), 1)))
+        aperture = observing.aperture
+        view = float(max(min(view, reach, VIEW_APERTURES[1] * aperture), aperture + 1e-3))
+        cuts = Cuts(observing, view, sample.sky_density, sample.bright(observing.depth), None)
+        cutter = self._cutter(galaxies, cuts)
+        if not places:
+            return cutter, None
+        return cutter, _usable(cutter.cut(places, lenses=False), accepted, options)
 
-    rings = Rings(accepted.ring_edges, observing.inner_mask, observing.aperture)
-    held = footprint.holds(galaxies) if footprint else np.ones(len(galaxies.ra), bool)
-    view = max(min(view, reach, VIEW_APERTURES[1] * observing.aperture), observing.aperture + 1e-3)
-    least = 1.0 if survey else accepted.least_covered
-    cutter = Cutter(galaxies, held, sample, observing, rings, view, least)
-    stated = footprint.shares(*_positions(lenses, controls), rings, galaxies) if footprint else None
-    own, others = (None, None) if stated is None else np.split(stated, [len(lenses)])
-    fields = _checked_lenses(cutter.cut(lenses, own, lenses=True), files[0], options)
-    usable = (
-        _usable(cutter.cut(controls, others, lenses=False), accepted, options) if controls else None
-    )
-    return SurveyFields(observing, fields, usable)
+    def _cutter(self, galaxies: Galaxies, cuts: Cuts) -> Cutter:
+        least = 1.0 if self.survey else self.accepted.least_covered
+        return Cutter(galaxies, self.footprint, cuts, self.accepted.ring_edges, least)
 
-
-def _positions(*groups: Pointings | None) -> tuple[np.ndarray, np.ndarray]:
-    ra, dec = np.hstack([(group.ra, group.dec) for group in groups if group])
-    return ra, dec
+    def _read(self, within: zones.Discs | None) -> Galaxies:
+        galaxies = self.catalog.read(within, self.faintest)
+        files, options = self.catalog.files, self.options
+        if options.modelled and not galaxies.modelled.any():
+            raise ValueError(f"--modelled {options.modelled!r}: no galaxy of {files[0]} meets it.")
+        if options.center and len(files) > 1 and galaxies.repeats > 0.6 * len(galaxies.ra):
+            raise ValueError(
+                f"{files[0]} and {files[1]}: are catalogs of the same sky, not tiles. Give one."
+            )
+        return galaxies
 
 
 def _check_options(options: ReadOptions, accepted: Accepted, survey: Survey | None) -> None:
     options.refuse_others(CATALOG_OPTIONS, "catalogs")
+    if options.save_controls:
+        hdf5.check_replaceable(Path(options.save_controls), saved.KIND)
     for name, (low, high) in (("depth", accepted.depths), ("aperture", accepted.apertures)):
         given = getattr(options, name)
         if given is not None and survey and given != getattr(survey, name):
@@ -136,16 +202,7 @@ def _check_options(options: ReadOptions, accepted: Accepted, survey: Survey | No
         raise ValueError(f"--bands: this model was trained for {','.join(survey.bands)}.")
 
 
-def _check_galaxies(galaxies: Galaxies, files: Sequence[Path], options: ReadOptions) -> None:
-    if options.modelled and not galaxies.modelled.any():
-        raise ValueError(f"--modelled {options.modelled!r}: no galaxy of {files[0]} meets it.")
-    if options.center and len(files) > 1 and galaxies.repeats > 0.6 * len(galaxies.ra):
-        raise ValueError(
-            f"{files[0]} and {files[1]}: are catalogs of the same sky, not tiles. Give one."
-        )
-
-
-def _as_trained(survey: Survey, sample: Sample, galaxies: Galaxies) -> Observing:
+def _as_trained(survey: Survey, sample: Sample) -> Observing:
     measured = sample.measured_bands(survey.depth)
     if missing := [band for band in survey.bands if band not in measured]:
         kept = ",".join(band for band in survey.bands if band in measured)
@@ -155,19 +212,19 @@ def _as_trained(survey: Survey, sample: Sample, galaxies: Galaxies) -> Observing
             f"missing. Name the column with --column {missing[0]}=NAME, or "
             f"{advice or f'retrain with bands=[{kept}]'}."
         )
-    observing = Observing.of(survey, galaxies.limits)
+    observing = Observing.of(survey, sample.limits(survey.bands))
     if completeness.is_too_shallow(sample.magnitudes, survey.depth):
         raise ValueError(too_shallow(sample.magnitudes, observing, retrain=True))
     return observing
 
 
 def _as_found(
-    options: ReadOptions, accepted: Accepted, sample: Sample, galaxies: Galaxies, aperture: float
+    options: ReadOptions, accepted: Accepted, sample: Sample, aperture: float
 ) -> Observing:
     (brightest, faintest), magnitudes = accepted.depths, sample.magnitudes
     depth = options.depth or max(completeness.complete_depth(magnitudes, faintest), brightest)
     bands = sample.measured_bands(depth, options.catalog_bands)
-    limits = {band: limit for band, limit in galaxies.limits.items() if band in bands}
+    limits = sample.limits(bands)
     observing = Observing(bands, sample.band, depth, aperture, accepted.inner_mask, limits)
     if completeness.is_too_shallow(magnitudes, depth):
         if (complete := completeness.complete_depth(magnitudes)) < brightest:

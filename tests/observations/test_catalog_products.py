@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from astropy.table import Table
 
+from sbilens.observations.galaxies.observing import Sample
 from sbilens.observations.galaxies.reading import Catalog
 from sbilens.observations.options import ReadOptions
 
@@ -37,6 +38,7 @@ def euclid(band):
 
 
 NORTH = np.arange(COUNT) < 10
+OFFSET = {"g": 0.05, "r": -0.08, "i": 0.11}
 PRODUCTS = {
     "DC2": {
         "mag_{b}": psf,
@@ -100,6 +102,28 @@ PRODUCTS = {
         "MAG_AUTO": red("r"),
         "SG2DPHOT": np.where(STAR, 1, 0),
     },
+    "KiDS DR3": {
+        "MAG_GAAP_{B}": lambda b: red(b) + LOST - OFFSET[b],
+        "MAG_AUTO_R": red("r") - OFFSET["r"],
+        "ZPT_OFFSET_{B}": lambda b: OFFSET[b] + 0 * EBV,
+        "EXT_SFD_{B}": DUST.get,
+        "SG2DPHOT": np.where(STAR & NORTH, 2, 0),
+        "IMAFLAGS_ISO_R": np.where(STAR & ~NORTH, 128 + 4, 4),
+    },
+    "KiDS DR5": {
+        "MAG_GAAP_i2": TRUE["i"] + LOST + 0.1 * ~NORTH,
+        "MAG_GAAP_i1": np.where(NORTH, 99, TRUE["i"] + LOST),
+        **{f"MAG_GAAP_{band}": TRUE[band] + LOST for band in "gr"},
+        "EXTINCTION_r": DUST["r"],
+        "MAG_AUTO": red("r"),
+        "SG2DPHOT": np.where(STAR, 4, 0),
+    },
+    "Euclid's stars": {
+        "flux_{b}_ext_hsc_sersic": lambda b: flux(TRUE[b], 23.9),
+        "flux_vis_psf": flux(np.where(STAR & NORTH, 16.5, 21), 23.9),
+        "point_like_flag": np.where(np.arange(COUNT) == 10, 1, np.nan),
+        "point_like_prob": np.where(STAR & ~NORTH, 0.99, 0.1),
+    },
     "Euclid": {
         "flux_{b}_ext_decam_templfit": lambda b: np.where(NORTH, np.nan, euclid(b)),
         "flux_{b}_ext_hsc_templfit": lambda b: np.where(NORTH, euclid(b), np.nan),
@@ -142,7 +166,9 @@ def test_each_product_gives_the_true_galaxies(read, product, suffix):
     for band, true in TRUE.items():
         np.testing.assert_allclose(galaxies[band], true[~STAR], atol=1e-4)
     if any("err" in name.lower() or "ivar" in name or "e_{" in name for name in PRODUCTS[product]):
-        assert galaxies.limits["i"] == pytest.approx(25 - 0.13, abs=0.02)
+        assert Sample(galaxies, ReadOptions()).limits("i")["i"] == pytest.approx(
+            25 - 0.13, abs=0.02
+        )
 
 
 def test_the_user_outranks_the_table_of_products(read):

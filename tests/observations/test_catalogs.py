@@ -228,12 +228,11 @@ def test_pointings_finish_around_bad_ones(make_catalog, read, tmp_path):
     np.testing.assert_allclose(fields.catalogs.take([0]).x, read(table).catalogs.x, atol=1e-5)
 
 
-def test_one_bad_file_among_several_is_flagged(make_catalog, tmp_path):
-    make_catalog().write(tmp_path / "a.csv")
-    (tmp_path / "b.csv").write_text("nothing here")
-    fields = read_fields([tmp_path], GRI, ReadOptions(center="150 40"))
-    assert fields.names == ["a", "b"] and not fields.flags[0] and "b.csv" in fields.flags[1]
-    assert np.diff(fields.catalogs.offsets)[1] == 0
+def test_files_around_one_center_are_not_taken_for_tiles(make_catalog, tmp_path):
+    for seed in (0, 1):
+        make_catalog(seed=seed).write(tmp_path / f"{seed}.csv")
+    with pytest.raises(ValueError, match="one at a time"):
+        read_fields([tmp_path], GRI, ReadOptions(center="150 40"))
 
 
 def test_survey_from_catalog(make_catalog, tmp_path):

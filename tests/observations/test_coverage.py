@@ -29,11 +29,13 @@ def share_refused(fields, observed, inner_mask=0):
     return np.mean([bool(coverage_gap(*field, 60, inner_mask)) for field in cut])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("inner_mask", [0, 25])
 def test_covered_fields_are_seldom_refused(fields, inner_mask):
     assert share_refused(fields, lambda x, y: np.hypot(x, y) > inner_mask, inner_mask) < 0.04
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("observed", "least"),
     [

@@ -1,3 +1,5 @@
+import os
+
 import healpy
 import numpy as np
 import pytest
@@ -5,16 +7,17 @@ from astropy.coordinates import SkyCoord
 from astropy.table import Table, vstack
 from scipy.spatial.distance import pdist
 
-from sbilens.observations import survey
+from sbilens.observations import columns, survey
 from sbilens.observations.catalogs import read_fields
 from sbilens.observations.fields.cutting import has_central_object
-from sbilens.observations.galaxies import zones
+from sbilens.observations.galaxies import reading, zones
 from sbilens.observations.options import ReadOptions
 from sbilens.observations.survey import Accepted, read_survey
 from sbilens.simulators.sightlines.settings import Survey
 
 FEW = Accepted(least_controls=20)
 CENTER = (150.0, 0.0)
+REPEAT = "it is at the position of pointing 1"
 
 
 @pytest.fixture
@@ -65,7 +68,7 @@ def test_discs_hold_what_astropy_finds_in_them(make_catalog, center):
         apart = middle.separation(everywhere).arcsec
         assert found.rows[own].tolist() == np.flatnonzero(apart < 100).tolist()
         np.testing.assert_allclose(np.hypot(found.x, found.y)[own], apart[apart < 100], atol=1e-3)
-    pairs = zones.close_pairs(zones.keys(ra, dec), ra, dec, 2.0)
+    pairs = zones.close_pairs(zones.keys(ra, dec), ra, dec, 2.0)[0]
     if abs(center[1]) < 80:
         assert pairs.shape[1] == np.sum(pdist(np.c_[table["east"], table["north"]]) < 2)
 
@@ -110,7 +113,7 @@ def test_a_trained_model_refuses_what_it_cannot_honour(option):
 
 @pytest.mark.parametrize("concatenated", [False, True])
 def test_tiles_are_joined_by_position(read, deep, concatenated):
-    deep = vstack([deep, deep[np.hypot(deep["east"], deep["north"] - 50) < 9]])
+    deep = vstack([deep, deep[(abs(deep["east"]) < 9) & (abs(deep["north"]) < 99)][:3]])
     deep["dec"][-3:] += 0.3 / 3600  # close neighbours, which are not repeats
     whole = read(deep).lenses
     west, east = deep[deep["east"] < 10], deep[deep["east"] > -10]
@@ -119,6 +122,53 @@ def test_tiles_are_joined_by_position(read, deep, concatenated):
     east["i"] -= 0.03 * (east["east"] < 10)
     joined = read(*[vstack([east, west])] if concatenated else (east, west)).lenses
     assert len(joined.catalogs.x) == len(whole.catalogs.x)
+
+
+@pytest.mark.parametrize("scatter", [0, 0.07, 0.15])
+def test_an_area_repeated_within_a_file_counts_once(read, deep, scatter):
+    again, rng = deep[deep["east"] < 0], np.random.default_rng(0)
+    for name, width in (("ra", scatter / 3600), ("dec", scatter / 3600), ("i", 0.03)):
+        again[name] += rng.normal(0, width, len(again))
+    once, twice = (read(own, depth=25).lenses.catalogs for own in (deep, vstack([deep, again])))
+    assert len(twice.x) == pytest.approx(len(once.x), rel=0.012)
+
+
+def test_a_field_counts_once_whatever_its_names(read, deep):
+    places = at([0, 40, 0.5, 0], [0, 0, 0.5, 0])
+    found = read(deep, pointings=places)
+    assert [flag[:35] for flag in found.lenses.flags[1:]] == ["", *[REPEAT] * 2]
+
+
+@pytest.mark.parametrize("bands", ["irg", "gir", "rgi"])
+def test_swapped_bands_are_refused(read, deep, bands):
+    with pytest.raises(ValueError, match="columns may be swapped"):
+        read(deep, columns=dict(zip("gri", bands, strict=True)))
+
+
+@pytest.mark.parametrize("values", [[-1, -1], [0, 1], [0.3, 0.7], [np.nan, np.nan]])
+def test_a_redshift_is_not_taken_for_the_z_band(read, deep, values):
+    table = deep.copy()
+    table["spec"] = np.resize(values, len(deep))
+    with pytest.raises(ValueError, match="--column z=spec"):
+        read(table, columns={"z": "spec"})
+
+
+@pytest.mark.parametrize(("key", "drop"), [("is_star", []), ("bad", ["bad==1"])])
+def test_a_partitions_key_is_a_column(read, deep, make_catalog, tmp_path, key, drop):
+    stars = make_catalog(center=CENTER, half_width=200, seed=5)
+    both = vstack([deep, stars]).to_pandas().assign(**{key: [0] * len(deep) + [1] * len(stars)})
+    both.to_parquet(tmp_path / "hive", partition_cols=[key])
+    found = read_survey([tmp_path / "hive"], ReadOptions(center="150 0", drop=drop))
+    assert_same(found.lenses, read(deep).lenses)
+
+
+def test_a_hats_catalog_is_read_from_its_root(read, deep, tmp_path):
+    (folder := tmp_path / "hats/dataset/Norder=0/Dir=0").mkdir(parents=True)
+    deep.write(folder / "Npix=6.parquet")
+    (tmp_path / "hats/partition_info.csv").write_text("Norder,Npix\n0,6\n")
+    healpy.write_map(tmp_path / "hats/point_map.fits", np.ones(12), dtype=np.float32)
+    found = read_survey([tmp_path / "hats"], ReadOptions(center="150 0"))
+    assert_same(found.lenses, read(deep).lenses)
 
 
 def test_modelled_galaxies_are_set_apart(read, deep):
@@ -138,10 +188,10 @@ def test_modelled_galaxies_are_set_apart(read, deep):
 def test_a_lens_beside_the_pointing_is_noticed(deep, tmp_path):
     lens = Table({"ra": [150 + 1.3 / 3600], "dec": [0.0], "g": [21.0], "r": [20.0], "i": [19.0]})
     clear = deep[np.hypot(deep["east"], deep["north"]) > 3]
-    clear.write(tmp_path / "a.csv")
-    vstack([clear, lens]).write(tmp_path / "b.csv")
-    found = read_fields([tmp_path], Survey(bands="gri"), ReadOptions(center="150 0"))
-    assert has_central_object(found.catalogs, 2).tolist() == [False, True]
+    for table, noticed in [(clear, False), (vstack([clear, lens]), True)]:
+        table.write(path := tmp_path / f"{noticed}.csv")
+        found = read_fields([path], Survey(bands="gri"), ReadOptions(center="150 0"))
+        assert has_central_object(found.catalogs, 2).tolist() == [noticed]
 
 
 def test_controls_are_drawn_from_a_wide_catalog(read, wide, monkeypatch):
@@ -149,8 +199,7 @@ def test_controls_are_drawn_from_a_wide_catalog(read, wide, monkeypatch):
     found = read(wide, pointings=lenses)
     controls = found.controls
     assert 80 < len(controls) < 110
-    places = np.c_[[*controls.ra, *lenses["ra"]], [*controls.dec, *lenses["dec"]]]
-    assert pdist(places).min() * 3600 > 239.9
+    assert pdist(np.c_[controls.ra, controls.dec]).min() * 3600 > 239.9
     density = len(controls.catalogs.x) / (controls.covered.sum() * np.pi * (120**2 - 5**2))
     assert density == pytest.approx(len(wide) / 2400**2, rel=0.015)
 
@@ -163,6 +212,85 @@ def test_controls_are_drawn_from_a_wide_catalog(read, wide, monkeypatch):
     np.testing.assert_array_equal(again.controls.ra, controls.ra)
     assert len(again.controls.catalogs.x) == pytest.approx(len(controls.catalogs.x), abs=1)
     assert not np.isin(read(wide, pointings=lenses, seed=1).controls.ra, controls.ra).any()
+
+
+def with_errors(table):
+    table = table.copy()
+    table["i_err"] = 0.2 * 10 ** (0.4 * (table["i"] - 25 - table["east"] / 1000))
+    return table
+
+
+@pytest.mark.parametrize("read_whole", [0, 10**6])
+def test_other_pointings_change_nothing(read, wide, monkeypatch, read_whole):
+    monkeypatch.setattr(survey, "READ_WHOLE", read_whole)
+    wide, lenses = with_errors(wide), at(*np.random.default_rng(0).uniform(-1000, 0, (2, 30)))
+    among, alone = read(wide, pointings=lenses), read(wide, pointings=lenses[:1])
+    assert alone.observing == among.observing
+    assert_same(alone.controls, among.controls)
+    assert_same(alone.lenses, among.lenses.take([0]))
+
+
+def test_saved_controls_give_a_part_the_whole_jobs_fields(read, wide, tmp_path, monkeypatch):
+    wide, lenses, path = with_errors(wide), at([-900, 800], [0, 100]), tmp_path / "saved.h5"
+    tiles = wide[wide["east"] < 400], wide[wide["east"] >= 400]
+    footprint = at(*np.random.default_rng(2).uniform(-1200, 1200, (2, 50_000)))
+    footprint = footprint[abs(footprint["dec"] * 3600 - 50) > 20]
+    whole = read(*tiles, pointings=lenses, footprint=footprint, save_controls=path)
+    opened, open_positions = [], columns.open_positions
+
+    def noting(path, *args, **options):
+        opened.append(path.name)
+        return open_positions(path, *args, **options)
+
+    monkeypatch.setattr(columns, "open_positions", noting)
+    given = {"footprint": tmp_path / "footprint.fits", "controls": path}
+    part = read(*tiles, pointings=lenses[:1], seed=5, **given)
+    assert [name for name in opened if "tile" in name] == ["tile0.parquet"]
+    assert part.observing == whole.observing and part.lenses.covered[0] < 0.9
+    for found, wanted in [(part.lenses, whole.lenses.take([0])), (part.controls, whole.controls)]:
+        assert_same(found, wanted)
+        np.testing.assert_array_equal(found.open_fraction, wanted.open_fraction)
+    with pytest.raises(ValueError, match="saved with another --depth"):
+        read(*tiles, depth=23, **given)
+    with pytest.raises(ValueError, match=r"another catalog than .*tile0"):
+        read(wide, **given)
+
+
+def test_there_must_be_controls_to_save(read, deep, tmp_path):
+    with pytest.raises(ValueError, match="there are none"):
+        read(deep, save_controls=tmp_path / "saved.h5")
+
+
+@pytest.mark.slow
+def test_tiles_are_read_by_dask_workers_in_another_folder(read, deep, wide, tmp_path, monkeypatch):
+    from distributed import Client, LocalCluster
+
+    wanted = read(wide[wide["east"] < 0], wide[wide["east"] >= 0], pointings=at([0], [0]))
+    (tmp_path / "other").mkdir()
+    deep.write(tmp_path / "other/tile0.parquet")
+    monkeypatch.chdir(tmp_path)
+    with LocalCluster(1, threads_per_worker=1, dashboard_address=None) as cluster:
+        with Client(cluster) as client:
+            client.run(os.chdir, tmp_path / "other")
+        paths, options = ["tile0.parquet", "tile1.parquet"], ReadOptions(center="150 0")
+        found = read_survey(paths, options, FEW, workers=cluster.scheduler_address)
+    assert_same(found.lenses, wanted.lenses)
+    assert_same(found.controls, wanted.controls)
+
+
+def test_tiles_that_workers_cannot_see_are_read_by_the_command(read, deep, monkeypatch):
+    def elsewhere(function, tasks, **_):
+        return (function((path.with_name("absent"), *rest)) for path, *rest in tasks)
+
+    wanted = read(deep).lenses
+    monkeypatch.setattr(reading, "map_shards", elsewhere)
+    assert_same(read(deep).lenses, wanted)
+
+
+def test_cutouts_of_lenses_take_controls_from_a_survey_beside_them(read, wide, make_catalog):
+    cutout = make_catalog(center=(160, 0), depth=23.5)
+    found = read(wide, cutout, center="160 0")
+    assert len(found.controls) > 80 and found.controls.ra.max() < 151
 
 
 @pytest.mark.parametrize(("radius", "aperture"), [(65, 60), (125, 120)])
@@ -232,6 +360,32 @@ def test_a_footprint_gives_each_rings_share(read, deep, form, gap):
     assert found.covered[0] == pytest.approx(whole, abs=0.02)
 
 
+@pytest.mark.parametrize("form", ["fits", "healpix", "moc", "records", "named"])
+def test_other_projects_footprints(read, deep, tmp_path, form):
+    from healsparse import HealSparseMap
+
+    listed, path = healpix("star"), tmp_path / "sky.fits"
+    pixels = listed["PIXEL"][listed["T"] > 0].value
+    sparse = HealSparseMap.make_empty(256, 2**16, np.float32)
+    sparse[pixels] = 1.0
+    if form == "named":
+        listed.rename_column("T", "FRACGOOD")
+        listed["EBV"] = 0.6
+        listed["EBV", "PIXEL", "FRACGOOD"].write(path)
+    elif form == "records":
+        kinds = [("ebv", "f4"), ("fracgood", "f4")]
+        sparse = HealSparseMap.make_empty(256, 2**16, kinds, primary="ebv")
+        sparse[pixels] = np.array([(0.6, 1)] * len(pixels), kinds)
+        sparse.write(str(path))
+    elif form == "moc":
+        sparse.write_moc(str(path))
+    else:
+        sparse.write(str(path), format=form)
+    found, wanted = (read(deep, footprint=own).lenses for own in (path, healpix("star")))
+    assert_same(found, wanted)
+    np.testing.assert_array_equal(found.open_fraction, wanted.open_fraction)
+
+
 def test_a_footprint_and_its_catalog_are_made_to_agree(read, deep, tmp_path):
     found = read(deep, footprint=healpix("star")).lenses.catalogs
     assert np.hypot(found.x - 50, found.y).min() > 37
@@ -242,6 +396,7 @@ def test_a_footprint_and_its_catalog_are_made_to_agree(read, deep, tmp_path):
     reverse["T"] = 1 - reverse["T"]
     for footprint, message in [
         (reverse, "reverse"),
+        (Table(reverse, names=["PIXEL", "EBV"]), "could be EBV"),
         (randoms("star"), "where there are no randoms"),
         (randoms("star", 40), "too few"),
     ]:

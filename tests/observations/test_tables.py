@@ -156,12 +156,25 @@ def test_what_is_known_of_a_lens_is_returned(pointings, header):
 def test_nothing_known_of_a_lens_is_ignored(pointings):
     assert pointings("ra,dec,zl\n150,2,0.5\n", z_source=2).z_source.tolist() == [2]
     for column, options, message in [
-        ("redshift", {}, "lens or of the source"),
+        ("redshift", {}, "`redshift` is not used, .* z_lens or z_source"),
+        *((name, {"z_source": 2}, f"`{name}`.* z_lens") for name in ("z_gal", "zmain", "z1")),
         ("z_source", {"z_source": 2}, "other values"),
         ("gamma1", {}, "modulus"),
     ]:
         with pytest.raises(ValueError, match=message):
             pointings(f"ra,dec,{column}\n150,2,0.5\n", **options)
+    with pytest.raises(ValueError, match=r"`shear_err_lo`.* gamma_ext_err"):
+        pointings("ra,dec,shear,shear_err_lo\n150,2,0.05,0.01\n")
+
+
+def test_other_columns_of_the_pointings_are_passed_over(pointings):
+    found = pointings("ra,dec,zs,zs_err,z_mag,gamma,gamma_err,zoo\n150,2,2,0.1,19.5,2.1,0.1,yes\n")
+    assert np.isnan([*found.z_lens, *found.gamma_ext]).all()
+
+
+def test_a_repeated_name_is_refused_with_its_file(pointings):
+    with pytest.raises(ValueError, match=r"lenses\.csv: has several rows named A\."):
+        pointings("name,ra,dec\nA,150,2\nB,151,2\nA,152,2\n")
 
 
 @quick

@@ -66,12 +66,8 @@ def _find(offsets, all_x, all_y, angles, inner, cap, mask, probes, work, gaps, s
     for field in range(len(gaps)):
         start, stop = offsets[field], offsets[field + 1]
         first, last = inner[0][field], inner[0][field + 1]
-        x, y, ax, ay = (
-            all_x[start:stop],
-            all_y[start:stop],
-            inner[1][first:last],
-            inner[2][first:last],
-        )
+        x, y = all_x[start:stop], all_y[start:stop]
+        ax, ay = inner[1][first:last], inner[2][first:last]
         if len(x) == 0 or (len(ax) == 0 and cap * math.pi > 12):
             gaps[field] = EDGE
             for k in range(seen.shape[1]):
@@ -100,13 +96,7 @@ def _hide(found, n, objects, probes, seen):
         for row in range(n):
             best = row if found[row, 0] > found[best, 0] else best
         found[best, 0] = -1
-        shape, a, b, c, d = (
-            found[best, 1],
-            found[best, 2],
-            found[best, 3],
-            found[best, 4],
-            found[best, 5],
-        )
+        shape, a, b, c, d = found[best, 1:]
         for accepted in (False, True):
             share = 0.0
             for k in range(len(seen)):
@@ -132,14 +122,8 @@ def _hide(found, n, objects, probes, seen):
 def _note(found, n, size, shape, a, b, c, d):
     if n == len(found):
         return n
-    found[n, 0], found[n, 1], found[n, 2], found[n, 3], found[n, 4], found[n, 5] = (
-        size,
-        shape,
-        a,
-        b,
-        c,
-        d,
-    )
+    for column, value in enumerate((size, shape, a, b, c, d)):
+        found[n, column] = value
     return n + 1
 
 

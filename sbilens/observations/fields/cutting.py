@@ -1,20 +1,22 @@
 """Fields cut from a catalog, each with the share of it that was observed, or why it is unfit."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from sbilens.observations import sky
 from sbilens.observations.fields import coverage
-from sbilens.observations.fields.pointings import Pointings
+from sbilens.observations.fields.footprints import Footprint
+from sbilens.observations.fields.pointings import SAME_PLACE, Pointings
 from sbilens.observations.fields.rings import Rings
 from sbilens.observations.galaxies import completeness, zones
-from sbilens.observations.galaxies.observing import Observing, Sample
+from sbilens.observations.galaxies.observing import Observing
 from sbilens.observations.galaxies.reading import Galaxies
 from sbilens.simulators.sightlines.photometry import MAX_GALAXIES, Catalogs
+from sbilens.simulators.sightlines.settings import BANDS
 
 UNSTATED_GAP = 0.05  # of an aperture; a smaller one is taken for the blurred rim of a stated one
-SAME_LENS = 2.0  # arcsec between two pointings
 MANY_FIELDS = 20  # enough to tell how many galaxies a shallow band misses everywhere
 LENS_RADIUS, BRIGHT_LENS_RADIUS, BRIGHT_LENS = 1.0, 3.0, 21.5  # arcsec, arcsec, magnitude
 
@@ -37,29 +39,44 @@ class Fields(Pointings):
 
 
 @dataclass(frozen=True)
-class Cutter:
-    """Cuts fields from galaxies, of which only those `held` are on the footprint.
+class Cuts:
+    """All that the whole catalog has a say in. Given these, a field depends on its own sky alone.
 
-    Gaps are sought out to `view` arcsec. A `least_covered` of 1 is for a model that knows no masks.
+    Gaps are sought out to `view` arcsec, against the average sky's `density` per arcsec². `bright`
+    bounds the brighter half of the galaxies, and `randoms` is a footprint's `level`.
     """
 
-    galaxies: Galaxies
-    held: np.ndarray
-    sample: Sample
     observing: Observing
-    rings: Rings
     view: float
-    least_covered: float
+    density: float
+    bright: float
+    randoms: float | None
 
-    def cut(self, pointings: Pointings, stated: np.ndarray | None, *, lenses: bool) -> Fields:
-        """`stated` (N, R) has the footprint's covered shares of the rings, if there is one."""
+
+class Cutter:
+    """Cuts fields from galaxies. A `least_covered` of 1 is for a model that knows no masks."""
+
+    def __init__(
+        self,
+        galaxies: Galaxies,
+        footprint: Footprint | None,
+        cuts: Cuts,
+        ring_edges: Sequence[float],
+        least_covered: float,
+    ) -> None:
+        self.galaxies, self.footprint, self.cuts = galaxies, footprint, cuts
+        self.observing, self.least_covered = cuts.observing, least_covered
+        self.rings = Rings(ring_edges, cuts.observing.inner_mask, cuts.observing.aperture)
+        self.held = footprint.holds(galaxies) if footprint else np.ones(len(galaxies.ra), bool)
+
+    def cut(self, pointings: Pointings, *, lenses: bool) -> Fields:
         galaxies, observing, rings = self.galaxies, self.observing, self.rings
         selection = np.ascontiguousarray(galaxies[observing.band])
-        density, bright = self.sample.sky_density, self.sample.bright(observing.depth)
+        stated = self.footprint.shares(pointings, rings, galaxies) if self.footprint else None
         inner, outer = observing.inner_mask**2, observing.aperture**2
         flags, shares, counted, modelled = [], [], [], []
-        tree = pointings.tree()
-        discs = zones.Discs(pointings.ra, pointings.dec, self.view)
+        tree, repeats = pointings.tree(), pointings.repeats()
+        discs = zones.Discs(pointings.ra, pointings.dec, self.cuts.view)
         for view in discs.members(galaxies.keys, galaxies.ra, galaxies.dec):
             magnitude, squared = selection[view.rows], view.x**2 + view.y**2
             inside = (squared <= outer) & (magnitude < np.float32(observing.depth))
@@ -68,7 +85,7 @@ class Cutter:
             if in_model.any():  # a galaxy is in the model of the lens that is nearest to it
                 rows = view.rows[in_model]
                 nearest, _ = tree.query(sky.unit_vectors(galaxies.ra[rows], galaxies.dec[rows]))
-                reach = nearest * sky.ARCSEC_PER_RADIAN + SAME_LENS
+                reach = nearest * sky.ARCSEC_PER_RADIAN + SAME_PLACE
                 in_model[in_model] = squared[in_model] < reach**2
             field = view.where(inside & ~in_model)
             crowded = np.diff(field.offsets) > MAX_GALAXIES
@@ -77,7 +94,7 @@ class Cutter:
             modelled.append(self._catalogs(view.where(in_model)))
             if np.isinf(magnitude).any():
                 view, magnitude = view.where(np.isfinite(magnitude)), magnitude[magnitude < np.inf]
-            gaps, share = coverage.find_gaps(view, rings, density)
+            gaps, share = coverage.find_gaps(view, rings, self.cuts.density)
             if stated is not None:
                 given = stated[view.discs]
                 more = rings.overall(given) - rings.overall(share) > UNSTATED_GAP
@@ -85,11 +102,12 @@ class Cutter:
             shares.append(share)
             problems = [
                 np.where(np.isnan(pointings.ra[view.discs]), "it has no readable position.", ""),
+                np.where(lenses, repeats[view.discs], ""),
                 np.where(crowded, _CROWDED, ""),
                 self._uncovered(gaps, rings.overall(share)),
                 self._shallow(view, magnitude),
                 self._shallow(field, selection[field.rows]),
-                self._without_band(field, counted[-1].magnitudes, bright, density),
+                self._without_band(field, counted[-1].magnitudes),
             ]
             flags += [str(next(filter(None, own), "")) for own in zip(*problems, strict=True)]
         share = np.vstack(shares)
@@ -104,9 +122,8 @@ class Cutter:
 
     def _catalogs(self, field: zones.Members) -> Catalogs:
         magnitudes = self.galaxies.magnitudes.take(field.rows, axis=0)
-        if self.observing.bands != self.galaxies.bands:
-            order = [self.galaxies.bands.index(band) for band in self.observing.bands]
-            magnitudes = magnitudes.take(order, axis=1)
+        if self.observing.bands != BANDS:
+            magnitudes = magnitudes.take([BANDS.index(b) for b in self.observing.bands], axis=1)
         return Catalogs(field.offsets, field.x, field.y, magnitudes)
 
     def _uncovered(self, gaps: np.ndarray, covered: np.ndarray) -> list[str]:
@@ -136,12 +153,11 @@ class Cutter:
             for shallow, start, stop in zip(found, ends[:-1], ends[1:], strict=True)
         ]
 
-    def _without_band(
-        self, field: zones.Members, magnitudes: np.ndarray, bright: float, density: float
-    ) -> list[str]:
+    def _without_band(self, field: zones.Members, magnitudes: np.ndarray) -> list[str]:
         """A band that is missing from all of a field, or from a part of it."""
         bands, count = self.observing.bands, len(field.offsets) - 1
         problems, missing = [""] * count, np.isinf(magnitudes)
+        bright, density = self.cuts.bright, self.cuts.density
         if not missing.any():
             return problems
         owner, is_bright = field.owner, magnitudes[:, bands.index(self.observing.band)] <= bright

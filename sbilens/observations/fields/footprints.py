@@ -1,26 +1,36 @@
 """The sky that a survey covers, as the user states it: a HEALPix mask, or a table of randoms."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 from astropy.io import fits
 
 from sbilens.observations import columns, sky
+from sbilens.observations.fields.pointings import Pointings
 from sbilens.observations.fields.rings import Rings
 from sbilens.observations.galaxies import zones
 from sbilens.observations.galaxies.columns import user_rule
 from sbilens.observations.galaxies.reading import Galaxies
 from sbilens.observations.options import ReadOptions
-from sbilens.simulators.tables import table as tables
 
 LEAST_RANDOMS = 25  # to an aperture
 _SQUARES = 12  # across an aperture
 _CORNER = np.abs(np.arange(_SQUARES) + 0.5 - _SQUARES / 2) + 0.5
 _WHOLE_SQUARES = (np.hypot(*np.meshgrid(_CORNER, _CORNER)) <= _SQUARES / 2).ravel()
+_PIXEL = r"[ih]?pix(els?)?\d*|(healpix|hpx)(id|index)?\d*"
+# The last of these are the names that HEALPix's own writers give to any map.
+_COVERAGE = (
+    r"frac(good|det|cov|obs|area)?(frac)?|(det|area)?frac(tion)?|cover(age|ed)|completeness|good|"
+    r"mask|footprint|weight|value|map|data|signal|t|i|temperature|istokes|(col|unknown)\d"
+)
+_MOC_ORDER = 29
+
+Lookup = Callable[[np.ndarray], np.ndarray]
 
 
-def read_footprint(options: ReadOptions) -> "Mask | Randoms | None":
+def read_footprint(options: ReadOptions) -> "Footprint | None":
     if options.footprint is None:
         return None
     path = Path(options.footprint)
@@ -30,54 +40,74 @@ def read_footprint(options: ReadOptions) -> "Mask | Randoms | None":
         header = fits.getheader(path, 1)
     except (OSError, IndexError):
         return Randoms(path, options)
-    if "NSIDE" not in header:
-        return Randoms(path, options)
-    return Mask(path, header)
+    is_map = "NSIDE" in header or header.get("ORDERING") in ("NUNIQ", "RANGE")
+    return Mask(path, header) if is_map else Randoms(path, options)
 
 
 class Mask:
-    """A HEALPix map of the share of each pixel that is covered, whole or as a list of pixels."""
+    """Each HEALPix pixel's covered share: a whole map, a list of pixels, a MOC or HealSparse."""
+
+    level = None
 
     def __init__(self, path: Path, header: fits.Header) -> None:
-        self.path, self._nside = path, int(header["NSIDE"])
-        ordering = str(header.get("ORDERING", "")).upper()
-        frame = str(header.get("COORDSYS", "C")).upper()
-        if header.get("XTENSION") != "BINTABLE" or not ordering.startswith(("RING", "NEST")):
-            raise ValueError(
-                f"{path}: is not a HEALPix table with ORDERING of RING or NESTED. Save it with "
-                "healpy.write_map, or convert a HealSparse map with its generate_healpix_map."
-            )
-        if not frame.startswith(("C", "Q", "EQ", "ICRS")):
+        self.path, self._nside = path, int(header.get("NSIDE", 2**_MOC_ORDER))
+        sparse = header.get("PIXTYPE") == "HEALSPARSE"
+        ordering = "NESTED" if sparse else str(header.get("ORDERING", "")).upper()
+        if not ordering.startswith(("RING", "NEST", "NUNIQ", "RANGE")):
+            raise ValueError(f"{path}: has no ORDERING. Add that keyword, as RING or NESTED.")
+        if not str(frame := header.get("COORDSYS", "C")).upper().startswith(("C", "Q", "EQ", "I")):
             raise ValueError(f"{path}: has COORDSYS {frame}. Rotate it to equatorial coordinates.")
-        self._nested, self._lookup = ordering.startswith("NEST"), self._open(header)
-
-    def _open(self, header: fits.Header) -> Callable[[np.ndarray], np.ndarray]:
+        self._nested = not ordering.startswith("RING")
         try:
-            data = fits.getdata(self.path, 1, memmap=True)
-            first = data.field(0)
-        except (TypeError, ValueError):
-            raise ValueError(f"{self.path}: is cut short or damaged. Save it again.") from None
-        explicit = str(header.get("INDXSCHM", "")).upper() == "EXPLICIT"
-        if first.size == 12 * self._nside**2 and not explicit:
-            whole = first.reshape(len(first), -1)
-            return lambda pixels: whole[np.divmod(pixels, whole.shape[1])]
-        if first.dtype.kind not in "iu" or not first.size:
-            raise ValueError(f"{self.path}: has neither every pixel nor a first column of pixels.")
-        order = np.argsort(first.ravel())
-        listed = first.ravel()[order].astype(np.int64)
-        values = data.field(1).ravel()[order] if len(data.names) > 1 else np.ones(len(order))
+            self._lookup = self._healsparse() if sparse else self._healpix(ordering)
+        except (AttributeError, OSError, TypeError):
+            raise ValueError(f"{path}: is not a whole HEALPix table. Save it again.") from None
 
-        def lookup(pixels: np.ndarray) -> np.ndarray:
-            rows = np.minimum(np.searchsorted(listed, pixels), len(listed) - 1)
-            return np.where(listed[rows] == pixels, values[rows], 0)
+    def _coverage(self, names: Sequence[str]) -> str:
+        found = [name for name in names if re.fullmatch(_COVERAGE, columns.bare(name))]
+        if len(found) != 1:
+            raise ValueError(
+                f"{self.path}: its covered share could be {' or '.join(found or names)}. Name "
+                "that column FRACGOOD, and remove the others."
+            )
+        return found[0]
 
-        return lookup
+    def _healsparse(self) -> Lookup:
+        from healsparse import HealSparseMap
+
+        whole = HealSparseMap.read(str(self.path))
+        if whole.is_wide_mask_map:
+            raise ValueError(f"{self.path}: is a mask of bits. Convert it to 1 on covered sky.")
+        own = whole.get_single(self._coverage(whole.dtype.names)) if whole.is_rec_array else whole
+        return own.get_values_pix
+
+    def _healpix(self, ordering: str) -> Lookup:
+        data = fits.getdata(self.path, 1, memmap=True)
+        if ordering in ("NUNIQ", "RANGE"):
+            self._nside, cells = 2**_MOC_ORDER, data.field(0).astype(np.int64)
+            if ordering == "RANGE":
+                return _in_ranges(cells[::2], cells[1::2], 1)
+            order = np.searchsorted(4 ** np.arange(2, _MOC_ORDER + 2), cells, "right")
+            size = 4 ** (_MOC_ORDER - order)
+            starts = (cells - 4 ** (order + 1)) * size
+            return _in_ranges(starts, starts + size, 1)
+        listed = [name for name in data.names if re.fullmatch(_PIXEL, columns.bare(name))]
+        others = [name for name in data.names if name not in listed]
+        if len(listed) == 1:
+            pixels = data[listed[0]].ravel().astype(np.int64)
+            shares = data[self._coverage(others)].ravel() if others else 1
+            return _in_ranges(pixels, pixels + 1, shares)
+        if data.field(0).size != 12 * self._nside**2:
+            raise ValueError(f"{self.path}: has neither every pixel nor one column named PIXEL.")
+        whole = data[self._coverage(others) if others[1:] else others[0]].reshape(len(data), -1)
+        return lambda pixels: whole[np.divmod(pixels, whole.shape[1])]
 
     def _at(self, ra: np.ndarray, dec: np.ndarray, x: object = 0.0, y: object = 0.0) -> np.ndarray:
         import healpy
 
         vectors = np.moveaxis(sky.unit_vectors(ra, dec, x, y), -1, 0)
-        values = self._lookup(healpy.vec2pix(self._nside, *vectors, nest=self._nested))
+        pixels = healpy.vec2pix(self._nside, *vectors, nest=self._nested)
+        values = self._lookup(pixels.ravel()).reshape(pixels.shape)
         if np.any(values > 1.001):
             raise ValueError(
                 f"{self.path}: holds values up to {np.nanmax(values):g}. A footprint is 1 on "
@@ -96,19 +126,34 @@ class Mask:
             )
         return held
 
-    def shares(self, ra: np.ndarray, dec: np.ndarray, rings: Rings, _: Galaxies) -> np.ndarray:
+    def shares(self, fields: Pointings, rings: Rings, _: Galaxies) -> np.ndarray:
         """(N, R) covered shares of the rings around these positions."""
-        ra, dec = np.nan_to_num(ra)[:, None], np.nan_to_num(dec)[:, None]
+        ra, dec = np.nan_to_num(fields.ra)[:, None], np.nan_to_num(fields.dec)[:, None]
         pieces = [slice(start, start + 256) for start in range(0, len(ra), 256)]
         return np.vstack([rings.means(self._at(ra[p], dec[p], *rings.probes)) for p in pieces])
 
 
+def _in_ranges(starts: np.ndarray, stops: np.ndarray, values: np.ndarray | int) -> Lookup:
+    order, shares = np.argsort(starts), np.broadcast_to(values, starts.shape)
+
+    def lookup(pixels: np.ndarray) -> np.ndarray:
+        rows = order[np.searchsorted(starts, pixels, "right", order) - 1]
+        return np.where((starts[rows] <= pixels) & (pixels < stops[rows]), shares[rows], 0)
+
+    return lookup
+
+
 class Randoms:
-    """Points spread evenly over the covered sky. A --drop of one of their columns applies."""
+    """Points spread evenly over the covered sky. A --drop of one of their columns applies.
+
+    `level` is their density on open sky. The first fields measure it, for all later ones.
+    """
+
+    level: float | None = None
 
     def __init__(self, path: Path, options: ReadOptions) -> None:
         self.path = path
-        self._table = tables.open_table(path, lambda names: columns.names_positions(names, {}))
+        self._table = columns.open_positions(path, {})
         self._position = columns.position_columns(self._table, {})
         own = {name.lower() for name in self._table.names}
         self._rules = [
@@ -120,18 +165,16 @@ class Randoms:
     def holds(self, galaxies: Galaxies) -> np.ndarray:
         return np.ones(len(galaxies.ra), bool)
 
-    def shares(
-        self, ra: np.ndarray, dec: np.ndarray, rings: Rings, galaxies: Galaxies
-    ) -> np.ndarray:
+    def shares(self, fields: Pointings, rings: Rings, galaxies: Galaxies) -> np.ndarray:
         """(N, R) covered shares of the rings. They are 1 unless the randoms show otherwise."""
-        discs = zones.Discs(ra, dec, rings.edges[-1])
-        counts, squares = np.zeros((len(ra), len(rings.areas))), np.zeros((len(ra), _SQUARES**2))
+        discs, count = zones.Discs(fields.ra, fields.dec, rings.edges[-1]), len(fields)
+        counts, squares = np.zeros((count, len(rings.areas))), np.zeros((count, _SQUARES**2))
         for part in self._table:
             for members in discs.members(*self._sorted(part)):
                 ring = np.searchsorted(rings.edges, np.hypot(members.x, members.y)) - 1
                 counts[members.discs] += _counted(members, ring, len(rings.areas))
                 squares[members.discs] += _in_squares(members, discs.radius)
-        level = _unmasked_level(squares[:, _WHOLE_SQUARES].ravel())
+        level = self.level = self.level or _unmasked_level(squares[:, _WHOLE_SQUARES].ravel())
         expected = level / (2 * discs.radius / _SQUARES) ** 2 * rings.areas
         if expected.sum() < LEAST_RANDOMS:
             raise ValueError(
@@ -147,7 +190,7 @@ class Randoms:
         shares = (counts + 5 * total / expected.sum()) / (expected + 5)
         return np.where(masked, np.minimum(shares, 1), 1)
 
-    def _sorted(self, part: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _sorted(self, part: Callable) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         names = [*self._position, *(rule.names[0] for rule in self._rules)]
         read = part(names)
         ra, dec = sky.positions(self._table, read, self._position)
@@ -170,11 +213,13 @@ class Randoms:
             )
 
 
+Footprint = Mask | Randoms
+
+
 def _counted(members: zones.Members, cell: np.ndarray, cells: int) -> np.ndarray:
     fields, known = len(members.offsets) - 1, (cell >= 0) & (cell < cells)
-    return np.bincount((members.owner * cells + cell)[known], None, fields * cells).reshape(
-        -1, cells
-    )
+    counts = np.bincount((members.owner * cells + cell)[known], minlength=fields * cells)
+    return counts.reshape(fields, cells)
 
 
 def _in_squares(members: zones.Members, radius: float) -> np.ndarray:

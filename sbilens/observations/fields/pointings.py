@@ -1,28 +1,41 @@
 """The named positions around which a catalog is cut, and what is known of each lens."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from sbilens.observations import columns, limits, sky
 from sbilens.observations.options import ReadOptions
-from sbilens.simulators.tables import table as tables
 from sbilens.simulators.tables.cells import numbers, strict_texts, texts
+from sbilens.simulators.tables.table import TableFile
 
+SAME_PLACE = 2.0  # arcsec between two pointings
 NAME_COLUMNS = ("name", "lensname", "lens", "object", "objectname", "target", "field", "id")
 _LENS, _SOURCE = "(l|lens|d|def|defl|deflector|fg)", "(s|src|source|bg)"
 _SHEAR, _ERROR = "(gammaext|gext|(ext|external)?shear(ext)?)", "(e|err|error|std|sigma|unc)"
+_ANY_ERROR = r"err|std|sigma|unc|^[ed]_|_e$"
+
+
+class Role(NamedTuple):
+    """A column's names, and what gives away one under another name: a hint, and values below."""
+
+    names: str
+    hint: str
+    below: float
+
+
+_ANY_REDSHIFT = r"^z|z$|redshift|[\W_]z[\W_\d]|z(spec|phot)|(spec|photo?)z"
 KNOWN = {
-    "z_lens": f"(z|redshift){_LENS}|{_LENS}(z|redshift)",
-    "z_source": f"(z|redshift){_SOURCE}|{_SOURCE}(z|redshift)",
-    "gamma_ext": _SHEAR,
-    "gamma_ext_err": f"{_SHEAR}{_ERROR}|{_ERROR}{_SHEAR}",
+    "z_lens": Role(f"(z|redshift){_LENS}|{_LENS}(z|redshift)", _ANY_REDSHIFT, 10),
+    "z_source": Role(f"(z|redshift){_SOURCE}|{_SOURCE}(z|redshift)", _ANY_REDSHIFT, 10),
+    "gamma_ext": Role(_SHEAR, "gamma|shear", 0.6),
+    "gamma_ext_err": Role(f"{_SHEAR}{_ERROR}|{_ERROR}{_SHEAR}", "gamma|shear", 0.6),
 }
-_ANY_REDSHIFT = re.compile(r"z|.*redshift.*|z(spec|phot|lens|s(ou)?rc).*|(spec|photo?)z.*")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +57,14 @@ class Pointings:
         """Of the unit vectors of those that have a position."""
         placed = np.isfinite(self.ra)
         return KDTree(sky.unit_vectors(self.ra[placed], self.dec[placed]))
+
+    def repeats(self) -> list[str]:
+        """For each, "" or which earlier one lies at the same place."""
+        placed, found = np.flatnonzero(np.isfinite(self.ra)), [""] * len(self)
+        pairs = self.tree().query_pairs(SAME_PLACE / sky.ARCSEC_PER_RADIAN, output_type="ndarray")
+        for first, later in sorted(placed[pairs].tolist(), reverse=True):
+            found[later] = f"it is at the position of {self.names[first]}, and a field counts once."
+        return found
 
     def take(self, rows: Any) -> Self:
         """These rows, in the order given."""
@@ -93,12 +114,9 @@ def lens_pointings(options: ReadOptions, name: str) -> Pointings:
 
 def read_pointings(path: Path, options: ReadOptions | None = None) -> Pointings:
     """Unnamed rows are numbered. Without `options` they are controls, and only positions count."""
-    table = tables.open_table(path, lambda names: columns.names_positions(names, {}), as_text=True)
-    position = columns.position_columns(table, {})
-    read = {name: table.column(name) for name in position}
-    count = len(read[position[0]])
-    limits.check(count, limits.MOST_OBJECTS, f"pointings in {path}", "Split them.")
-    ra, dec = sky.positions(table, read, position)
+    table = columns.open_positions(path, {}, as_text=True)
+    ra, dec = sky.table_positions(table)
+    limits.check(count := len(ra), limits.MOST_OBJECTS, f"pointings in {path}", "Split them.")
     if options is None:
         return places(ra, dec)
     by_name = {columns.bare(name): name for name in table.names}
@@ -106,34 +124,46 @@ def read_pointings(path: Path, options: ReadOptions | None = None) -> Pointings:
     named += [name for plain, name in by_name.items() if plain.endswith(("name", "id"))]
     names = strict_texts(table.column(named[0]), path) if named else [""] * count
     names = [name or f"pointing {row + 1}" for row, name in enumerate(names)]
-    first = texts(read[table.names[0]]).tolist() if table.names[0] in read else [""] * count
-    commented = np.array([bool(re.match(r"#[\d.+-]", cell)) for cell in first], bool)
-    return places(ra, dec, names, **_lens_columns(table, options)).take(~commented)
+    first = texts(table.column(table.names[0])).tolist()
+    commented = np.isnan(ra) & [bool(re.match(r"#[\d.+-]", cell)) for cell in first]
+    found = places(ra, dec, names, **_lens_columns(table, options)).take(~commented)
+    if twice := [name for name, uses in Counter(found.names).items() if uses > 1]:
+        raise ValueError(f"{path}: has several rows named {twice[0]}. Keep one, or rename them.")
+    return found
 
 
-def _lens_columns(table: tables.TableFile, options: ReadOptions) -> dict[str, np.ndarray]:
+def _lens_columns(table: TableFile, options: ReadOptions) -> dict[str, np.ndarray]:
     found, unused = {}, list(table.names)
-    for key, pattern in KNOWN.items():
-        names = [name for name in table.names if re.fullmatch(pattern, columns.bare(name))]
+    for key, role in KNOWN.items():
+        names = [name for name in table.names if re.fullmatch(role.names, columns.bare(name))]
         if len(names) > 1:
             raise ValueError(f"{table.path}: {' and '.join(names)} could both be {key}. Keep one.")
         if names:
             values = numbers(table.column(names[0]), table.path)
-            missing = (values <= 0) if key.startswith("z") else (values < 0)  # −1, −99
+            missing = (values < 0) | ((values == 0) & ("gamma" not in key))  # −1, −99
             found[key] = np.where(missing | (values >= 99), np.nan, values)
             unused.remove(names[0])
-    redshifts = [name for name in unused if _ANY_REDSHIFT.fullmatch(columns.bare(name))]
-    if redshifts and not all(
-        key in found or getattr(options, key) for key in ("z_lens", "z_source")
-    ):
-        raise ValueError(
-            f"{table.path}: `{redshifts[0]}` could be the redshift of the lens or of the source. "
-            "Rename it to z_lens or z_source, or remove it."
-        )
-    shears = [name for name in unused if re.search(r"gamma(\d|ext)|shear", columns.bare(name))]
-    if shears and "gamma_ext" not in found:
-        raise ValueError(
-            f"{table.path}: `{shears[0]}` looks like a shear. Give the shear's modulus as "
-            "gamma_ext, with gamma_ext_err, or remove that column."
-        )
+    lacking = [key for key in KNOWN if key not in found and not getattr(options, key, None)]
+    for name in unused:
+        error = "_err" if re.search(_ANY_ERROR, name.lower()) else ""
+        roles = [
+            key
+            for key in lacking
+            if (key.removesuffix(error) in found if error else not key.endswith("_err"))
+            and _resembles(table, name, KNOWN[key])
+        ]
+        if roles:
+            raise ValueError(
+                f"{table.path}: column `{name}` is not used, and looks like the missing "
+                f"{' or '.join(roles)}{' (a modulus)' * (roles == ['gamma_ext'])}. Rename it, or "
+                "remove it."
+            )
     return found
+
+
+def _resembles(table: TableFile, name: str, role: Role) -> bool:
+    if not re.search(role.hint, re.sub(r"\s*[(\[].*", "", name.lower())):
+        return False
+    cells = " ".join(texts(table.column(name)[:1000])).replace(",", ".")
+    values = [float(number) for number in re.findall(r"(?<![\w.])\d*\.?\d+\b", cells)]
+    return any(0 < value < role.below for value in values)

@@ -39,6 +39,7 @@ class CatalogColumns:
     bands: dict[str, list[Measure]]
     left_out: list[Selector]
     modelled: Selector | None
+    warnings: list[str]
 
     @classmethod
     def choose(cls, table: TableFile, options: ReadOptions) -> "CatalogColumns":
@@ -50,25 +51,27 @@ class CatalogColumns:
         dropped = [user_rule(table, rule, "--drop") for rule in options.drop]
         modelled = user_rule(table, options.modelled, "--modelled") if options.modelled else None
         position = columns.position_columns(table, mapping, prefix)
-        chosen = cls(position, bands, [*dropped, *repeats, *stars], modelled)
-        logger.info("%s: columns %s.", table.path, chosen)
+        hints = [name for name in table.names if re.search(known.STAR_HINTS, columns.bare(name))]
+        warnings = []
+        if hints and not (stars or dropped or "star" in mapping):
+            warnings.append(f"stars count as galaxies. If `{hints[0]}` marks them, use --drop.")
         if not total:
-            logger.warning(
-                "%s: has only aperture magnitudes, which miss part of a galaxy's light and so "
-                "lower κ, unless there are controls. Add total ones, such as cModel.",
-                table.path,
+            warnings.append(
+                "has only aperture magnitudes, which miss part of a galaxy's light and so lower "
+                "κ, unless there are controls. Add total ones, such as cModel."
             )
-        unused = [name for name in table.names if re.search(known.STAR_HINTS, columns.bare(name))]
-        if unused and not (stars or dropped or "star" in mapping):
-            logger.warning(
-                "%s: stars count as galaxies. If `%s` marks them, leave them out with --drop.",
-                *(table.path, unused[0]),
-            )
-        return chosen
+        return cls(position, bands, [*dropped, *repeats, *stars], modelled, warnings)
 
     def __str__(self) -> str:
+        half = len(self.position) // 2
+        ra, dec = " ".join(self.position[:half]), " ".join(self.position[half:])
         bands = [f"{band}={' or '.join(map(str, own))}" for band, own in self.bands.items()]
-        return ", ".join([f"ra={self.position[0]}", f"dec={self.position[1]}", *bands])
+        return ", ".join([f"ra={ra}", f"dec={dec}", *bands])
+
+    def log(self, path: Path) -> None:
+        logger.info("%s: columns %s.", path, self)
+        for warning in self.warnings:
+            logger.warning("%s: %s", path, warning)
 
     @property
     def names(self) -> list[str]:
@@ -113,6 +116,8 @@ def _stars(
         column = table.head(name)[:1000]
         if column.dtype.kind in "OSU" and re.search("(?i)[a-z]{2}", " ".join(texts(column))):
             return [Selector(f"stars (`{name}`)", (name,), _named_star)]
+    if flagged := _known(known.EUCLID_STARS, "stars", names, prefix):
+        return flagged
     if flagged := _known(known.STARS, "stars", names, prefix):
         return flagged[:1]
     psf, kron = (names.first(pattern, prefix) for pattern in known.PSF_AND_KRON)

@@ -136,7 +136,7 @@ def _best(names: list[str], table: TableFile) -> list[str]:
     best: dict[str, str] = {}
     for name in sorted(names, key=lambda name: (_is_vega(table, name), not _is_dereddened(name))):
         best.setdefault(Names.key(name), name)
-    return list(best.values())
+    return [best[key] for key in sorted(best)]
 
 
 @dataclass(frozen=True)
@@ -156,15 +156,18 @@ class _Reader:
             if not flux and not holds_magnitudes(column, self.table.path):
                 raise ValueError(
                     f"{self.table.path}: --column {band}={name} holds values that are not AB "
-                    "magnitudes. Name a column of magnitudes, or for fluxes give --zero-point."
+                    "magnitudes. Name that band's magnitudes, or for fluxes give --zero-point."
                 )
             scheme = Scheme("any", "", known.UNSTATED if flux else None)
         return self.measure(band, name, scheme)
 
     def measure(self, band: str, name: str, scheme: Scheme) -> Measure:
         main, corrections = self._term(name, scheme), []
-        if not scheme.dereddened and not _is_dereddened(name):
-            corrections.append(self._extinction(band))
+        if not _is_dereddened(name):
+            offset = self.names.first(known.KIDS_OFFSET.format(band), self.prefix)
+            corrections.append((Term(offset),) if offset else ())
+            if not scheme.dereddened or self.names.first(known.KIDS_EXTINCTION.format(band)):
+                corrections.append(self._extinction(band))
         if scheme.matched:
             key = Names.key(name[len(self.prefix) :])
             wanted = re.sub(scheme.pattern.format(band), scheme.matched.format(band), key)
@@ -216,7 +219,7 @@ class _Reader:
             if given.lower() == "none":
                 return ()
             return (Term(named_column(self.table, given, "--column extinction"), None, ratio),)
-        pattern = "|".join(known.EXTINCTION)
+        pattern = "|".join([*known.EXTINCTION, known.KIDS_EXTINCTION])
         stated = {
             other: name
             for other in known.EXTINCTION_PER_EBV

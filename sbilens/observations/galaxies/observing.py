@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from scipy.special import xlogy
@@ -9,9 +10,12 @@ from scipy.special import xlogy
 from sbilens.observations.fields.pointings import Pointings
 from sbilens.observations.galaxies import completeness, zones
 from sbilens.observations.galaxies.reading import Galaxies
-from sbilens.simulators.sightlines.settings import Survey
+from sbilens.observations.options import ReadOptions
+from sbilens.simulators.sightlines.settings import BANDS, Survey
 
 _SAMPLE = 300_000  # galaxies
+# The median colour of galaxies between neighbouring bands is within these, at any depth.
+_COLOURS = (-0.1, 4.0)
 
 
 @dataclass(frozen=True)
@@ -45,9 +49,21 @@ class Observing:
 class Sample:
     """Enough of a catalog's magnitudes to tell its bands and depth."""
 
-    def __init__(self, galaxies: Galaxies, wanted: Sequence[str] = ()) -> None:
-        rows = galaxies.magnitudes[:: 1 + len(galaxies.ra) // _SAMPLE]
-        self._bands = dict(zip(galaxies.bands, rows.T, strict=True))
+    def __init__(
+        self,
+        galaxies: Galaxies,
+        options: ReadOptions,
+        wanted: Sequence[str] = (),
+        within: zones.Discs | None = None,
+    ) -> None:
+        rows = np.flatnonzero(within.near(galaxies.keys)) if within else np.empty(0)
+        rows = rows if len(rows) else np.arange(len(galaxies.ra))
+        rows = rows[:: 1 + len(rows) // _SAMPLE]
+        self._bands, self._errors = (
+            dict(zip(BANDS, values.take(rows, axis=0).T, strict=True))
+            for values in (galaxies.magnitudes, galaxies.errors)
+        )
+        self._named, wanted = options.mapping, wanted or options.catalog_bands
         r, i = self._bands["r"], self._bands["i"]
         bright = r <= (np.median(r[np.isfinite(r)]) if np.isfinite(r).any() else -np.inf)
         has_i = "i" in wanted if wanted else np.isinf(i[bright]).sum() <= 0.2 * bright.sum()
@@ -71,7 +87,39 @@ class Sample:
         )
         if wanted and not {self.band} <= set(wanted) <= set(bands):
             raise ValueError(f"--bands must hold r or i, and be among {','.join(bands)}.")
-        return tuple(band for band in bands if band in (wanted or bands))
+        bands = tuple(band for band in bands if band in (wanted or bands))
+        if unused := [band for band in BANDS if band in self._named and band not in bands]:
+            raise ValueError(
+                f"--column {unused[0]}={self._named[unused[0]]}: names magnitudes in band "
+                f"{unused[0]}, which most galaxies lack or --bands leaves out. Leave it out. "
+                "Redshifts go in the pointings, or in --z-lens and --z-source."
+            )
+        self._check_colours(bands, bright)
+        return bands
+
+    def _check_colours(self, bands: Sequence[str], bright: np.ndarray) -> None:
+        for blue, red in pairwise(bands):
+            both = bright & np.isfinite(self._bands[blue] + self._bands[red])
+            colours = self._bands[blue][both] - self._bands[red][both]
+            if len(colours) >= 10 and not _COLOURS[0] < np.median(colours) < _COLOURS[1]:
+                raise ValueError(
+                    f"its galaxies have a median {blue} − {red} of {np.median(colours):.2f}, as no "
+                    "real ones do. Two bands' columns may be swapped, or in other units. Name each "
+                    f"with --column {blue}=NAME, or leave one out with --bands."
+                )
+
+    def limits(self, bands: Sequence[str]) -> dict[str, float]:
+        """The 5σ depth of each of these bands whose errors are given."""
+        found = {}
+        for band in bands:
+            magnitude, error = self._bands[band], self._errors[band].astype(np.float32)
+            usable = np.isfinite(magnitude) & (error > 0) & (error < 0.5)
+            if usable.any():
+                # Faint errors are set by the sky: they grow as 1 / flux, and are 0.2 at the limit.
+                faint = usable & (magnitude >= np.quantile(magnitude[usable], 2 / 3))
+                limit = np.median(magnitude[faint] - 2.5 * np.log10(error[faint] / 0.2))
+                found[band] = round(float(limit), 2)
+        return found
 
     @property
     def sky_density(self) -> float:

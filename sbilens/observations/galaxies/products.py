@@ -16,6 +16,8 @@ EBV = ("ebv", "ebvsfd98", "ebvsfd", "ebvmw", "mwebv")
 # Euclid gives Planck's map, which needs no recalibration.
 PLANCK_EBV, SFD_RECALIBRATION = "galebv", 0.86
 EXTINCTION = ("a{}", "extinction{}", "ext{}", "{}extinction", "ased{}", "asedsfd98{}")
+# KiDS DR3 gives its magnitudes before these two corrections.
+KIDS_OFFSET, KIDS_EXTINCTION = "zptoffset{}", "extsfd{}"
 TRANSMISSION = "mwtransmission{}"
 DEREDDENED = r"dereddened|dered|(ext|dust)?corr(ected)?"
 
@@ -100,12 +102,17 @@ STARS = (
     Exclusion("extxgb|extcoadd|extendedclasscoadd", _among(0, 1)),
     Exclusion("sg2dphot", _among(1, 4, 5)),  # KiDS
     Exclusion("sgflag", _among(0)),
-    Exclusion("pointlikeflag", _among(1)),  # Euclid
-    Exclusion("pointlikeprob", lambda value: value > 0.96),
     Exclusion("type|objctype|class|cl", _among(6), beside=SDSS),
     Exclusion("probpsf|isstar|star", _among(1)),
     Exclusion("isgalaxy", _among(0)),
     Exclusion("classstar[ri]?", lambda value: value > 0.95),  # SExtractor
+)
+# All of these are used. Euclid's flag is unset where a detection has any doubt, and stars brighter
+# than VIS = 17, or 575 µJy, saturate and look extended.
+EUCLID_STARS = (
+    Exclusion("pointlikeflag", _among(1)),
+    Exclusion("pointlikeprob", lambda value: value > 0.96),
+    Exclusion("fluxvispsf|fluxdetectiontotal", lambda flux: flux > 575, "pointlike(flag|prob)"),
 )
 STAR_HINTS = "classstar|star(gal|flag|class|prob)|stellarity|pstar|spreadmodel|extendedness"
 # A column of words, as in the Legacy Survey and SDSS.
@@ -119,4 +126,6 @@ NOT_PRIMARY = (
     Exclusion("mode", _among(2, 3, 4), beside="(c?model|psf|petro)mag[ri]|camcol|[ri]mag"),
     Exclusion("spuriousflag", _among(1)),
     Exclusion("visdet", _among(0)),
+    Exclusion("sg2dphot", _among(2)),  # KiDS: unreliable, as with a cosmic ray
+    Exclusion("imaflagsisor?", lambda bits: bits % 256 >= 128, "maggaap.*"),  # satellites' tracks
 )

@@ -1,70 +1,104 @@
-"""Joining a catalog's tiles by position, in little more memory than their rows take."""
+"""A catalog's tiles: finding their files, and joining their rows by position."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
-from sbilens.observations import limits
 from sbilens.observations.galaxies import zones
+from sbilens.observations.options import ReadOptions
+from sbilens.runtime import hdf5
+from sbilens.runtime.ownership import ESTIMATES_MARK, is_ours
 from sbilens.simulators.sightlines.settings import BANDS
-from sbilens.simulators.sightlines.tangent import tangent_plane
 
+TABLE_SUFFIXES = {
+    *(".fits", ".fit", ".parquet", ".pq", ".h5", ".hdf5", ".ecsv", ".csv", ".cat"),
+    *(".tsv", ".tbl", ".vot"),
+}
 # Two rows are one object if they are this close in arcsec, and in magnitude.
-SAME_IN_ONE_FILE, SAME_IN_TWO_FILES = (0.15, 0.2), (0.5, 0.75)
+SAME_ANYWHERE, SAME_IN_AN_OVERLAP = (0.15, 0.2), (0.5, 0.75)
+# An overlap in one file shows as this many paired rows among so many neighbours. Chance gives 2.
+OVERLAP_PAIRED, OVERLAP_ROWS = 6, 16
 _R_AND_I = [BANDS.index("r"), BANDS.index("i")]
 
 
-class Rows:
-    """Columns that grow in place: `keys`, `ra`, `dec`, `magnitudes`, `modelled` and `tile`."""
+def catalog_files(paths: Sequence[Path | str], options: ReadOptions) -> list[Path]:
+    """The files named, and the tables in the folders named, at any depth, but for results."""
+    others = {
+        Path(p).resolve() for p in (options.pointings, options.controls, options.footprint) if p
+    }
+    files = []
+    for path in map(Path, paths):
+        inside = [
+            file
+            for file in sorted(path.rglob("[!._]*"))
+            if Path(file.name.lower().removesuffix(".gz")).suffix in TABLE_SUFFIXES
+            and file.is_file()
+            and not any(part.startswith(".") for part in file.relative_to(path).parts)
+            and file.resolve() not in others
+            and not (is_ours(file, ESTIMATES_MARK) or hdf5.kind_of(file))
+        ]
+        # Beside its partitions, a HATS catalog has tables that describe it.
+        inside = [file for file in inside if "/Norder=" in str(file)] or inside
+        if not inside and not path.is_file():
+            raise ValueError(f"{path}: {'holds no catalog' if path.is_dir() else 'no such file'}.")
+        files += inside or [path]
+    if not files:
+        raise ValueError("inputs: give at least one catalog.")
+    return files
 
-    def __init__(self) -> None:
-        self.count = 0
-        self._columns: dict[str, np.ndarray] = {}
 
-    def add(self, **columns: np.ndarray) -> None:
-        start, self.count = self.count, self.count + len(columns["keys"])
-        limits.check(
-            self.count, limits.MOST_GALAXIES, "galaxies", "Give fewer pointings at a time."
-        )
-        for name, values in columns.items():
-            own = self._columns.setdefault(name, np.empty(0, values.dtype))
-            own.resize((self.count, *values.shape[1:]), refcheck=False)
-            own[start:] = values
+def mark(path: Path) -> str:
+    """Tells a file from others wherever it lies, by its size and its last rows."""
+    size = path.stat().st_size
+    with path.open("rb") as file:
+        file.seek(max(size - 2**16, 0))
+        return f"{size}-{hashlib.sha256(file.read()).hexdigest()[:16]}"
 
-    def joined(self) -> dict[str, np.ndarray]:
-        """The rows in the order of their keys. An object that was measured twice counts once."""
-        rows, self._columns = self._columns, {}
-        magnitudes, tile, modelled = (rows.pop(name) for name in ("magnitudes", "tile", "modelled"))
-        order = np.argsort(rows["keys"], kind="stable")
-        keys = rows["keys"] = rows["keys"][order]
-        same = np.flatnonzero(keys[1:] == keys[:-1])
-        tied = order[places := np.union1d(same, same + 1)]
-        settled = np.lexsort(
-            (*magnitudes[tied].T, rows["dec"][tied], rows["ra"][tied], keys[places])
-        )
-        order[places] = tied[settled]
-        for name in ("ra", "dec"):
-            rows[name] = rows[name][order]
 
-        pairs = zones.close_pairs(keys, rows["ra"], rows["dec"], SAME_IN_TWO_FILES[0])
-        ra, dec, (first, second) = rows["ra"][pairs], rows["dec"][pairs], order[pairs]
-        apart = np.hypot(*tangent_plane(ra[1], dec[1], (ra[0], dec[0])))
-        with np.errstate(invalid="ignore"):
-            r, i = np.abs(magnitudes[first] - magnitudes[second])[:, _R_AND_I].T
-        one_file = (tile[first] == tile[second])[:, None]
-        radius, difference = np.where(one_file, SAME_IN_ONE_FILE, SAME_IN_TWO_FILES).T
-        repeat = (apart <= radius) & ~(np.where(np.isfinite(i), i, r) > difference)
-        # Of two neighbours that are both in two tiles, each is matched with itself alone.
-        closest = np.flatnonzero(repeat)[np.argsort(apart[repeat], kind="stable")]
-        ends = np.c_[first, tile[second], second, tile[first]][closest].reshape(-1, 2)
-        chosen = np.unique(ends, axis=0, return_index=True)[1] // 2
-        repeat[closest] = (np.bincount(chosen, minlength=len(closest)) == 2) | one_file[closest, 0]
-        modelled[first[repeat & modelled[second]]] = True
-        del keys, tile
+def joined(parts: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    """The parts' rows in the order of their keys. An object that was measured twice counts once.
 
-        kept = np.ones(len(order), bool)
-        kept[pairs[1][repeat]] = False
-        order = order[kept]
-        for name in rows:
-            rows[name] = rows[name][kept]
-        for two_bands in magnitudes.view(np.int64).T:
-            two_bands[: len(order)] = two_bands[order]
-        return rows | {"magnitudes": magnitudes[: len(order)], "modelled": modelled[order]}
+    The parts are emptied a column at a time, to save memory.
+    """
+    keys = np.concatenate([part["keys"] for part in parts])
+    order = np.argsort(keys, kind="stable")
+    rows = {
+        name: np.concatenate([part.pop(name) for part in parts]).take(order, axis=0)
+        for name in list(parts[0])
+    }
+    keys, same = rows["keys"], np.flatnonzero(np.diff(rows["keys"]) == 0)
+    tied = np.union1d(same, same + 1)  # put in an order that the files' has no say in
+    settled = tied[np.lexsort((*rows["magnitudes"][tied].T, rows["ra"][tied], keys[tied]))]
+    for values in rows.values():
+        values[tied] = values[settled]
+    kept = _first_measurements(rows, rows.pop("tile"))
+    return {name: rows.pop(name).compress(kept, axis=0) for name in list(rows)}
+
+
+def _first_measurements(rows: dict[str, np.ndarray], tile: np.ndarray) -> np.ndarray:
+    """Which rows repeat no earlier one. A row is `modelled` if any of its repeats is."""
+    pairs, apart = zones.close_pairs(rows["keys"], rows["ra"], rows["dec"], SAME_IN_AN_OVERLAP[0])
+    with np.errstate(invalid="ignore"):
+        r, i = np.abs(np.subtract(*rows["magnitudes"][pairs]))[:, _R_AND_I].T
+    difference = np.where(np.isfinite(i), i, r)
+    certain = (apart <= SAME_ANYWHERE[0]) & ~(difference > SAME_ANYWHERE[1])
+    alike = np.flatnonzero(~(difference > SAME_IN_AN_OVERLAP[1]))
+    alike, kept = alike[np.argsort(apart[alike], kind="stable")], np.ones(len(tile), bool)
+    # Each round joins the rows that are each other's nearest, so close neighbours stay apart.
+    for round_ in range(3):
+        left = alike[kept[pairs[:, alike]].all(axis=0)]
+        nearest = np.unique(pairs[:, left].T, return_index=True)[1] // 2
+        mutual = left[np.bincount(nearest, minlength=len(left)) == 2]
+        first, second = pairs[:, mutual]
+        paired, reach = np.sort(pairs[:, mutual], axis=None), OVERLAP_ROWS // 2
+        around = np.searchsorted(paired, first + reach + 1) - np.searchsorted(paired, first - reach)
+        ends = rows["ra"].take([first - reach, first + reach], mode="clip")
+        around[3600 * np.ptp(ends, axis=0) < SAME_IN_AN_OVERLAP[0]] = 0  # so dense that all pair up
+        in_two_files = (tile[first] != tile[second]) & (round_ == 0)
+        repeat = certain[mutual] | in_two_files | (around >= OVERLAP_PAIRED)
+        rows["modelled"][first[repeat]] |= rows["modelled"][second[repeat]]
+        kept[second[repeat]] = False
+    kept[pairs[1, certain & kept[pairs[0]]]] = False
+    return kept

@@ -1,1 +1,0 @@
-"""Users' tables, in any of the usual formats."""
