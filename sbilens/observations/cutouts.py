@@ -18,6 +18,7 @@ from sbilens.observations.options import ReadOptions
 logger = logging.getLogger(__name__)
 
 CHUNK_PIXELS = 2**19
+PSF_SAMPLE = 32
 
 
 @dataclass
@@ -103,14 +104,13 @@ def read_cutouts(
                     _fill(cutouts, start, band, exposure)
             cutouts.assumed[rows] = placing.assumptions(exposures)
             places[rows] = repeats.place_of(exposures[0])
+            _check_psfs(cutouts, range(start, start + count))
         except ValueError as error:
             failures.append(str(error))
             _blank(cutouts, rows, f"unreadable: {error}")
         start += count
     for row, repeat in enumerate(repeats.repeat_flags(names, places)):
         cutouts.flags[row] = cutouts.flags[row] or repeat
-        if not cutouts.flags[row] and cutouts.psfs[row, 0] is not None:
-            cutouts.flags[row] = psfs.psf_flag(cutouts.bands(row))
     if len(failures) == len(found):
         others = f" The other {len(failures) - 1} objects fail too." if len(failures) > 1 else ""
         raise ValueError(failures[0] + others)
@@ -147,6 +147,14 @@ def _fill(cutouts: Cutouts, start: int, band: int, exposure: placing.Exposure) -
             for row in np.flatnonzero(hidden > 0.5):
                 reason = f"{hidden[row]:.0%} of the middle of the image is masked or missing."
                 cutouts.flags[rows.start + row] = reason
+
+
+def _check_psfs(cutouts: Cutouts, rows: range) -> None:
+    """A stack's PSFs were all saved alike, so a sample of its rows speaks for all."""
+    found = [psfs.psf_flag(cutouts.bands(row)) for row in rows[:: 1 + len(rows) // PSF_SAMPLE]]
+    if sum(map(bool, found)) > len(found) / 4:
+        for row in rows:
+            cutouts.flags[row] = cutouts.flags[row] or max(found)
 
 
 def _to_nanomaggies(exposure: placing.Exposure) -> float:

@@ -92,6 +92,7 @@ def test_one_bad_object_does_not_stop_the_rest(read):
         ("name,image,psf\na,,b.fits", "row 1: `image` is empty"),
         ("name,image,zp\na,a.fits,high", "row 1: `zero_point` holds 'high'"),
         ("name,image,ra\na,a.fits,150", "no column is named dec"),
+        ("name,image,ra,dec\na,a.fits,150,(4.1)", r"'150 \(4.1\)' is not an RA and Dec"),
         ("image,band\nx/a.fits,g\ny/a.fits,r", "two images are called a"),
         ("name,theta_E\na,1.2", "image"),
     ],

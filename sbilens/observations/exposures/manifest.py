@@ -86,7 +86,7 @@ def _names(rows: list[dict[str, str]], groups: list[FileGroup], table: Path) -> 
             if len(images[stem]) > 1:
                 raise ValueError(f"{table}: two images are called {stem}. Give each a `name`.")
     return [
-        row.get("name")
+        " ".join(row.get("name", "").split())
         or (f"{stem}_{row['center'].replace(' ', '')}" if len(places[stem]) > 1 else stem)
         for stem, row in zip(stems, rows, strict=True)
     ]
@@ -131,8 +131,11 @@ def _rows(path: Path) -> tuple[list[dict[str, str]], list[str]]:
     ]
     used = list(columns.values())
     if names_positions(table.names, {}):
-        used += position_columns(table, {})
-        for row, ra, dec in zip(rows, *sky.table_positions(table), strict=True):
+        used += (named := position_columns(table, {}))
+        written = zip(*(texts(table.column(name)).tolist() for name in named), strict=True)
+        for row, own, ra, dec in zip(rows, written, *sky.table_positions(table), strict=True):
+            if math.isnan(ra) and any(_is_given("center", cell) for cell in own):
+                raise ValueError(f"{path}: {' '.join(own)!r} is not an RA and Dec. Mend that row.")
             if row:
                 row["center"] = BLANK_POSITION if math.isnan(ra) else f"{ra:.8f} {dec:+.8f}"
     return list(filter(None, rows)), [name for name in table.names if name not in used]

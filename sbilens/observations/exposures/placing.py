@@ -153,9 +153,9 @@ def _place(layer: Layer, siblings: list[Layer], position: Position | None) -> Ex
         if options.center:
             position = sky.parse_center(options.center)
         elif options.center == BLANK_POSITION and position is None:
-            raise ValueError("its position in the manifest is blank, or is no RA and Dec. Mend it.")
+            raise ValueError("its position in the manifest is blank. Fill it in.")
+        center = headers.pixel_at(wcs, position) if position else center
         position = position or headers.position_at(wcs, center)
-        center = headers.pixel_at(wcs, position)
         if not ((center > -1) & (center < shape[::-1])).all():
             raise ValueError("the position is off the image. Check --center and the WCS.")
         axes = headers.pixel_axes(wcs, center)

@@ -50,7 +50,10 @@ def _centred(kernels: np.ndarray, *, to_odd: bool) -> np.ndarray:
     kernels = np.pad(kernels, [(0, 0), *((0, int(side)) for side in added)])
     sides = np.array(kernels.shape[1:])
     cores = np.maximum(kernels - kernels.max(axis=(1, 2), keepdims=True) / 4, 0)
-    centres = np.einsum("nyx,ayx->na", cores, np.indices(sides)) / cores.sum(axis=(1, 2))[:, None]
+    centres = (
+        np.einsum("nyx,ayx->na", cores, np.indices(cores.shape[1:]))
+        / cores.sum(axis=(1, 2))[:, None]
+    )
     shifts = np.round(((sides - 1) / 2 - centres) * (1 + added)) / (1 + added)
     at_centre = cores[np.arange(len(cores)), *np.round(centres).astype(int).T]
     if (np.abs(shifts) > np.maximum(sides / 3, 1)).any() or not at_centre.all():

@@ -43,6 +43,17 @@ def test_an_oversampled_psf_with_no_keyword_is_flagged(lens, tmp_path):
     assert "OVERSAMP" in cutouts.flags[0]
 
 
+def test_a_stacks_psf_is_judged_for_all_its_rows(lens, tmp_path):
+    stack = tmp_path / "stack" / "a.npy"
+    stack.parent.mkdir()
+    np.save(stack, [lens(moffat(3.5)).bands[0].image] * 70)
+    options = ReadOptions(zero_point=22.5, pixel_scale=0.1)
+    for fwhm, flagged in ((3.5, 0), (7, 70)):
+        np.save(stack.with_name("psf.npy"), moffat(fwhm, 51))
+        cutouts = read_cutouts([stack], options, bands="g", num_pix=SIDE, pixel_scale=0.1)
+        assert sum(map(bool, cutouts.flags)) == flagged
+
+
 def test_a_peak_off_centre_is_moved_to_the_middle(lens):
     found = lens(moffat(3.5, x=5, y=-4))
     assert not found.flag
