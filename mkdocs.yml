@@ -27,6 +27,8 @@ nav:
       - lens-fit.md
       - kappa.md
       - real-data.md
+      - outputs.md
+      - flags.md
       - population.md
   - Your own models:
       - images.md
