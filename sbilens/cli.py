@@ -68,10 +68,14 @@ def _read_options(
         Path | None, Option(help="Catalogs: a table of name, ra, dec, z_lens and z_source.")
     ] = None,
     controls: Annotated[
-        Path | None, Option(help="Catalogs: a table of ra and dec, at random in the survey.")
+        Path | None,
+        Option(help="Catalogs: a table of ra and dec, at random in the survey; or saved controls."),
+    ] = None,
+    save_controls: Annotated[
+        Path | None, Option(help="Catalogs: an HDF5 file to save the controls in, for --controls.")
     ] = None,
     footprint: Annotated[
-        Path | None, Option(help="Catalogs: a HEALPix mask, or a table of randoms.")
+        Path | None, Option(help="Catalogs: a HEALPix or HealSparse mask, a MOC, or randoms.")
     ] = None,
     modelled: Annotated[
         str | None, Option(help='Catalogs: the galaxies in the lens model, as "COLUMN==1".')
