@@ -95,7 +95,7 @@ def read_request(
     request: Request, accepted: Accepted, survey: Survey | None = None
 ) -> SurveyFields:
     paths, options, seed = request.paths, request.options, request.seed
-    return read_survey(paths, options, accepted, survey=survey, seed=seed)
+    return read_survey(paths, options, accepted, survey=survey, seed=seed, workers=request.workers)
 
 
 def posteriors_of(model: Any, feeds: Sequence[Any], request: Request) -> Posteriors:

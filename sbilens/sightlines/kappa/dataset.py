@@ -22,7 +22,7 @@ MOST_FIELDS = 10_000_000
 _ENOUGH_SKIES, _FEWEST_PER_SKY = 200, 10
 
 
-class _Attributes(BaseModel):
+class _SetAttributes(BaseModel):
     config: Json[KappaPrior]
     size: int
     skies: int
@@ -40,7 +40,7 @@ class KappaData:
     @classmethod
     def read(cls, path: Path) -> "KappaData":
         with hdf5.reading(path, "kappa") as file:
-            return cls(path, *dict(stored.attributes(file, _Attributes)).values())
+            return cls(path, *dict(stored.attributes(file, _SetAttributes)).values())
 
     def sky(self, index: int) -> SimulatedSky:
         with hdf5.reading(self.path, "kappa") as file:
