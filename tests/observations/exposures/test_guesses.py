@@ -1,10 +1,14 @@
 """What a file does not say is refused, or marked as assumed."""
 
+from pathlib import Path
+
 import numpy as np
+import pandas as pd
 import pytest
 from astropy.io import fits
 from astropy.wcs import WCS
 
+import sbilens
 from sbilens.images.fitting.bands import wavelength
 from sbilens.observations.cutouts import read_cutouts
 from sbilens.observations.exposures.repeats import repeat_flags
@@ -121,3 +125,14 @@ def test_filters_run_from_blue_to_red():
     names = "f275w f300x f336w f467m f606w f814w f090w f160w f277w f300m f322w2 f430m f460m f480m"
     waves = [wavelength(name) for name in [*names.split(), "f560w", "f770w", "f1000w"]]
     assert waves == sorted(waves)
+
+
+def test_an_own_models_table_says_where_north_was_assumed(write_fits, world, tmp_path):
+    write_fits("in/psf.fits", np.outer([1, 4, 1], [1, 4, 1]))
+    for name, cards in {"bare": {}, "placed": world(21)}.items():
+        write_fits(f"in/{name}_rms.fits", np.ones((21, 21)))
+        write_fits(f"in/{name}.fits", IMAGES[0], cards)
+    model = Path(__file__).parents[2] / "format_2" / "images_model"
+    options = ReadOptions(pixel_scale=0.6, zero_point=22.5, fit=False)
+    sbilens.infer(model, tmp_path / "in", tmp_path / "out.h5", options=options, draws=100)
+    assert pd.read_csv(tmp_path / "out.csv")["north_assumed"].tolist() == [1, 0]
