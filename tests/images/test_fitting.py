@@ -15,12 +15,12 @@ from lenstronomy.LensModel.lens_model import LensModel
 from lenstronomy.LightModel.light_model import LightModel
 from scipy.signal import fftconvolve
 
-from sbilens.images.fitting import priors
+from sbilens.images.fitting import FIT_VERSION, priors
 from sbilens.images.fitting.blur import Blur, binned_psf
 from sbilens.images.fitting.exports import coolest_model, lenstronomy_model
 from sbilens.images.fitting.fit import fit_lens
 from sbilens.images.fitting.masses import Extra, MassModel
-from sbilens.images.fitting.panels import SIDE, draw_panels
+from sbilens.images.fitting.panels import SIDE, draw_panels, residual_caption
 from sbilens.images.fitting.scene import Drawing, Ellipse, FitScene
 from sbilens.images.fitting.stamps import cut_stamp
 from sbilens.observations.exposures.band import Band
@@ -55,10 +55,12 @@ def observe(
     sigma=0.9,
     matrix=MIRRORED,
     seed=0,
+    side=72,
+    texture=0,
     **more,
 ):
-    """A band of 72² pixels with unit noise over a sky of 50. `more` changes the source."""
-    steps = (np.arange(72 * 5) + 0.5) / 5 - 36
+    """A square band with unit noise over a sky of 50. `more` changes the source."""
+    steps = (np.arange(side * 5) + 0.5) / 5 - side / 2
     x, y = np.einsum("ab,bij->aij", matrix, np.meshgrid(steps, steps)).reshape(2, -1)
     beta = np.array(LensModel(["EPL", "SHEAR"]).ray_shooting(x, y, kwargs_lens(MASS)))
     if extra:
@@ -72,11 +74,12 @@ def observe(
     light += sersic(*beta, points, 0.006, 0.5, **SOURCE)
     light += sersic(x, y, galaxy, 0.9, 3.5, center_x=0.3, center_y=-0.2, e1=0.14, e2=-0.1)
     light += sersic(x, y, neighbour, 0.15, 1, center_x=-0.9, center_y=1.3)
+    light *= 1 + texture * np.sin(14 * x) * np.sin(11 * y)
     psf = lopsided_psf(sigma)
-    image = fftconvolve(light.reshape(72, 5, 72, 5).mean(axis=(1, 3)), psf, "same")
+    image = fftconvolve(light.reshape(side, 5, side, 5).mean(axis=(1, 3)), psf, "same")
     noise = np.sqrt(1 + image / 30)
     image = image + 50 + noise * np.random.default_rng(seed).normal(size=image.shape)
-    return Band(image, noise, psf, matrix)
+    return Band(image, noise, psf, matrix, zero_point=25.0)
 
 
 def draws(theta_e=1.35):
@@ -92,7 +95,7 @@ def fitted():
 
 
 def test_derivatives_match_finite_differences():
-    stamp = cut_stamp(observe(), MASS[3:5], 2.5, max_side=80, psf_tolerance=1e-6)
+    stamp = cut_stamp(observe(), MASS[3:5], 2.5, max_side=80, tolerance=1e-6)
     lights = (
         priors.lens_light(Ellipse(np.array([0.3, -0.2]), np.array([0.2, -0.1])), 0.1, 0.1, 2.5),
         priors.clump("source", np.zeros(2), 0.2, 1, 0.1).at(np.array([0.4, -0.1, 0.2, 0.1, -1.6])),
@@ -191,6 +194,84 @@ def test_units_and_the_noise_maps_scale_do_not_matter():
     np.testing.assert_array_equal(fit_lens([band], draws()).mass, fit.mass)
 
 
+def test_the_fit_is_the_one_that_its_version_names():
+    """The fusion's weights were trained on these numbers.
+
+    If a change moves them, raise FIT_VERSION, train `lens` again, and pin the new ones here.
+    """
+    fit = fit_lens([observe(arcs=15, galaxy=10)], draws())
+    mass = [1.1994, 0.1062, -0.0601, 0.3040, -0.1917, 0.0293, 0.0230, 1.9866]
+    errors = [0.002191, 0.008143, 0.008022, 0.003727, 0.00329, 0.005274, 0.006096, 0.08104]
+    evidence = {
+        **{"arc_snr": 162.3, "counter_snr": 124.0, "residual_ratio": 0, "misfit": 1},
+        **{"noise_scale": 1.009, "point_source": 0, "rival_gap": 24.24, "rival_theta_E": 1.433},
+        **{"prior_penalty": 1.119, "neighbour_share": 0, "roughness": 0.5, "chi2": 0.9827},
+    }
+    found = dict(vars(fit.evidence))
+    assert FIT_VERSION == 1
+    # Each margin is about twice what a change of rounding does. These two feel it most.
+    assert found.pop("arc_gain") == pytest.approx(10970, rel=0.02)
+    assert found.pop("image_size") == pytest.approx(4.9, rel=0.2)
+    assert found == pytest.approx(evidence, rel=0.006, abs=1e-4)
+    assert [fit.magnification, *fit.mass_error] == pytest.approx([15.64, *errors], rel=0.006)
+    np.testing.assert_allclose(fit.mass, mass, atol=3e-4)
+
+
+def test_a_noise_map_is_used_as_given_whatever_the_fit_was_handed():
+    band, plain = fitted()
+    fit = fit_lens([replace(band, noise=band.noise * 1.4, noise_factor=1.4)], draws())
+    assert fit.noise_scale == plain.noise_scale == 1
+    assert fit.chi2 == pytest.approx(plain.chi2, abs=0.03) and not fit.far_from_noise
+    assert np.isin(fit.bands[0].noise.round(3), [*band.noise.round(3).flat, np.inf]).mean() > 0.99
+    assert residual_caption(fit) == "±5σ of your noise map"
+
+
+@pytest.mark.parametrize(("wrong_by", "scale"), [(0.5, 2.0), (0.9, 1.0), (3.0, 1 / 3)])
+def test_only_a_clearly_wrong_map_is_rescaled_and_the_picture_says_so(wrong_by, scale):
+    band, plain = fitted()
+    fit = fit_lens([replace(band, noise_factor=1 / wrong_by)], draws())
+    assert fit.noise_scale == pytest.approx(scale, rel=0.1)
+    assert fit.chi2 * (fit.noise_scale * wrong_by) ** 2 == pytest.approx(plain.chi2)
+    assert (f"× {fit.noise_scale:.2f}" in residual_caption(fit)) == (scale != 1)
+
+
+def test_an_estimated_noise_is_not_called_the_users():
+    band, _ = finely_fitted(0)
+    fit = fit_lens([replace(band, noise=band.noise * 1.15, noise_known=False)], draws())
+    assert np.isnan(fit.noise_scale) and "estimated" in residual_caption(fit)
+    assert fit.chi2 == pytest.approx(1, abs=0.15)
+
+
+@cache
+def finely_fitted(texture):
+    """With no texture the arcs are faint enough for Gaussians to reach the noise."""
+    arcs = 60 if texture else 15
+    band = observe(arcs=arcs, matrix=0.05 * np.eye(2), side=140, sigma=1.2, texture=texture)
+    return band, fit_lens([band], draws())
+
+
+@pytest.mark.parametrize("roughness", [0, pytest.param(0.2, marks=pytest.mark.slow)])
+def test_chi2_does_not_change_with_the_crop_though_the_bins_do(roughness):
+    band, whole = finely_fitted(roughness)
+    window = np.s_[26:106, 36:116]
+    crop = replace(band, image=band.image[window], noise=band.noise[window], offset=(0.3, -0.2))
+    cropped = fit_lens([crop], draws())
+    assert whole.bands[0].pixel == pytest.approx(0.05)
+    assert whole.noise_scale == cropped.noise_scale == 1
+    assert cropped.chi2 == pytest.approx(whole.chi2, rel=0.1)
+    assert (1.5 if roughness else 0.95) < whole.chi2 < (5 if roughness else 1.05)
+
+
+def test_a_poor_fit_is_far_from_the_noise_and_is_drawn_so():
+    band = observe(arcs=300, galaxy=100)
+    fit = fit_lens([replace(band, psf=lopsided_psf(2.2))], draws())
+    assert fit.far_from_noise and fit.chi2 > 5 and fit.noise_scale == 1
+    drawn = (draw_panels(fit)[3] / 255 - 0.5) * 10
+    inner = np.hypot(*np.indices(drawn.shape) - SIDE / 2) < 0.4 * SIDE
+    residual = fit.bands[0].residual[fit.bands[0].judged].clip(-5, 5)
+    assert drawn[inner].std() == pytest.approx(residual.std(), rel=0.15)
+
+
 def test_bands_on_different_grids_share_the_mass():
     red = observe(arcs=0, galaxy=60)
     blue = observe(arcs=8, galaxy=2, matrix=0.15 * np.eye(2), sigma=1.4, seed=1)
@@ -215,7 +296,7 @@ def test_a_cosmic_ray_is_left_out_and_a_quasar_is_not():
     image = band.image.copy()
     image[20, 30:36] += 1e6
     clean, hit = (
-        cut_stamp(b, MASS[3:5], 3, max_side=80, psf_tolerance=0.1)
+        cut_stamp(b, MASS[3:5], 3, max_side=80, tolerance=0.1)
         for b in (band, replace(band, image=image))
     )
     assert np.all(clean.weight[np.hypot(clean.x - 0.3, clean.y + 0.2) < 2.9] > 0)
@@ -230,10 +311,12 @@ def test_unusable_objects_fail_without_raising_and_bad_arguments_raise():
     band, _ = fitted()
     for changes in ({"noise": band.noise * np.inf}, {"psf": band.psf * 0}, {"offset": (40, 0)}):
         fit = fit_lens([replace(band, **changes)])
-        assert not fit.ok and np.isnan(fit.mass).all()
+        assert not fit.ok and np.isnan([*fit.mass, fit.chi2, fit.noise_scale]).all()
     assert fit_lens([replace(band, image=band.image * 0)]).evidence.arc_gain < 1
     with pytest.raises(ValueError, match="draws must be"):
         fit_lens([band], draws()[:, :5])
+    with pytest.raises(ValueError, match="noise and the PSF"):
+        fit_lens([replace(band, psf=None)])
     with pytest.raises(ValueError, match="odd sides"):
         replace(band, psf=band.psf[1:])
 
@@ -243,18 +326,17 @@ def test_the_fit_imports_no_torch():
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
-@cache
 def binned_fit():
     band = observe(neighbour=80, matrix=0.7 * MIRRORED, sigma=2.4)
-    fit = fit_lens(
-        [replace(band, image=band.image[:, 8:], noise=band.noise[:, 8:], offset=(-0.25, 0.12))],
-        draws(),
-    )
-    assert np.abs(np.linalg.det(fit.bands[0].matrix)) == pytest.approx(0.14**2)
+    narrow = {"image": band.image[:, 8:], "noise": band.noise[:, 8:], "offset": (-0.25, 0.12)}
+    fit = fit_lens([replace(band, **narrow)], draws())
+    assert fit.bands[0].pixel == pytest.approx(0.14)
     return fit
 
 
-@pytest.mark.parametrize("make", [lambda: fitted()[1], binned_fit])
+@pytest.mark.parametrize(
+    "make", [lambda: fitted_with_satellite()[1], lambda: finely_fitted(0)[1], binned_fit]
+)
 def test_lenstronomy_redraws_the_model(make):
     fit = make()
     model = json.loads(json.dumps(lenstronomy_model(fit)))
@@ -302,6 +384,30 @@ def test_coolest_redraws_the_model(tmp_path):
     image = fftconvolve(light, ours.psf, "same")
     difference = ((image + template.meta["sky"] - ours.model) / ours.noise)[7:-7, 7:-7]
     assert np.abs(difference).max() < 0.01
+
+
+@pytest.mark.parametrize("make", [lambda: fitted()[1], lambda: fitted_with_satellite()[1]])
+def test_lenstronomy_reads_the_coolest_file(make, tmp_path):
+    pytest.importorskip("coolest")
+    from lenstronomy.Util.coolest_interface import create_lenstronomy_from_coolest
+
+    fit = make()
+    (tmp_path / "lens.json").write_text(json.dumps(template := coolest_model(fit)))
+    read = create_lenstronomy_from_coolest(str(tmp_path / "lens"), check_external_files=False)
+    assert template["observation"]["mag_zero_point"] == 25
+
+    def light(lists, values, x, y):
+        beta = LensModel(lists["lens_model_list"]).ray_shooting(x, y, values["kwargs_lens"])
+        source, lens = (LightModel(lists[f"{k}_light_model_list"]) for k in ("source", "lens"))
+        arcs = source.surface_brightness(*beta, values["kwargs_source"])
+        return arcs + lens.surface_brightness(x, y, values["kwargs_lens_light"])
+
+    direct = lenstronomy_model(fit)
+    direct |= direct["bands"][0]
+    x, y = np.random.default_rng(0).uniform(-2, 2, (2, 500))
+    # That reader turns x to the east.
+    found = light(read["kwargs_model"], read["kwargs_result"], -x, y)
+    np.testing.assert_allclose(found, light(direct["kwargs_model"], direct, x, y), rtol=1e-3)
 
 
 def test_panels_have_x_to_the_right_and_y_up():

@@ -1,11 +1,15 @@
 """A fitted model as lenstronomy's keyword arguments, and in the COOLEST standard."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from .result import BandFit, Gaussians, LensFit
+from sbilens.simulators.lensing.mass import Component, Isothermal, PowerLaw, Shear
+
+from .comparison import BandFit, Gaussians
+from .result import LensFit
 from .stamps import SAMPLES
 
 AXES = (
@@ -13,6 +17,12 @@ AXES = (
     "had no orientation, +x is along its columns and +y along its rows."
 )
 BEST_FIT = "This is the best fit to the pixels. Quote the posterior's values and errors instead."
+UNITS = (
+    "Fluxes are in the unit of the image's pixels, which need not be electrons per second. "
+    "mag_zero_point, if known, is the AB magnitude of one such unit."
+)
+REDSHIFTS = {"lens": 0.5, "neighbour": 0.5, "source": 2.0}
+NOMINAL = "These are not measured. They only say what lies behind what, and change no angle."
 GAUSSIAN_B = 1.9992 * 0.5 - 0.3271  # COOLEST's Sérsic b at n = ½, which is a Gaussian
 
 
@@ -22,21 +32,19 @@ def lenstronomy_model(fit: LensFit, axes: str = AXES) -> dict[str, Any]:
     With `sky` added, they redraw the band's model. lenstronomy takes only square images, of
     `side` pixels here, and the first `fitted_shape` rows and columns are the fitted ones.
     """
-    theta_e, e1, e2, center_x, center_y, gamma1, gamma2, gamma = fit.mass.tolist()
-    power_law = {"theta_E": theta_e, "gamma": gamma, "e1": e1, "e2": e2}
+    components = fit.components.components
     return {
         "generator": "sbilens",
         "axes": f"{axes} lenstronomy calls x ra and y dec.",
         "note": BEST_FIT,
-        "kwargs_lens": [
-            power_law | {"center_x": center_x, "center_y": center_y},
-            {"gamma1": gamma1, "gamma2": gamma2, "ra_0": 0.0, "dec_0": 0.0},
+        "kwargs_lens": [{k: float(v) for k, v in vars(each).items()} for each in components],
+        "bands": [
+            _lenstronomy_band(band, [each.profile for each in components]) for band in fit.bands
         ],
-        "bands": [_lenstronomy_band(band) for band in fit.bands],
     }
 
 
-def _lenstronomy_band(band: BandFit) -> dict[str, Any]:
+def _lenstronomy_band(band: BandFit, masses: list[str]) -> dict[str, Any]:
     def profiles(*roles: str) -> list[dict[str, Any]]:
         return [
             {"amp": light.fluxes.tolist(), "sigma": light.sigmas.tolist()}
@@ -53,8 +61,9 @@ def _lenstronomy_band(band: BandFit) -> dict[str, Any]:
         "side": max(band.data.shape),
         "fitted_shape": list(band.data.shape),
         "sky": band.sky,
+        "zero_point": band.zero_point,
         "kwargs_model": {
-            "lens_model_list": ["EPL", "SHEAR"],
+            "lens_model_list": masses,
             "source_light_model_list": ["MULTI_GAUSSIAN_ELLIPSE"] * len(sources),
             "lens_light_model_list": ["MULTI_GAUSSIAN_ELLIPSE"] * len(unlensed),
         },
@@ -73,41 +82,62 @@ def _lenstronomy_band(band: BandFit) -> dict[str, Any]:
 def coolest_model(fit: LensFit, axes: str = AXES) -> dict[str, Any]:
     """The model in the band where the arcs are clearest, as a COOLEST template.
 
-    COOLEST has no Gaussian, so each is a Sérsic profile of index ½. Redshifts are left empty,
-    and no FITS files go with it, so the coolest package needs `check_external_files=False`.
+    COOLEST has no Gaussian, so each is a Sérsic profile of index ½. No FITS files go with it, so
+    its readers need `check_external_files=False`.
     """
     band = fit.bands[fit.leading]
-    theta_e, e1, e2, center_x, center_y, gamma1, gamma2, gamma = fit.mass.tolist()
-    shape = _ellipse(e1, e2) | {"center_x": center_x, "center_y": center_y}
-    shear = {"gamma_ext": float(np.hypot(gamma1, gamma2)), "phi_ext": _angle(gamma1, gamma2)}
+    masses = [_coolest_mass(each) for each in fit.components.components]
+    shear = [each for each in masses if each["type"] == "ExternalShear"]
 
     def galaxy(role: str, mass: Sequence[dict[str, Any]] = ()) -> dict[str, Any]:
         light = [each for part in band.lights if part.role == role for each in _sersics(part)]
-        entity = {"type": "Galaxy", "name": role, "redshift": None}
+        entity = {"type": "Galaxy", "name": role, "redshift": REDSHIFTS[role]}
         return entity | {"mass_model": list(mass), "light_model": light}
 
-    pixel = float(np.sqrt(abs(np.linalg.det(band.matrix))))
-    side = max(band.data.shape) + 2 * int(np.abs(band.middle).max() / pixel + 1)
-    field = [-side * pixel / 2, side * pixel / 2]
+    def grid(side: int) -> dict[str, Any]:
+        field = [-side * band.pixel / 2, side * band.pixel / 2]
+        extent = {"field_of_view_x": field, "field_of_view_y": field}
+        return extent | {"num_pix_x": side, "num_pix_y": side, "fits_file": {"path": None}}
+
+    pixels = grid(max(band.data.shape) + 2 * int(np.abs(band.middle).max() / band.pixel + 1))
+    psf = {"type": "PixelatedPSF", "pixels": grid(max(band.psf.shape))}
+    notes = {"axes": axes, "note": BEST_FIT, "units": UNITS, "redshifts": NOMINAL}
     return {
         "standard": "COOLEST",
         "mode": "MAP",
-        "meta": {"generator": "sbilens", "axes": axes, "note": BEST_FIT, "sky": band.sky},
+        "meta": {"generator": "sbilens", **notes, "sky": band.sky},
         "coordinates_origin": {},
         "lensing_entities": [
-            galaxy("lens", [_profile("PEMD", {"theta_E": theta_e, "gamma": gamma} | shape)]),
-            {"type": "MassField", "name": "shear", "redshift": None}
-            | {"mass_model": [_profile("ExternalShear", shear)]},
+            galaxy("lens", [each for each in masses if each not in shear]),
+            {
+                "type": "MassField",
+                "name": "shear",
+                "redshift": REDSHIFTS["lens"],
+                "mass_model": shear,
+            },
             galaxy("source"),
             galaxy("neighbour"),
         ],
-        "instrument": {"band": band.name, "pixel_size": pixel, "psf": {"type": None}},
+        "instrument": {"band": band.name, "pixel_size": band.pixel, "psf": psf},
         "observation": {
-            "noise": {"type": None},
-            "pixels": {"field_of_view_x": field, "field_of_view_y": field}
-            | {"num_pix_x": side, "num_pix_y": side, "fits_file": {"path": None}},
+            "pixels": pixels,
+            "noise": {"type": "NoiseMap", "noise_map": pixels},
+            "mag_zero_point": band.zero_point,
         },
     }
+
+
+def _coolest_mass(component: Component) -> dict[str, Any]:
+    own = {name: float(value) for name, value in vars(component).items()}
+    if isinstance(component, Shear):
+        gamma = own["gamma1"], own["gamma2"]
+        return _profile(
+            "ExternalShear", {"gamma_ext": math.hypot(*gamma), "phi_ext": _angle(*gamma)}
+        )
+    if not isinstance(component, PowerLaw | Isothermal):
+        raise ValueError(f"COOLEST has no {component.profile}; use the export for lenstronomy")
+    shape = _ellipse(own.pop("e1", 0.0), own.pop("e2", 0.0))
+    return _profile("PEMD", {"gamma": 2.0} | own | shape)
 
 
 def _sersics(light: Gaussians) -> list[dict[str, Any]]:

@@ -15,7 +15,7 @@ from .result import LensFit, finish
 from .scene import FitScene
 from .search import search
 from .solver import Solution
-from .stamps import Stamp, cut_stamp
+from .stamps import PSF_TOLERANCE, Stamp, cut_stamp
 
 SEARCH_SIDE, FINAL_SIDE = 64, 84  # pixels across a stamp, at most
 CLOSE_RIVAL = 16.0  # in merit: a candidate this near the best is fitted in full too
@@ -93,16 +93,14 @@ def _trial(
     outermost = mass["theta_E"] + np.hypot(*(source.center - mass.center)) + 2 * source.size
     blur = max(each.stamp.psf_width for each in galaxy.likelihoods)
     radius = max(1.25 * outermost, 1.6 * mass["theta_E"], 1.2) + 0.4 + 3 * blur
-    stamps = _stamps(bands, mass.center, radius, FINAL_SIDE, 0.015)
+    stamps = _stamps(bands, mass.center, radius, FINAL_SIDE, PSF_TOLERANCE)
     return Trial.of(joint_fit(stamps, galaxy, found, expected, radius), expected)
 
 
 def _stamps(
     bands: Sequence[Band], center: np.ndarray, radius: float, side: int, tolerance: float
 ) -> list[Stamp]:
-    cuts = (
-        cut_stamp(band, center, radius, max_side=side, psf_tolerance=tolerance) for band in bands
-    )
+    cuts = (cut_stamp(band, center, radius, side, tolerance) for band in bands)
     if not (stamps := [stamp for stamp in cuts if stamp is not None]):
         raise _TooFewPixels("no band has a usable PSF and enough good pixels around the lens")
     return stamps

@@ -14,15 +14,14 @@ def draw_panels(fit: LensFit) -> np.ndarray:
     """(5, SIDE, SIDE) uint8, top row first: the PANELS of the band where the arcs are clearest."""
     band = fit.bands[fit.leading]
     fitted = np.isfinite(band.noise)
-    residual = band.residual / fit.evidence.noise_scale
-    noise = float(np.median(band.noise[fitted])) * fit.evidence.noise_scale
+    noise = float(np.median(band.noise[fitted]))
     data, subtracted = band.data - band.sky, band.data - band.sky - band.lens_light
     brightest = max(float(np.percentile(data[fitted], 99.5)), 10 * noise)
     images = [
         _stretched(data, noise, brightest),
         _stretched(subtracted, noise, max(float(band.arcs.max()), 6 * noise)),
         _stretched(band.model - band.sky, noise, brightest),
-        0.5 + residual / (2 * RESIDUAL_RANGE),
+        0.5 + band.residual / (2 * RESIDUAL_RANGE),
     ]
     steps = (np.arange(SIDE) + 0.5) / SIDE - 0.5
     sky = np.array(np.meshgrid(steps, -steps)).reshape(2, -1) * field_of_view(fit)
@@ -38,10 +37,19 @@ def draw_panels(fit: LensFit) -> np.ndarray:
     return greys.astype(np.uint8).reshape(len(PANELS), SIDE, SIDE)
 
 
+def residual_caption(fit: LensFit) -> str:
+    """What the residual's panel is measured in."""
+    scale = fit.bands[fit.leading].noise_scale
+    if np.isnan(scale):
+        return f"±{RESIDUAL_RANGE:g}σ of the estimated noise"
+    rescaled = "" if scale == 1 else f" × {scale:.2f}, as the sky's scatter shows"
+    return f"±{RESIDUAL_RANGE:g}σ of your noise map{rescaled}"
+
+
 def field_of_view(fit: LensFit) -> float:
     """The side of the first four panels, arcsec."""
     band = fit.bands[fit.leading]
-    return max(band.data.shape) * float(np.sqrt(abs(np.linalg.det(band.matrix))))
+    return max(band.data.shape) * band.pixel
 
 
 def _stretched(image: np.ndarray, noise: float, white: float) -> np.ndarray:

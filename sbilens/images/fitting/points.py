@@ -11,7 +11,7 @@ from .likelihood import FitLikelihood
 from .priors import clump
 from .scene import FitScene
 from .solver import Solution
-from .stamps import Stamp, cut_stamp
+from .stamps import Stamp, cut_stamp, inverse
 from .weights import Picture
 
 UNRESOLVED = 0.85  # major-axis σ, in resolutions
@@ -28,10 +28,9 @@ def point_images(picture: Picture, arcs: np.ndarray, residual: np.ndarray) -> tu
     stamp = picture.stamp
     lensed = (arcs + residual) * (stamp.weight > 0)
     weight = replace(picture, others=stamp.smooth(lensed)).weight()
-    noise = np.divide(1, weight, out=np.full(len(weight), np.inf), where=weight > 0)
     band = Band(
         lensed.reshape(stamp.shape),
-        noise.reshape(stamp.shape),
+        inverse(weight).reshape(stamp.shape),
         stamp.blur.psf,
         stamp.matrix,
         tuple(stamp.middle),
@@ -51,7 +50,7 @@ def _measure(band: Band, place: np.ndarray, whole: Stamp) -> tuple[float, float]
     """A peak's signal-to-noise and size, from a core and a host on a sloping background."""
     resolution, pixel = whole.resolution, whole.pixel
     radius = max(WINDOW * resolution, 5 * pixel)
-    stamp = cut_stamp(band, place, radius, max_side=64, psf_tolerance=0.015)
+    stamp = cut_stamp(band, place, radius, max_side=64)
     if stamp is None:
         return 0.0, WINDOW
     core, host = (

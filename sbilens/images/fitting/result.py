@@ -7,63 +7,21 @@ import numpy as np
 
 from sbilens.simulators.lensing.mass import Mass
 
+from .comparison import BandFit, compare
 from .evidence import Evidence, Trial, weigh_evidence
 from .gaussians import SHAPE
 from .likelihood import FitLikelihood
 from .masses import MASS, MassModel
-from .scene import Drawing, FitScene, Role
+from .scene import Drawing, FitScene
 from .solver import BandSolution, Solution
 
 SOURCE_PIXELS = 48
+ARC_MARGIN = 0.3  # arcsec beyond the outer image, within which χ² is counted
+FAR_CHI2, FAR_SHARE = 2.0, 0.07  # both are passed by 3% of simulated lenses
 
 
 def _missing(*shape: int) -> Callable[[], np.ndarray]:
     return lambda: np.full(shape, np.nan)
-
-
-@dataclass(frozen=True)
-class Gaussians:
-    """Concentric elliptical Gaussians, with σ in arcsec on the intermediate axis.
-
-    `fluxes` are totals, before any lensing, in the unit of the band's pixels.
-    """
-
-    role: Role
-    center: np.ndarray
-    ellipticity: np.ndarray
-    sigmas: np.ndarray
-    fluxes: np.ndarray
-
-
-@dataclass(frozen=True)
-class BandFit:
-    """One band as it was fitted: cropped, and perhaps binned by summing. Images are (H, W).
-
-    (x, y) = matrix @ (column − (W − 1)/2, row − (H − 1)/2) + middle. `noise` is infinite in the
-    pixels that were not fitted. `model` is `sky` + `lens_light` + `neighbours` + `arcs`, each
-    through `psf`.
-    """
-
-    name: str
-    data: np.ndarray
-    noise: np.ndarray
-    lens_light: np.ndarray
-    neighbours: np.ndarray
-    arcs: np.ndarray
-    sky: float
-    psf: np.ndarray
-    matrix: np.ndarray
-    middle: np.ndarray
-    lights: tuple[Gaussians, ...]
-
-    @property
-    def model(self) -> np.ndarray:
-        return self.sky + self.lens_light + self.neighbours + self.arcs
-
-    @property
-    def residual(self) -> np.ndarray:
-        """(data − model) / noise."""
-        return (self.data - self.model) / self.noise
 
 
 @dataclass(frozen=True)
@@ -77,7 +35,6 @@ class LensFit:
         source_position: The centre of the source's light, with its formal error beside it.
         source_radius: The source's half-light radius.
         magnification: Lensed flux over unlensed.
-        chi2: For each fitted pixel, with the noise as given.
         source_image: The unlensed source, in a square of side `source_field` about its centre,
             with x along columns. This and the source's numbers are for the band `leading`, in
             which the arcs are clearest.
@@ -91,7 +48,6 @@ class LensFit:
     source_position_error: np.ndarray = field(default_factory=_missing(2))
     source_radius: float = np.nan
     magnification: float = np.nan
-    chi2: float = np.nan
     evidence: Evidence = field(default_factory=Evidence)
     bands: tuple[BandFit, ...] = ()
     leading: int = 0
@@ -101,6 +57,23 @@ class LensFit:
     @property
     def ok(self) -> bool:
         return not self.failure
+
+    @property
+    def chi2(self) -> float:
+        """For each pixel within the arcs' reach, over all bands, in the noise of `bands`."""
+        counts = [band.judged.sum() for band in self.bands]
+        return float(np.average([b.chi2 for b in self.bands], weights=counts)) if counts else np.nan
+
+    @property
+    def noise_scale(self) -> float:
+        """The factor on the noise map, in the band where it is furthest from 1. NaN with no map."""
+        scales = [band.noise_scale for band in self.bands if band.noise_scale > 0]
+        return max(scales, key=lambda scale: abs(np.log(scale)), default=np.nan)
+
+    @property
+    def far_from_noise(self) -> bool:
+        """Whether some band's residual is more than noise, and than so much light excuses."""
+        return any(b.chi2 > FAR_CHI2 and b.missed_share > FAR_SHARE for b in self.bands)
 
     @property
     def named(self) -> dict[str, float]:
@@ -130,13 +103,9 @@ def finish(best: Trial, rivals: Sequence[tuple[float, float]]) -> LensFit:
     centroid = np.tensordot(fluxes / fluxes.sum(), centers, 1)
     position = centroid @ scene.vector()
     lensed = amplitudes @ band.drawing.gaussians().sum(axis=1) * band.likelihood.stamp.pixel**2
-    bands = _band_fits(solution)
     source_image, source_field, source_radius = _source(scene, amplitudes, position)
-    squares = np.concatenate([np.square(each.residual)[np.isfinite(each.noise)] for each in bands])
-    residuals = [
-        ((fitted.data - fitted.model).ravel() / each.stamp.unit).astype(np.float32)
-        for fitted, each in zip(bands, solution.likelihoods, strict=True)
-    ]
+    pairs = list(zip(solution.bands, _unlensed(solution).bands, strict=True))
+    reach = solution.theta_e + np.hypot(*(position - mass.center)) + ARC_MARGIN
     return LensFit(
         model=mass.model,
         mass=mass.values,
@@ -145,58 +114,31 @@ def finish(best: Trial, rivals: Sequence[tuple[float, float]]) -> LensFit:
         source_position_error=np.sqrt(np.diag(centroid @ covariance @ centroid.T)),
         source_radius=source_radius,
         magnification=float(lensed / fluxes.sum()),
-        chi2=float(squares.mean()),
-        evidence=weigh_evidence(best, rivals, residuals),
-        bands=bands,
+        evidence=weigh_evidence(best, rivals, [_residual(*pair) for pair in pairs]),
+        bands=tuple(compare(*pair, reach) for pair in pairs),
         leading=leading,
         source_image=source_image * band.likelihood.stamp.unit,
         source_field=source_field,
     )
 
 
-def _band_fits(solution: Solution) -> tuple[BandFit, ...]:
-    """The images, with the unlensed light fitted once more under the noise as it was given.
+def _unlensed(solution: Solution) -> Solution:
+    """The unlensed light, fitted once more with no floors under the noise.
 
     The patterns that shielded the mass are no part of the model, so this light does what it can.
     """
     stamps = [each.stamp for each in solution.likelihoods]
-    pairs = list(zip(stamps, solution.bands, strict=True))
+    pairs = zip(stamps, solution.bands, strict=True)
     plain = [FitLikelihood(s, s.data - band.image("source"), s.weight) for s, band in pairs]
-    unlensed = Solution(FitScene(solution.scene.having("lens", "neighbour")), plain).refined(4, 1.5)
-    return tuple(map(_band_fit, solution.bands, unlensed.bands))
+    return Solution(FitScene(solution.scene.having("lens", "neighbour")), plain).refined(4, 1.5)
 
 
-def _band_fit(lensed: BandSolution, unlensed: BandSolution) -> BandFit:
+def _residual(lensed: BandSolution, unlensed: BandSolution) -> np.ndarray:
+    """(N,), on the stamp that was fitted."""
     stamp = lensed.likelihood.stamp
     images = unlensed.image("lens"), unlensed.image("neighbour"), lensed.image("source")
     sky = np.average(stamp.data - sum(images), weights=np.square(stamp.weight))
-    noise = np.divide(
-        1, stamp.weight, out=np.full_like(stamp.weight, np.inf), where=stamp.weight > 0
-    )
-    lights = []
-    for band, roles in ((unlensed, ("lens", "neighbour")), (lensed, ("source",))):
-        for part, rows in band.drawing.scene.rows():
-            areas = 2 * np.pi * (part.sigmas / stamp.pixel) ** 2
-            fluxes = band.amplitudes[rows] * areas * stamp.unit
-            if part.role in roles and (lit := fluxes > 0).any():
-                lights.append(Gaussians(part.role, *part.ellipse, part.sigmas[lit], fluxes[lit]))
-    data, noise, lens_light, neighbours, arcs = (
-        image.reshape(stamp.shape).astype(float) * stamp.unit
-        for image in (stamp.data, noise, *images)
-    )
-    return BandFit(
-        name=stamp.name,
-        data=data + stamp.level,
-        noise=noise,
-        lens_light=lens_light,
-        neighbours=neighbours,
-        arcs=arcs,
-        sky=float(sky) * stamp.unit + stamp.level,
-        psf=stamp.blur.psf,
-        matrix=stamp.matrix,
-        middle=stamp.middle,
-        lights=tuple(lights),
-    )
+    return (stamp.data - np.sum(images, axis=0, dtype=float) - sky).astype(np.float32)
 
 
 def _source(

@@ -9,7 +9,6 @@ import numpy as np
 from sbilens.simulators.lensing.rays import trace
 
 from .gaussians import SHAPE, draw_derivatives, draw_gaussians
-from .masses import MASS as MASS
 from .masses import MassModel
 
 DEFLECTION_STEP = 1e-3  # large enough for float32, and small enough for a straight line
@@ -145,14 +144,26 @@ class Drawing:
     def __init__(self, scene: FitScene, rays: np.ndarray) -> None:
         self.scene, self.rays, self.traced = scene, rays, scene.mass.trace(rays)
 
+    def _rays_of(self, part: Light) -> Sequence[np.ndarray] | np.ndarray:
+        return self.traced if part.role == "source" else self.rays
+
     def gaussians(self) -> np.ndarray:
         """(K, M): the image of each Gaussian."""
         count = sum(len(part.ladder) for part in self.scene.lights)
         images = np.zeros((count, self.rays.shape[2]), np.float32)
         for part, rows in self.scene.rows():
-            x, y = self.traced if part.role == "source" else self.rays
-            draw_gaussians(x, y, part.values, part.ladder, images[rows])
+            draw_gaussians(*self._rays_of(part), part.values, part.ladder, images[rows])
         return images
+
+    def image(self, amplitudes: np.ndarray) -> np.ndarray:
+        """(M,): the Gaussians' weighted sum. Dark ones are not drawn."""
+        image = np.zeros(self.rays.shape[2], np.float32)
+        for part, rows in self.scene.rows():
+            if (lit := amplitudes[rows] > 0).any():
+                own = np.zeros((lit.sum(), len(image)), np.float32)
+                draw_gaussians(*self._rays_of(part), part.values, part.ladder[lit], own)
+                image += amplitudes[rows][lit].astype(np.float32) @ own
+        return image
 
     def derivatives(self, amplitudes: np.ndarray) -> np.ndarray:
         """(P, M): how the summed image changes with each value of the scene's vector."""
@@ -161,7 +172,7 @@ class Drawing:
         by_mass, by_light = scene.split(images)
         by_source_position, change = np.zeros_like(self.rays), np.empty_like(self.rays)
         for (part, rows), out in zip(scene.rows(), by_light, strict=True):
-            x, y = self.traced if part.role == "source" else self.rays
+            x, y = self._rays_of(part)
             by_ray = by_source_position if part.role == "source" else by_source_position[:0]
             draw_derivatives(x, y, part.values, part.ladder, amplitudes[rows], out, by_ray)
         # Deflecting a ray further is the same as moving the source the other way. One more trace

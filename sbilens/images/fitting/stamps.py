@@ -9,7 +9,7 @@ from sbilens.observations.exposures.band import Band
 from .blur import Blur, binned_psf, core_width, smooth
 
 SAMPLES = 2  # rays along each side of a pixel
-ROUGH_TOLERANCE = 0.12
+PSF_TOLERANCE, ROUGH_TOLERANCE = 0.015, 0.12
 MAX_PIXELS_PER_PSF_WIDTH = 2.2  # finer pixels add time and no information
 
 
@@ -18,7 +18,7 @@ class Stamp:
     """Pixels to fit, flattened to (N,). Each holds `data` × `unit` + `level` of the band's flux.
 
     Attributes:
-        weight: 1/σ, and 0 in bad pixels and outside the fitted circle.
+        weight: 1/σ, and 0 in bad pixels and beyond `radius` arcsec from `center`.
         x, y: Pixel centres, arcsec.
         rays: (2, S, M): x and y of S samples in each of the M pixels of the stamp and its margin.
         matrix, middle: Arcsec for a step in column and row, and the place of the stamp's middle.
@@ -26,7 +26,9 @@ class Stamp:
         blur, rough_blur: The PSF, and a quicker likeness of it that will do for derivatives.
     """
 
-    name: str
+    band: Band
+    center: np.ndarray
+    radius: float
     shape: tuple[int, int]
     data: np.ndarray
     weight: np.ndarray
@@ -62,18 +64,14 @@ class Stamp:
 
 
 def cut_stamp(
-    band: Band,
-    center: np.ndarray,
-    radius: float,
-    *,
-    max_side: int,
-    psf_tolerance: float,
+    band: Band, center: np.ndarray, radius: float, max_side: int, tolerance: float = PSF_TOLERANCE
 ) -> Stamp | None:
     """The pixels within `radius` arcsec of `center`, or None if too few of them are good.
 
-    They are binned until at most `max_side` span the stamp.
+    They are binned until at most `max_side` span the stamp. `tolerance` is that of `Blur`.
     """
-    assert band.noise is not None and band.psf is not None
+    if band.noise is None or band.psf is None:
+        raise ValueError("the fit needs the noise and the PSF of each band")
     middle = (np.array(band.image.shape[::-1]) - 1) / 2
     place = np.linalg.solve(band.matrix, center - np.asarray(band.offset)) + middle
     reach = radius / band.pixel_scale
@@ -113,9 +111,11 @@ def cut_stamp(
     pixel = band.pixel_scale * factor
     margin = int(np.ceil(1.5 * psf_width / pixel))
     kernel = binned_psf(psf, factor)
-    blur = Blur(kernel, (height, width), margin, psf_tolerance)
+    blur = Blur(kernel, (height, width), margin, tolerance)
     return Stamp(
-        name=band.name,
+        band=band,
+        center=center,
+        radius=radius,
         shape=(int(height), int(width)),
         data=np.where(filled > 0.7, (data - level) / unit, 0).astype(np.float32),
         weight=np.divide(unit, noise, out=np.zeros(len(x)), where=used).astype(np.float32),
@@ -131,6 +131,11 @@ def cut_stamp(
         blur=blur,
         rough_blur=Blur(kernel, (height, width), margin, ROUGH_TOLERANCE),
     )
+
+
+def inverse(weight: np.ndarray) -> np.ndarray:
+    """σ from 1/σ, and infinite where that is 0."""
+    return np.divide(1, weight, out=np.full(weight.shape, np.inf), where=weight > 0)
 
 
 def _spikes(image: np.ndarray, noise: np.ndarray, good: np.ndarray, psf: np.ndarray) -> np.ndarray:

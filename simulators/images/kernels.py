@@ -1,3 +1,0 @@
-"""Moved to `lensing.kernels`."""
-
-from ..lensing.kernels import repeatable as repeatable
