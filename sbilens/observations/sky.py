@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from sbilens.simulators.tables.cells import DASHES, numbers, texts
 from sbilens.simulators.tables.table import TableFile
 
 ARCSEC_PER_RADIAN = 180 * 3600 / np.pi
+MOST_UNPLACED = 0.05
 HOURS = ("h", "hr", "hour")
 SEXAGESIMAL = re.compile(r"\d\s*[:hʰd°\s]\s*\d")
 
@@ -71,6 +72,19 @@ def table_positions(table: TableFile) -> tuple[np.ndarray, np.ndarray]:
     """The `positions` of all of a small table."""
     names = position_columns(table, {})
     return positions(table, {name: table.column(name) for name in names}, names)
+
+
+def placed_parts(table: TableFile, names: Sequence[str]) -> Iterator[tuple]:
+    """For each part of a large table: its reader, its `positions`, and the rows that have one."""
+    for part in table:
+        ra, dec = positions(table, part(names), names)
+        rows = np.flatnonzero(~np.isnan(ra))
+        if (unplaced := len(ra) - len(rows)) > max(1, MOST_UNPLACED * len(ra)):
+            raise ValueError(
+                f"{table.path}: {unplaced} of {len(ra)} rows have no position in degrees in "
+                f"{', '.join(names)}. Mend them, or in a catalog name others with --column ra=NAME."
+            )
+        yield part, ra, dec, rows
 
 
 def _column_degrees(column: Column, unit: str, path: Path, *, hours: bool) -> np.ndarray:

@@ -20,7 +20,7 @@ from .cells import BLANK_CELLS
 BLOCK_BYTES = 2**24
 HEADER_WITHIN = 1000  # lines
 _FILLER = ' \t,;|"'
-_RULE = re.compile(r"[-=+:\s,;|]*--[-=+:\s,;|]*")
+_RULE = re.compile(r"[-=+:\s,;|]+")
 _ANGLE_UNIT = re.compile(r"\W*(deg(rees?)?|rad|h:m:s|d:m:s)\W*", re.IGNORECASE)
 
 HeaderTest = Callable[[Sequence[str]], bool]

@@ -399,6 +399,7 @@ def test_a_footprint_and_its_catalog_are_made_to_agree(read, deep, tmp_path):
         (Table(reverse, names=["PIXEL", "EBV"]), "could be EBV"),
         (randoms("star"), "where there are no randoms"),
         (randoms("star", 40), "too few"),
+        (vstack([randoms("star", 900), at([np.nan] * 99, [0] * 99)]), "have no position"),
     ]:
         with pytest.raises(ValueError, match=message):
             read(deep, footprint=footprint)

@@ -140,6 +140,7 @@ def test_positions_as_journals_print_them(pointings, tmp_path, text):
 def test_a_name_may_begin_with_a_hash(pointings):
     found = pointings("name,ra,dec\n#1,150,2\n007,150,2\n# old,150,2\n#remark\n#C,150,2\n")
     assert found.names == ["#1", "007", "#C"]
+    assert pointings("name,ra,dec\n,-,-\nA,150,2\n").names == ["A"]
     assert pointings("ra,dec\n#150,2\n151,2\n").ra.tolist() == [151]
     assert np.isnan(pointings("ra,dec\n#N/A,2\n151,2\n").ra).tolist() == [True, False]
 

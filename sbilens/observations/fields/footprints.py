@@ -1,7 +1,7 @@
 """The sky that a survey covers, as the user states it: a HEALPix mask, or a table of randoms."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -169,8 +169,8 @@ class Randoms:
         """(N, R) covered shares of the rings. They are 1 unless the randoms show otherwise."""
         discs, count = zones.Discs(fields.ra, fields.dec, rings.edges[-1]), len(fields)
         counts, squares = np.zeros((count, len(rings.areas))), np.zeros((count, _SQUARES**2))
-        for part in self._table:
-            for members in discs.members(*self._sorted(part)):
+        for part in self._parts():
+            for members in discs.members(*part):
                 ring = np.searchsorted(rings.edges, np.hypot(members.x, members.y)) - 1
                 counts[members.discs] += _counted(members, ring, len(rings.areas))
                 squares[members.discs] += _in_squares(members, discs.radius)
@@ -190,14 +190,13 @@ class Randoms:
         shares = (counts + 5 * total / expected.sum()) / (expected + 5)
         return np.where(masked, np.minimum(shares, 1), 1)
 
-    def _sorted(self, part: Callable) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        names = [*self._position, *(rule.names[0] for rule in self._rules)]
-        read = part(names)
-        ra, dec = sky.positions(self._table, read, self._position)
-        kept = ~np.any([np.isnan(ra), *(rule.rows(read, self.path) for rule in self._rules)], 0)
-        ra, dec = ra[kept], dec[kept]
-        order = np.argsort(keys := zones.keys(ra, dec))
-        return keys[order], ra[order], dec[order]
+    def _parts(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Keys, RA and Dec, in the keys' order."""
+        for part, ra, dec, rows in sky.placed_parts(self._table, self._position):
+            for rule in self._rules:
+                rows = rows[~rule.rows(part(rule.names), self.path)[rows]]
+            order = np.argsort(keys := zones.keys(ra[rows], dec[rows]))
+            yield keys[order], ra[rows[order]], dec[rows[order]]
 
     def _check(self, galaxies: Galaxies, discs: zones.Discs, empty: np.ndarray) -> None:
         """Randoms cannot say which galaxies to remove, so the catalog must share their holes."""

@@ -23,7 +23,6 @@ from sbilens.simulators.tables.table import TableFile
 
 logger = logging.getLogger(__name__)
 
-MOST_UNPLACED = 0.05
 _STARTUP_SECONDS = 3
 
 
@@ -135,23 +134,9 @@ class _TileReader:
         return self._chosen[form], work(table, self._chosen[form], given)
 
 
-def _placed(table: TableFile, chosen: CatalogColumns) -> Iterator[tuple]:
-    """For each part: its reader, RA and Dec in degrees, and the rows that have them."""
-    for part in table:
-        ra, dec = sky.positions(table, part(chosen.position), chosen.position)
-        rows = np.flatnonzero(~np.isnan(ra))
-        if (unplaced := len(ra) - len(rows)) > max(1, MOST_UNPLACED * len(ra)):
-            raise ValueError(
-                f"{table.path}: {unplaced} of {len(ra)} rows have no position in degrees in "
-                f"{', '.join(chosen.position)}. Mend them, or name others with --column ra=NAME "
-                "--column dec=NAME."
-            )
-        yield part, ra, dec, rows
-
-
 def _count_squares(table: TableFile, chosen: CatalogColumns, lattice: Lattice) -> np.ndarray:
-    found = (lattice.count(ra[rows], dec[rows]) for _, ra, dec, rows in _placed(table, chosen))
-    return np.hstack(list(found))
+    parts = sky.placed_parts(table, chosen.position)
+    return np.hstack([lattice.count(ra[rows], dec[rows]) for _, ra, dec, rows in parts])
 
 
 def _read_tile(
@@ -159,7 +144,7 @@ def _read_tile(
 ) -> tuple[list[dict[str, np.ndarray]], Counter[str]]:
     """Its galaxies, and the rows left out by reason. Of a part that is not near, only positions."""
     parts, left_out, path = [], Counter[str](), table.path
-    for part, ra, dec, rows in _placed(table, chosen):
+    for part, ra, dec, rows in sky.placed_parts(table, chosen.position):
         left_out["with no readable position"] += len(ra) - len(rows)
         keys = zones.keys(ra[rows], dec[rows])
         order = np.argsort(keys)
