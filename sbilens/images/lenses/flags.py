@@ -1,5 +1,7 @@
 """The reasons to distrust a lens model. Their limits were set on simulations."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from sbilens.images.fitting.result import LensFit
@@ -12,6 +14,7 @@ UNCONSTRAINED = "unconstrained: theta_E is little narrower than its prior"
 
 LEAST_LENS_LOGIT = 3.5  # 95% of the galaxies with no arcs fall below it, even from the ground
 DISAGREEMENT_SIGMAS, DISAGREEMENT = 3.0, 0.1  # in ln θ_E, and both must be passed
+IMAGING_MARGIN = 1.25  # beyond the pixels and PSFs that a user's chain saw
 COARSEST_PIXEL, WIDEST_PSF = 0.35, 2.4  # arcsec; the PSF's width is `Band.fwhm`
 
 
@@ -59,3 +62,11 @@ def range_flags(theta_e: float, radii: tuple[float, float]) -> list[str]:
 def imaging_flags(frame: Band) -> list[str]:
     coarse = frame.pixel_scale > COARSEST_PIXEL or (frame.fwhm or 0) > WIDEST_PSF
     return ["outside the prior: the pixels or the PSF are coarser than any in training"] * coarse
+
+
+def unseen_flags(imaging: np.ndarray, ranges: Sequence[tuple[float, float]]) -> list[str]:
+    return [
+        f"outside the prior: its {name} is {value:.2f}″, and training had {low:.2f}″ to {high:.2f}″"
+        for name, value, (low, high) in zip(("pixel", "PSF"), imaging, ranges, strict=False)
+        if not low / IMAGING_MARGIN <= value <= high * IMAGING_MARGIN
+    ]

@@ -32,12 +32,14 @@ class LensKind(Kind):
     Attributes:
         einstein_radii: Arcseconds. A lens outside them is flagged.
         any_survey: Whether it was trained on the built-in population, and not on a user's.
+        imaging: If on a user's, the ranges of `Reading.imaging` that it saw.
         fit_version: That of the fit whose errors it learnt. Cards that lack it had the first.
     """
 
     kind: Literal["lenses"] = "lenses"
     einstein_radii: tuple[float, float] = (0.4, 3.0)
     any_survey: bool = True
+    imaging: tuple[tuple[float, float], ...] = ()
     fit_version: int = 1
 
     part: ClassVar = LensPart

@@ -117,6 +117,7 @@ class LensModel(Model):
             *flags.disagreement_flags(findings),
             *flags.range_flags(float(np.median(samples[:, 0])), kind.einstein_radii),
             *(flags.imaging_flags(reading.frames[0]) if kind.any_survey else ()),
+            *flags.unseen_flags(reading.imaging, kind.imaging),
         ]
         samples = samples[:, list(map(QUANTITIES.index, self.parameters))]
         prior_only = is_prior_only(samples, self.arrays["prior_samples"].numpy())

@@ -38,8 +38,9 @@ VALUES_NOTE = (
 )
 PICTURES_NOTE = (
     "Pictures are of the best fit to the pixels, in the band where the arcs are clearest, with "
-    "north up and east left. Under the residual is its range from black to white, and the noise "
-    "that it is measured in. χ² is for each fitted pixel. Point at a picture for its size."
+    "north up and east left if the image said how it lies. Under the residual is its range from "
+    "black to white, and the noise that it and χ² are measured in. χ² is for each fitted pixel. "
+    "Point at a picture for its size."
 )
 
 

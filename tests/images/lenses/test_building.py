@@ -38,7 +38,7 @@ def test_the_chain_trains_on_a_users_set_and_infers_one(own_set, tmp_path):
 
 
 @pytest.mark.slow
-def test_an_edited_recipe_trains_a_network_that_learns_its_lenses(tmp_path):
+def test_an_edited_recipe_trains_a_network_that_learns_its_lenses(tmp_path, draw_lens):
     recipe = tmp_path / "mine.yaml"
     recipe.write_text(
         """lenses:
@@ -61,6 +61,8 @@ def test_an_edited_recipe_trains_a_network_that_learns_its_lenses(tmp_path):
     radii, medians = found.truth[:, 0], np.median(found.samples, axis=1)
     assert np.median(np.abs(medians[:, 0] - radii)) < 0.12  # the prior's median misses by 0.35
     assert medians[:, 7] == pytest.approx(2.2, abs=0.01)
+    assert not any("training had" in flag for flag in found.flags)
+    assert "its pixel is 0.10″" in sbilens.load_model(folder).model_lens([draw_lens()]).flag
 
 
 def test_validation_rows_are_from_the_whole_set(monkeypatch):

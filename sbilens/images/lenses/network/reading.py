@@ -12,7 +12,7 @@ from torch import nn
 from sbilens.data.architecture import Architecture
 from sbilens.estimators.estimator import Estimator
 from sbilens.estimators.mixture import GaussianMixture
-from sbilens.images.lenses.frames import binned, with_measured_noise, with_psf
+from sbilens.images.lenses.frames import binned, binning, with_measured_noise, with_psf
 from sbilens.images.lenses.labels import DIMENSIONS, move_matrix
 from sbilens.images.lenses.network import polar
 from sbilens.images.lenses.network.centres import candidate_centres
@@ -43,6 +43,12 @@ class Reading:
     covariances: np.ndarray
     facts: np.ndarray
     context: np.ndarray
+
+    @property
+    def imaging(self) -> np.ndarray:
+        """In arcsec: the pixel that the network saw, and the PSF's width."""
+        first = self.frames[0]
+        return np.array([binning(first) * first.pixel_scale, first.fwhm])
 
     def draws(self) -> np.ndarray:
         """(DRAWS, 11) labels, from noise that never changes."""

@@ -63,10 +63,11 @@ def train_chain(kind: Any, part: LensPart, request: TrainingRequest) -> LensMode
         fusion.network.widening = torch.tensor(stages.cross_widening(seen, seed=seed)).float()
         draws = stages.fused_draws(fusion, stages.taken(findings, judged), rng)
         verdict = judge(draws, theta[judged], prior_samples=theta[rows], names=PARAMETERS, rng=rng)
-    radii = np.percentile(theta[:, 0], [0, 100]).round(2).tolist()
-    own = {} if supply.is_built_in else {"einstein_radii": radii, "any_survey": False}
+    seen_in = np.column_stack([theta[:, 0], findings["imaging"]])
+    radii, *imaging = np.percentile(seen_in, [0, 100], axis=0).T.round(3).tolist()
+    own = {"einstein_radii": radii, "any_survey": False, "imaging": imaging}
     card = Card(
-        inputs=kind(fit_version=FIT_VERSION, **own),
+        inputs=kind(fit_version=FIT_VERSION, **({} if supply.is_built_in else own)),
         parameters=QUANTITIES,
         bounds=[(None, None)] * len(QUANTITIES),
         architecture=reader.architecture,

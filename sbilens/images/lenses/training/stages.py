@@ -59,6 +59,7 @@ class Supply:
             truth = {
                 "theta": lens.theta,
                 "centre": reading.centre,
+                "imaging": reading.imaging,
                 "labels": to_labels(lens.theta, reading.centre),
                 "truths": np.array([lens.is_lens, lens.is_quasar], np.float32),
             }
