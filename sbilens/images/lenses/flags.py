@@ -35,6 +35,7 @@ def poor_fit_flags(fit: LensFit) -> list[str]:
         "no model of the pixels was found": not fit.ok,
         "much of the arcs' light is left in the residual": evidence.residual_ratio > 0.25,
         "most of the light near the arcs is left unlensed": evidence.neighbour_share > 0.6,
+        "the residual is far above the noise, for a galaxy this bright": fit.far_from_noise,
         "the galaxy has strong arms or dust": evidence.roughness > 2.5,
         "the mass is unlike a galaxy's": evidence.prior_penalty > 20,
         RIVAL: evidence.rival_gap < 3,

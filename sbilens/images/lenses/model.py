@@ -125,6 +125,7 @@ class LensModel(Model):
             "theta_E_network": np.exp(findings["core_mean"][0]),
             "theta_E_fit": found.named["theta_E"],
             "chi2": found.chi2,
+            "noise_scale": found.noise_scale,
             "arc_snr": found.evidence.arc_snr,
             "psf_estimated": any(frame.psf is None for frame in frames),
             "noise_estimated": any(frame.noise is None for frame in frames),

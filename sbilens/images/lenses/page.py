@@ -63,7 +63,7 @@ def record(fit: LensFit, *, pictures: bool) -> bytes:
         sides["Source"] = fit.source_field
         kept["titles"] = [f"{title}{band}: {side:.1f}″ across" for title, side in sides.items()]
         kept["panels"] = base64.b64encode(panels.draw_panels(fit).tobytes()).decode()
-        kept["residual"] = ""
+        kept["residual"] = panels.residual_caption(fit)
     return json.dumps(kept).encode() + b"\n"
 
 

@@ -13,6 +13,7 @@ from distributed import Client, LocalCluster
 import sbilens
 from sbilens.images.lenses import kind, page
 from sbilens.runtime import journal
+from sbilens.simulators.images.psf import moffat
 
 
 @pytest.fixture(scope="module")
@@ -63,6 +64,16 @@ def test_what_cannot_be_modelled_is_flagged(model, draw_lens, lens, reason):
     assert reason in model.model_lens([draw_lens(**lens)]).flag
 
 
+def test_a_wrong_noise_map_is_rescaled_openly_and_a_wrong_psf_is_flagged(model, draw_lens):
+    band = draw_lens()
+    found = model.model_lens([replace(band, noise=band.noise / 2)])
+    assert found.conditions["noise_scale"] == pytest.approx(2, rel=0.05) and not found.flag
+    caption = json.loads(page.record(found.fit, pictures=True))["residual"]
+    assert f"{found.conditions['noise_scale']:.2f}" in caption
+    blurred = model.model_lens([replace(draw_lens(arcs=5), psf=moffat(4.2, 3, 15))])
+    assert blurred.fit.far_from_noise and "poor fit" in blurred.flag
+
+
 def test_real_quasars_are_flagged(reference_data, tmp_path):
     options = sbilens.ReadOptions(pixel_scale=0.08)
     found = sbilens.infer(
@@ -82,7 +93,7 @@ def test_a_folder_gives_a_table_a_page_and_models(tmp_path, draw_lens):
     assert rows["broken"]["flag"] and not rows["broken"]["theta_E_median"]
     assert float(rows["small"]["theta_E_median"]) == pytest.approx(0.8, abs=0.03)
     assert float(rows["turned"]["position_angle_median"]) == pytest.approx(30, abs=10)
-    assert rows["turned"]["north_assumed"] == "0"
+    assert rows["turned"]["north_assumed"] == "0" and rows["turned"]["noise_scale"] == "1"
     assert "turned" in (tmp_path / "p.html").read_text(encoding="utf-8")
     assert len(list((tmp_path / "p_models").iterdir())) == 6
     assert not rows["turned"]["flag"] and rows["twin"]["flag"].startswith("repeat")
@@ -130,7 +141,7 @@ def run(tmp_path, draw_lens):
 
 def test_pictures_can_be_left_out_and_the_page_says_what_was_assumed(run, tmp_path):
     text = run()
-    assert text.count("<img") == 15
+    assert text.count("<img") == 15 and text.count("of the estimated noise<") == 3
     assert text.count(" (north assumed)<") == 3
     assert "<img" not in run(pictures=False) and len(list(tmp_path.glob("p_models/*"))) == 6
     with pytest.raises(ValueError, match="leave out --no-fit"):
