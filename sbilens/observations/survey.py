@@ -85,7 +85,7 @@ def read_survey(
     if options.save_controls:
         if controls is None:
             raise ValueError("--save-controls: there are none. Give --controls or a wider catalog.")
-        cuts = replace(cutter.cuts, randoms=job.footprint and job.footprint.level)
+        cuts = replace(cutter.cuts, randoms=job.footprint.level if job.footprint else None)
         job.file(options.save_controls).write(controls, cuts, job.catalog, seed)
     return SurveyFields(cutter.observing, fields, controls)
 
@@ -117,7 +117,7 @@ class _Job:
         }
         return saved.SavedControls(Path(path), settings)
 
-    def with_saved_controls(self, lenses: Pointings) -> tuple[Cutter, Fields]:
+    def with_saved_controls(self, lenses: Pointings) -> tuple[Cutter, Fields | None]:
         """One pass, over the tiles that are near a lens."""
         controls, cuts = self.file(Path(self.options.controls or "")).read(self.catalog)
         if self.footprint:
@@ -137,9 +137,9 @@ class _Job:
         places = named or lattice.draw(min(accepted.most_controls, affordable))
         if not named and len(places) < accepted.least_controls:
             places = places.take(slice(0))
-        centres = np.hstack([(own.ra, own.dec) for own in (lenses, places)])
+        ra, dec = np.hstack([(own.ra, own.dec) for own in (lenses, places)])
         whole = lattice.rows <= READ_WHOLE
-        galaxies = self._read(None if whole else zones.Discs(*centres, view))
+        galaxies = self._read(None if whole else zones.Discs(ra, dec, view))
 
         reach, all_around = np.min(
             [cut_radius(galaxies, own, view) for own in (lenses, named) if own], axis=0
