@@ -21,7 +21,7 @@ _SHEAR, _ERROR = "(gammaext|gext|(ext|external)?shear(ext)?)", "(e|err|error|std
 _ANY_ERROR = r"err|std|sigma|unc|^[ed]_|_e$"
 
 
-class Role(NamedTuple):
+class Spelling(NamedTuple):
     """A column's names, and what gives away one under another name: a hint, and values below."""
 
     names: str
@@ -31,10 +31,10 @@ class Role(NamedTuple):
 
 _ANY_REDSHIFT = r"^z|z$|redshift|[\W_]z[\W_\d]|z(spec|phot)|(spec|photo?)z"
 KNOWN = {
-    "z_lens": Role(f"(z|redshift){_LENS}|{_LENS}(z|redshift)", _ANY_REDSHIFT, 10),
-    "z_source": Role(f"(z|redshift){_SOURCE}|{_SOURCE}(z|redshift)", _ANY_REDSHIFT, 10),
-    "gamma_ext": Role(_SHEAR, "gamma|shear", 0.6),
-    "gamma_ext_err": Role(f"{_SHEAR}{_ERROR}|{_ERROR}{_SHEAR}", "gamma|shear", 0.6),
+    "z_lens": Spelling(f"(z|redshift){_LENS}|{_LENS}(z|redshift)", _ANY_REDSHIFT, 10),
+    "z_source": Spelling(f"(z|redshift){_SOURCE}|{_SOURCE}(z|redshift)", _ANY_REDSHIFT, 10),
+    "gamma_ext": Spelling(_SHEAR, "gamma|shear", 0.6),
+    "gamma_ext_err": Spelling(f"{_SHEAR}{_ERROR}|{_ERROR}{_SHEAR}", "gamma|shear", 0.6),
 }
 
 
@@ -161,9 +161,9 @@ def _lens_columns(table: TableFile, options: ReadOptions) -> dict[str, np.ndarra
     return found
 
 
-def _resembles(table: TableFile, name: str, role: Role) -> bool:
+def _resembles(table: TableFile, name: str, role: Spelling) -> bool:
     if not re.search(role.hint, re.sub(r"\s*[(\[].*", "", name.lower())):
         return False
-    cells = " ".join(texts(table.column(name)[:1000])).replace(",", ".")
+    cells = " ".join(texts(table.column(name)[:1000]).ravel()).replace(",", ".")
     values = [float(number) for number in re.findall(r"(?<![\w.])\d*\.?\d+\b", cells)]
     return any(0 < value < role.below for value in values)
