@@ -25,7 +25,7 @@ DEPTH_RANGE = (18.0, 27.0)  # what a Survey accepts
 
 def read_fields(paths: Sequence[Path], survey: Survey, options: ReadOptions) -> Fields:
     """The lenses of `read_survey`, with no controls."""
-    honoured = set(CATALOG_OPTIONS) - {"controls", "save_controls", "modelled"}
+    honoured = set(CATALOG_OPTIONS) - {"controls", "save_controls", "modelled", "centred_on"}
     options.refuse_others(honoured, "this model")
     return read_survey(paths, options, Accepted(most_controls=0), survey=survey).lenses
 

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 
 MASK_MEANINGS = ("bad", "good", "ignore")
+CENTRES = ("lens", "random")
 CATALOG_OPTIONS = (
     *("center", "pointings", "z_lens", "z_source", "columns", "drop"),
     *("controls", "footprint", "modelled", "depth", "aperture", "zero_point", "bands"),
-    "save_controls",
+    *("save_controls", "centred_on"),
 )
 SURVEY_FROM_OPTIONS = ("columns", "drop", "zero_point", "depth", "bands")
 IMAGE_OPTIONS = (
@@ -28,6 +29,8 @@ class ReadOptions:
         center: one field's position, in degrees or sexagesimal.
         pointings: a table of name, ra, dec, z_lens and z_source, in place of `center`.
         z_lens, z_source: the redshifts of every field.
+        centred_on: whether fields are on a `lens` or in a `random` direction. By default they are
+            on a lens where z_lens is known.
         controls: a table of ra and dec: random places in the same catalogs. Or saved controls.
         save_controls: an HDF5 file to write the control fields to, for other runs' `controls`.
         footprint: the covered sky, as a HEALPix or HealSparse map, a MOC or a table of randoms.
@@ -63,6 +66,7 @@ class ReadOptions:
     fit: bool = True
     z_lens: float | None = None
     z_source: float | None = None
+    centred_on: str | None = None
     controls: Path | None = None
     save_controls: Path | None = None
     footprint: Path | None = None
@@ -87,6 +91,8 @@ class ReadOptions:
             raise ValueError(f"--orientation: must be in degrees, not {self.orientation}.")
         if self.mask is not None and self.mask not in MASK_MEANINGS:
             raise ValueError(f"--mask: must be one of {MASK_MEANINGS}, not {self.mask!r}.")
+        if self.centred_on is not None and self.centred_on not in CENTRES:
+            raise ValueError(f"--centred-on: must be lens or random, not {self.centred_on!r}.")
         for name, what, low, high in (
             ("z_lens", "a redshift", 0.001, 20),
             ("z_source", "a redshift", 0.001, 20),

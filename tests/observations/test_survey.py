@@ -93,6 +93,7 @@ def test_the_survey_is_taken_from_the_catalog_unless_it_is_given(read, deep):
     [
         ({"depth": 26}, "too shallow.*--depth 25.3"),
         ({"depth": 21}, "from 22 to 26"),
+        ({"centred_on": "galaxy"}, "lens or random"),
         ({"aperture": 30}, "from 45 to 120"),
         ({"pixel_scale": 0.2}, "--pixel-scale: has no effect"),
         ({"modelled": "east>999"}, "no galaxy"),
@@ -254,6 +255,19 @@ def test_saved_controls_give_a_part_the_whole_jobs_fields(read, wide, tmp_path, 
         read(*tiles, depth=23, **given)
     with pytest.raises(ValueError, match=r"another catalog than .*tile0"):
         read(wide, **given)
+
+
+def test_the_centre_may_be_left_unmasked(wide, tmp_path):
+    wide.write(path := tmp_path / "wide.fits")
+    center, accepted = (
+        f"{wide['ra'][0]} {wide['dec'][0]}",
+        Accepted(least_controls=20, inner_mask=0),
+    )
+    for given in ("save_controls", "controls"):
+        options = ReadOptions(center=center, **{given: tmp_path / "saved.h5"})
+        found = read_survey([path], options, accepted)
+        assert np.hypot(found.lenses.catalogs.x, found.lenses.catalogs.y).min() < 0.01
+        assert np.median(found.controls.open_fraction[:, 0]) == 1
 
 
 def test_there_must_be_controls_to_save(read, deep, tmp_path):

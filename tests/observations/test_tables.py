@@ -173,6 +173,16 @@ def test_other_columns_of_the_pointings_are_passed_over(pointings):
     assert np.isnan([*found.z_lens, *found.gamma_ext]).all()
 
 
+@pytest.mark.parametrize("header", ["theta_E,sigma_v", "Einstein radius [arcsec],VELDISP (km s-1)"])
+def test_a_lens_may_have_a_radius_and_a_dispersion(pointings, header):
+    found = pointings(f"ra,dec,{header}\n150,2,1.2,250\n151,2,-1,9999\n152,2,,0\n")
+    np.testing.assert_array_equal(
+        [found.theta_E, found.sigma_v], [[1.2, np.nan, np.nan], [250, np.nan, np.nan]]
+    )
+    with pytest.raises(ValueError, match="must be in arcsec"):
+        pointings("ra,dec,R_Ein [kpc]\n150,2,6.5\n")
+
+
 def test_a_repeated_name_is_refused_with_its_file(pointings):
     with pytest.raises(ValueError, match=r"lenses\.csv: has several rows named A\."):
         pointings("name,ra,dec\nA,150,2\nB,151,2\nA,152,2\n")

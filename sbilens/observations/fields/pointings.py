@@ -22,11 +22,16 @@ _ANY_ERROR = r"err|std|sigma|unc|^[ed]_|_e$"
 
 
 class Spelling(NamedTuple):
-    """A column's names, and what gives away one under another name: a hint, and values below."""
+    """A column's names, and what gives away one under another name: a hint, and values below.
+
+    Values from `blank` up stand for none. A `unit` is the only one that the column may state.
+    """
 
     names: str
-    hint: str
-    below: float
+    hint: str = ""
+    below: float = 0
+    blank: float = 99
+    unit: str = ""
 
 
 _ANY_REDSHIFT = r"^z|z$|redshift|[\W_]z[\W_\d]|z(spec|phot)|(spec|photo?)z"
@@ -35,12 +40,17 @@ KNOWN = {
     "z_source": Spelling(f"(z|redshift){_SOURCE}|{_SOURCE}(z|redshift)", _ANY_REDSHIFT, 10),
     "gamma_ext": Spelling(_SHEAR, "gamma|shear", 0.6),
     "gamma_ext_err": Spelling(f"{_SHEAR}{_ERROR}|{_ERROR}{_SHEAR}", "gamma|shear", 0.6),
+    "theta_E": Spelling("thetae(in(stein)?)?|einsteinradius|rein(stein)?", unit="arcsec"),
+    "sigma_v": Spelling("sigmav|vel(ocity)?disp(ersion)?|vdisp", blank=999, unit="km/s"),
 }
 
 
 @dataclass(frozen=True, kw_only=True)
 class Pointings:
-    """N positions in degrees, with each lens's redshifts and shear. NaN is not known."""
+    """N positions in degrees, with what is known of each lens. NaN is not known.
+
+    `theta_E` is in arcsec, and the dispersion `sigma_v` in km/s.
+    """
 
     names: list[str]
     ra: np.ndarray
@@ -49,6 +59,8 @@ class Pointings:
     z_source: np.ndarray
     gamma_ext: np.ndarray
     gamma_ext_err: np.ndarray
+    theta_E: np.ndarray
+    sigma_v: np.ndarray
 
     def __len__(self) -> int:
         return len(self.names)
@@ -139,9 +151,12 @@ def _lens_columns(table: TableFile, options: ReadOptions) -> dict[str, np.ndarra
         if len(names) > 1:
             raise ValueError(f"{table.path}: {' and '.join(names)} could both be {key}. Keep one.")
         if names:
+            stated = re.sub(r"[\W\d]", "", table.unit(names[0]).lower())
+            if role.unit and stated and not stated.startswith(role.unit.replace("/", "")):
+                raise ValueError(f"{table.path}: `{names[0]}` must be in {role.unit}. Convert it.")
             values = numbers(table.column(names[0]), table.path)
             missing = (values < 0) | ((values == 0) & ("gamma" not in key))  # −1, −99
-            found[key] = np.where(missing | (values >= 99), np.nan, values)
+            found[key] = np.where(missing | (values >= role.blank), np.nan, values)
             unused.remove(names[0])
     lacking = [key for key in KNOWN if key not in found and not getattr(options, key, None)]
     for name in unused:
@@ -162,7 +177,7 @@ def _lens_columns(table: TableFile, options: ReadOptions) -> dict[str, np.ndarra
 
 
 def _resembles(table: TableFile, name: str, role: Spelling) -> bool:
-    if not re.search(role.hint, re.sub(r"\s*[(\[].*", "", name.lower())):
+    if not role.hint or not re.search(role.hint, re.sub(r"\s*[(\[].*", "", name.lower())):
         return False
     cells = " ".join(texts(table.column(name)[:1000]).ravel()).replace(",", ".")
     values = [float(number) for number in re.findall(r"(?<![\w.])\d*\.?\d+\b", cells)]
