@@ -67,6 +67,10 @@ def _read_options(
     pointings: Annotated[
         Path | None, Option(help="Catalogs: a table of name, ra, dec, z_lens and z_source.")
     ] = None,
+    centred_on: Annotated[
+        Literal["lens", "random"] | None,
+        Option(help="Catalogs: by default lens where z_lens is known, and else random."),
+    ] = None,
     controls: Annotated[
         Path | None,
         Option(help="Catalogs: a table of ra and dec, at random in the survey; or saved controls."),
