@@ -23,7 +23,9 @@ def trace(table: np.ndarray, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, 
     """Where rays at `x` and `y`, (N,) float32 arcsec, meet the source plane of a `Mass.table`."""
     if not len(table):
         return x, y
-    beta_x, beta_y = x.copy(), y.copy()
+    beta_x, beta_y = np.empty_like(x), np.empty_like(y)
+    for i in range(len(x)):  # quicker than numba's `copy`
+        beta_x[i], beta_y[i] = x[i], y[i]
     for start in range(0, len(x), RAYS_AT_ONCE):
         part = slice(start, start + RAYS_AT_ONCE)
         rays = x[part], y[part], beta_x[part], beta_y[part]

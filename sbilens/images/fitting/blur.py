@@ -1,7 +1,9 @@
 """Convolution of many small images with one PSF, as two matrix products."""
 
+from functools import lru_cache
+
 import numpy as np
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import correlate1d
 
 
 class Blur:
@@ -13,11 +15,7 @@ class Blur:
     """
 
     def __init__(
-        self,
-        psf: np.ndarray,
-        shape: tuple[int, int],
-        margin: int,
-        tolerance: float,
+        self, psf: np.ndarray, shape: tuple[int, int], margin: int, tolerance: float
     ) -> None:
         columns, values, rows = np.linalg.svd(psf, full_matrices=False)
         left_out = np.sqrt(np.cumsum(values[::-1] ** 2)[::-1])
@@ -70,4 +68,12 @@ def core_width(psf: np.ndarray) -> float:
 
 def smooth(image: np.ndarray, sigma: float) -> np.ndarray:
     """A Gaussian average over `sigma` pixels, with zeros outside the image."""
-    return gaussian_filter(image, sigma, mode="constant", truncate=3.0)
+    taps = _gaussian_taps(sigma)
+    return correlate1d(correlate1d(image, taps, 0, mode="constant"), taps, 1, mode="constant")
+
+
+@lru_cache(64)
+def _gaussian_taps(sigma: float) -> np.ndarray:
+    reach = int(3 * sigma + 0.5)
+    taps = np.exp(-0.5 / (sigma * sigma) * np.arange(-reach, reach + 1) ** 2)
+    return taps / taps.sum()

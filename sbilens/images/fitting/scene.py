@@ -88,12 +88,12 @@ class Light(FitPart):
 class FitMass(FitPart):
     model: MassModel
 
-    def trace(self, rays: np.ndarray, step: np.ndarray | float = 0.0) -> Sequence[np.ndarray]:
-        """The source-plane x and y of rays, (2, ...) arcsec, with the values moved by `step`."""
+    def trace(self, rays: np.ndarray) -> Sequence[np.ndarray]:
+        """The source-plane x and y of rays, (2, ...) arcsec."""
         x, y = np.ascontiguousarray(rays, np.float32)
         if not self.names:
             return x, y
-        traced = trace(self.model.tables(self.values + step), x.ravel(), y.ravel())
+        traced = trace(self.model.tables(self.values), x.ravel(), y.ravel())
         return [axis.reshape(x.shape) for axis in traced]
 
 
@@ -177,9 +177,12 @@ class Drawing:
             draw_derivatives(x, y, part.values, part.ladder, amplitudes[rows], out, by_ray)
         # Deflecting a ray further is the same as moving the source the other way. One more trace
         # is quicker than its derivative.
-        for step, out in zip(DEFLECTION_STEP * np.eye(len(by_mass)), by_mass, strict=True):
-            for axis, moved in enumerate(scene.mass.trace(self.rays, step)):
-                np.subtract(self.traced[axis], moved, out=change[axis])
+        steps = scene.mass.values + DEFLECTION_STEP * np.eye(len(by_mass))
+        tables = scene.mass.model.tables(steps) if len(steps) else ()
+        for table, out in zip(tables, by_mass, strict=True):
+            moved = trace(table, *self.rays.reshape(2, -1))
+            for start, end, into in zip(self.traced, moved, change, strict=True):
+                np.subtract(start.ravel(), end, out=into.ravel())
             np.einsum("asm,asm->m", change, by_source_position, out=out)
         by_mass *= np.float32(1 / DEFLECTION_STEP)
         return images
