@@ -66,7 +66,10 @@ def compare(solvers: dict[str, Callable], cases: list[tuple[Mass, np.ndarray]]) 
         start = time.process_time()
         answers[name] = [np.array(solve(*problem)) for problem in problems]
         scores[name] = {"milliseconds": 1e3 * (time.process_time() - start) / len(cases)}
-    truths = [true_images(*case, own) for case, *own in zip(cases, *answers.values(), strict=True)]
+    truths = [
+        true_images(mass, known, own)
+        for (mass, known), *own in zip(cases, *answers.values(), strict=True)
+    ]
     for name, found in answers.items():
         gaps = (
             cdist(truth.T, own.T).min(1, initial=1)

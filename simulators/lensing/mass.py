@@ -43,6 +43,7 @@ class Deflector(ABC):
         return (np.square(x - source_x) + np.square(y - source_y)) / 2 - self.potential(x, y)
 
 
+@dataclass(frozen=True)
 class Component(Deflector):
     """One profile. `vars` gives its parameters, as lenstronomy's `profile` takes them."""
 
@@ -157,7 +158,9 @@ class Mass(Deflector):
 
     def terms(self, z: np.ndarray) -> Terms:
         each = (component.terms(z) for component in self.components)
-        return tuple(map(sum, zip(_sheet(z, 0.0, 0j), *each, strict=True)))
+        return tuple(
+            sum(parts, none) for none, *parts in zip(_sheet(z, 0.0, 0j), *each, strict=True)
+        )
 
     def table(self, shape: tuple[int, ...] = ()) -> np.ndarray:
         """(*shape, components, 7) for `rays.trace`: each one's code, then its parameters."""

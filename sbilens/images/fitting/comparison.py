@@ -147,7 +147,7 @@ def compare(lensed: BandSolution, unlensed: BandSolution, reach: float) -> BandF
         rest = stamp.data - layers["neighbour"].image - layers["source"].image
         layers["lens"] = layers["lens"].with_core_fitted(rest, CORE_SIZE * fitted.pixel)
     images = [own.image.reshape(stamp.shape).astype(float) * stamp.unit for own in layers.values()]
-    light, used = sum(images), stamp.weight.reshape(stamp.shape) > 0
+    light, used = np.sum(images, axis=0), stamp.weight.reshape(stamp.shape) > 0
     data = stamp.data.reshape(stamp.shape).astype(float) * stamp.unit + stamp.level
     noise = inverse(stamp.weight).reshape(stamp.shape) * stamp.unit / band.noise_factor
     sky = float(np.average(data - light, weights=(stamp.unit / noise) ** 2))

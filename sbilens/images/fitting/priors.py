@@ -60,7 +60,8 @@ def mass_part(values: np.ndarray, light: Ellipse, expected: Expectation) -> FitM
     model, columns = expected.model, [np.array([mean, precision**-0.5, LOWEST_MASS, HIGHEST_MASS])]
     for name, prior in model.extra_priors.items():
         columns.append(np.array([*prior, 0 if name.endswith(".theta_E") else -np.inf, np.inf]))
-    return FitMass(model.names, values, *np.column_stack(columns), model).at(values)
+    mean, width, low, high = np.column_stack(columns)
+    return FitMass(model.names, values, mean, width, low, high, model).at(values)
 
 
 def shape_penalty(mass: FitMass) -> float:

@@ -97,7 +97,8 @@ class FitMass(FitPart):
         return [axis.reshape(x.shape) for axis in traced]
 
 
-NO_MASS = FitMass((), *np.empty((5, 0)), MassModel())
+_NONE = np.empty(0)
+NO_MASS = FitMass((), _NONE, _NONE, _NONE, _NONE, _NONE, MassModel())
 
 
 @dataclass(frozen=True)
@@ -152,7 +153,8 @@ class Drawing:
         count = sum(len(part.ladder) for part in self.scene.lights)
         images = np.zeros((count, self.rays.shape[2]), np.float32)
         for part, rows in self.scene.rows():
-            draw_gaussians(*self._rays_of(part), part.values, part.ladder, images[rows])
+            x, y = self._rays_of(part)
+            draw_gaussians(x, y, part.values, part.ladder, images[rows])
         return images
 
     def image(self, amplitudes: np.ndarray) -> np.ndarray:
@@ -160,8 +162,9 @@ class Drawing:
         image = np.zeros(self.rays.shape[2], np.float32)
         for part, rows in self.scene.rows():
             if (lit := amplitudes[rows] > 0).any():
+                x, y = self._rays_of(part)
                 own = np.zeros((lit.sum(), len(image)), np.float32)
-                draw_gaussians(*self._rays_of(part), part.values, part.ladder[lit], own)
+                draw_gaussians(x, y, part.values, part.ladder[lit], own)
                 image += amplitudes[rows][lit].astype(np.float32) @ own
         return image
 

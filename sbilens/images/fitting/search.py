@@ -151,16 +151,13 @@ def _scan(
     shift_x, shift_y = Mass(tuple(others)).deflection(center_x, center_y)
     lenses = np.column_stack([radii, center_x, center_y, center_x - shift_x, center_y - shift_y])
     table = np.ascontiguousarray(table[:, order], np.float32)
-    sources, gains, counters = _back_project(*table, model.tables(masses), lenses, counts, cells)
+    sources, gains, counters = _back_project(table, model.tables(masses), lenses, counts, cells)
     return sources, gains, np.sign(counters) * np.sqrt(np.abs(counters))
 
 
 @repeatable
 def _back_project(
-    x: np.ndarray,
-    y: np.ndarray,
-    signal: np.ndarray,
-    information: np.ndarray,
+    pixels: np.ndarray,
     tables: np.ndarray,
     lenses: np.ndarray,
     counts: np.ndarray,
@@ -171,6 +168,7 @@ def _back_project(
     A row of `lenses` has θ_E, the centre, and the source-plane place behind it. It returns each
     one's best source, its gain in χ², and the counter-images' part of the gain.
     """
+    x, y, signal, information = pixels[0], pixels[1], pixels[2], pixels[3]
     half = 11
     side = 2 * half + 1
     sources, gains, counters = np.empty((len(cells), 2)), np.zeros(len(cells)), np.zeros(len(cells))
