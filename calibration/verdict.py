@@ -19,6 +19,9 @@ VERDICTS = ("pass", "uninformative", "inconclusive", "fail")
 
 MOST = {"observations": 1_000_000, "draws": 1_000_000, "parameters": 64}
 MOST_CONDITIONS = 64
+FAULTS_NAMED = 4  # in a model's card
+ENOUGH_HELD_OUT = 1000
+"""How many held-out rows a model needs to pass, as it takes that many to find widths 10% off."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,27 @@ class Judgement:
 
 def worst(verdicts: Iterable[str]) -> str:
     return max(verdicts, key=VERDICTS.index)
+
+
+def held_out_verdict(
+    found: Judgement, enough_simulations: int, *, fitted: bool = False
+) -> tuple[str, str]:
+    """A trained model's verdict and its reason.
+
+    Rows that are too few, or that a correction was `fitted` to, can prove a fault but not a pass.
+    """
+    if found.faults:
+        more = len(found.faults[FAULTS_NAMED:])
+        return "fail", "; ".join(found.faults[:FAULTS_NAMED]) + f"; and {more} more" * bool(more)
+    if len(found.usable) >= ENOUGH_HELD_OUT and not fitted:
+        return found.verdict, found.summary
+    if found.verdict == "uninformative":
+        return found.verdict, "The posteriors are no narrower than the prior."
+    return "inconclusive", (
+        f"No fault was found in {len(found.usable):,} held-out rows, but a pass takes "
+        f"{ENOUGH_HELD_OUT:,}{' that no correction was fitted to' * fitted}. Train on "
+        f"{enough_simulations:,} simulations, or run `calibrate` on {ENOUGH_HELD_OUT:,} new ones."
+    )
 
 
 def judge(

@@ -5,17 +5,69 @@ import math
 import torch
 from torch import Tensor, nn
 
-from .base import DropoutLinear, Embedding, Standardise, perceptron
+from .base import DropoutLinear, Embedding, Standardise, Warp, perceptron
 from .cnn import MIN_PIXELS, ResidualCNN
+
+SHORTEST_SERIES = 32
+BANDS = 8
+QUANTILES = (0.0, 0.1, 0.3, 0.5, 0.7, 0.9, 1.0)
+
+
+def is_image(shape: tuple[int, ...]) -> bool:
+    """Whether it is (y, x), (channels, y, x) or (y, x, channels), and large enough for a CNN."""
+    sides = sorted(shape)
+    if len(shape) not in (2, 3) or sides[-2] < MIN_PIXELS:
+        return False
+    return len(shape) == 2 or shape.index(sides[0]) != 1
 
 
 def array_network(shape: tuple[int, ...], *, width: int, dropout: float = 0.0) -> Embedding:
-    """A CNN for (y, x), (channels, y, x) or (y, x, channels), and else a perceptron."""
-    if len(shape) in (2, 3) and sorted(shape)[-2] >= MIN_PIXELS:
+    """A CNN for an image, and else a perceptron."""
+    if is_image(shape):
         axis = None if len(shape) == 2 else shape.index(min(shape))
-        if axis != 1:
-            return ImageNetwork(shape, axis, width=width, dropout=dropout)
+        return ImageNetwork(shape, axis, width=width, dropout=dropout)
     return VectorNetwork(math.prod(shape), width=width, dropout=dropout)
+
+
+class PlainValues(Embedding):
+    """Learns nothing, and gives a density the standardised values and any context.
+
+    Along an axis of SHORTEST_SERIES or more it adds their power in bands of frequency, and their
+    quantiles. These carry the parameters of a random process, and a perceptron finds them slowly.
+    """
+
+    rows_per_pass = 1024
+    bands: Tensor
+
+    def __init__(self, shape: tuple[int, ...], context: int = 0) -> None:
+        count, length = math.prod(shape), max(shape)
+        added = count // length * (BANDS + len(QUANTILES)) if length >= SHORTEST_SERIES else 0
+        super().__init__(features=count + added + context)
+        self.axis, self.takes_context = 1 + shape.index(length), context > 0
+        self.warp, self.scale = Warp(count), Standardise(added) if added else None
+        # Narrower at low frequencies, where a spectrum changes fastest.
+        band = (BANDS * torch.linspace(0, 1, length // 2 + 1)[:-1] ** (2 / 3)).long()
+        self.register_buffer("bands", torch.eye(BANDS)[band], persistent=False)
+        self.places = [round(level * (length - 1)) for level in QUANTILES]
+
+    def fit_scales(self, inputs: Tensor) -> None:
+        self.warp.fit(inputs.flatten(1))
+        if self.scale:
+            self.scale.fit(self._of_series(self.warp(inputs.flatten(1)).view_as(inputs)))
+
+    def forward(self, inputs: Tensor, context: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        with torch.autocast(inputs.device.type, enabled=False):
+            parts = [self.warp(inputs.flatten(1))]
+            if self.scale:
+                parts.append(self.scale(self._of_series(parts[0].reshape(inputs.shape))))
+        return torch.cat(parts if context is None else [*parts, context], 1), inputs.new_zeros(())
+
+    def _of_series(self, values: Tensor) -> Tensor:
+        series = values.movedim(self.axis, -1)
+        modes = torch.fft.rfft(series)[..., 1:]
+        power = (modes.real.square() + modes.imag.square()) @ self.bands
+        quantiles = series.sort().values[..., self.places]
+        return torch.cat([(power + 1e-6).log(), quantiles], dim=-1).flatten(1)
 
 
 class VectorNetwork(Embedding):

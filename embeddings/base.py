@@ -1,6 +1,6 @@
 """What every embedding network provides, Monte Carlo dropout included."""
 
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any
 
 import torch
@@ -8,6 +8,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 DROPOUT_MEMBERS = 20
+SOFTNESSES = (1.0, 0.3, 0.1, 0.03, 0.01, 1e-3, 1e-4)  # of a warp, in deviations
+STRAIGHT = 1e3  # a softness that bends nothing
+LEAST_WARP_GAIN = 0.35  # in the r² of a column's quantiles against a Gaussian's
 
 
 class DropoutLinear(nn.Linear):
@@ -69,6 +72,55 @@ class Standardise(nn.Module):
 
     def forward(self, values: Tensor) -> Tensor:
         return (values - self.mean) / self.std
+
+
+class Warp(nn.Module):
+    """Standardises columns, after an asinh of those that span decades or have heavy tails.
+
+    A column that is near enough to a Gaussian is not bent, so that a linear problem stays one.
+    """
+
+    centre: Tensor
+    softness: Tensor
+
+    def __init__(self, columns: int) -> None:
+        super().__init__()
+        self.before, self.after = Standardise(columns), Standardise(columns)
+        self.register_buffer("centre", torch.zeros(columns))
+        self.register_buffer("softness", torch.full((columns,), STRAIGHT))
+        self.after.std /= STRAIGHT
+
+    def fit(self, sample: Tensor) -> None:
+        self.before.fit(sample)
+        levels = (torch.arange(200, device=sample.device) + 0.5) / 200
+        quantiles = self.before(sample).sort(dim=0).values[(levels * len(sample)).long()]
+        scores = functional.normalize(torch.special.ndtri(levels), dim=0)
+
+        def gaussianity(values: Tensor) -> Tensor:
+            return (scores @ functional.normalize(values - values.mean(dim=0), dim=0)).square()
+
+        best = gaussianity(quantiles) + LEAST_WARP_GAIN
+        self.centre.zero_()
+        self.softness.fill_(STRAIGHT)
+        for centre, softness in product(quantiles[[0, len(levels) // 2, -1]], SOFTNESSES):
+            score = gaussianity(((quantiles - centre) / softness).asinh())
+            better, best = score > best, score.maximum(best)
+            self.centre[better], self.softness[better] = centre[better], softness
+        self.after.fit(self._softened(sample).asinh())
+
+    def forward(self, values: Tensor) -> Tensor:
+        return self.after(self._softened(values).asinh())
+
+    def log_slope(self, values: Tensor) -> Tensor:
+        units = self.before.std.log() + (self.softness * self.after.std).log()
+        return -self._softened(values).square().log1p() / 2 - units
+
+    def inverse(self, warped: Tensor) -> Tensor:
+        softened = (warped * self.after.std + self.after.mean).sinh()
+        return (softened * self.softness + self.centre) * self.before.std + self.before.mean
+
+    def _softened(self, values: Tensor) -> Tensor:
+        return (self.before(values) - self.centre) / self.softness
 
 
 class Embedding(nn.Module):

@@ -13,8 +13,9 @@ class Architecture(Settings):
         method: `network`, or the name of a model of the kind's own.
         network: Which of the kind's networks, or `own` for one that the user must pass again.
         features: The length of the summary of a plain module of the user's own.
+        width: Of the network or, if that has no weights, of the density's perceptrons.
         options: Whatever else the kind's network or model is built from.
-        adjustment: Whether the density has the hidden layer that refinement adds.
+        adjustment: Whether the density has a hidden layer, as in some models of formats 1 and 2.
         row_prior: Whether the prior depends on the context, and so has a density of its own.
     """
 

@@ -1,13 +1,14 @@
-"""sbi's conditional densities q(u | summary), over unbounded, standardised parameters."""
+"""The conditional densities by name, and their draws from given noise."""
 
-import gc
 import warnings
+from typing import Any
 
 import torch
 from sbi.neural_nets import MAFConfig, ZukoNSFConfig
 from sbi.neural_nets.estimators import ConditionalDensityEstimator, ZukoFlow
-from torch import Tensor
+from torch import Tensor, nn
 
+from sbilens.estimators.autoregressive import Autoregressive
 from sbilens.estimators.density import Density
 from sbilens.estimators.mixture import GaussianMixture
 
@@ -18,9 +19,14 @@ MIXTURE_DRAWS_PER_PASS = 32_000
 
 
 def build_density(
-    name: str, dimensions: int, features: int, components: int
+    name: str, dimensions: int, features: int, *, components: int, width: int
 ) -> ConditionalDensityEstimator:
-    """A `mixture`, `gaussian`, `spline` or `maf`. For one parameter a MAF is only a Gaussian."""
+    """`autoregressive` of that `width`, a `mixture` of `components`, or any other `estimator`.
+
+    For one parameter a MAF is only a Gaussian.
+    """
+    if name == "autoregressive":
+        return Autoregressive(dimensions, features, width=width)
     if name not in FLOWS:
         mixed = name == "mixture"
         return GaussianMixture(
@@ -33,7 +39,7 @@ def build_density(
 
 
 def draw(density: ConditionalDensityEstimator, noise: Tensor, summary: Tensor) -> Tensor:
-    """(B, S, D) draws from (B, S, D + 1) standard normal noise, given (B, E) summaries.
+    """(B, S, D) draws from (B, S, D + choices) standard normal noise, given (B, E) summaries.
 
     sbi's `sample` takes its noise from the global generator, so a row's draws would depend on the
     rows before it.
@@ -47,11 +53,26 @@ def draw(density: ConditionalDensityEstimator, noise: Tensor, summary: Tensor) -
 def _from_noise(density: ConditionalDensityEstimator, noise: Tensor, summary: Tensor) -> Tensor:
     if isinstance(density, Density):
         return density.from_noise(noise, summary)
-    noise = noise[..., :-1].contiguous()
+    values, each = noise[..., :-1].flatten(0, 1), summary.repeat_interleave(noise.shape[1], dim=0)
     if isinstance(density, ZukoFlow):
-        draws = density.net(summary[:, None]).transform.inv(noise)
-        # A torch transform and its inverse hold each other, and with them 10 kB for each draw.
-        gc.collect(generation=1)
-        return draws
-    each = summary.repeat_interleave(noise.shape[1], dim=0)
-    return density.net._transform.inverse(noise.flatten(0, 1), each)[0].view_as(noise)
+        for layer in reversed(density.net.transform.transforms):
+            values = _invert_splines(layer, values, each)
+    else:
+        values, _ = density.net._transform.inverse(values, each)
+    return values.unflatten(0, noise.shape[:2])
+
+
+def _invert_splines(layer: Any, values: Tensor, summary: Tensor) -> Tensor:
+    """Undo one layer on (N, D) values. zuko would work out all D splines for each parameter."""
+    dimensions, sizes = values.shape[1], [size for (size,) in layer.shapes]
+    if dimensions == 1:
+        return layer.univariate(*layer.hyper(summary)[:, None].split(sizes, -1))._inverse(values)
+    *hidden, last = layer.hyper
+    weights = (last.weight * last.mask).unflatten(0, (dimensions, -1))
+    given, network = torch.cat([torch.zeros_like(values), summary], dim=1), nn.Sequential(*hidden)
+    for index in layer.order.argsort().tolist():
+        knots = last.bias.view(dimensions, -1)[index].addmm(network(given), weights[index].T)
+        # A transform's public inverse holds it in a cycle, and with it 10 kB for each draw.
+        found = layer.univariate(*knots.split(sizes, dim=1))._inverse(values[:, index])
+        given = given.select_scatter(found, 1, index)
+    return given[:, :dimensions]

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from sbilens.calibration.recalibration import Recalibration
+from sbilens.estimators.autoregressive import MEMBERS, Autoregressive
 from sbilens.estimators.densities import build_density, draw
-from sbilens.estimators.mixture import GaussianMixture
 from sbilens.estimators.support import Support
 
 MOMENT_DRAWS = 256
@@ -15,31 +15,46 @@ ADJUSTMENT_WIDTH = 128
 
 
 class Estimator(nn.Module):
-    """q(θ | embeddings), for θ of (B, S, D) and K embeddings per observation, (B, K, E)."""
+    """q(θ | embeddings), for θ of (B, S, D) and K embeddings per observation, (B, K, E).
+
+    The density is over u, the form of θ that `support` gives. An autoregressive one keeps the
+    bounds and the scales itself, so its support stays open and u is θ.
+
+    Attributes:
+        noise_columns: How many standard normal numbers a draw takes.
+        terms: How many its `losses` have.
+    """
 
     moment_noise: Tensor
 
-    def __init__(self, name: str, dimensions: int, features: int, components: int = 8) -> None:
+    def __init__(
+        self, name: str, dimensions: int, features: int, components: int = 8, width: int = 32
+    ) -> None:
         super().__init__()
         self.support = Support(dimensions)
-        self.density = build_density(name, dimensions, features, components)
+        self.density = build_density(name, dimensions, features, components=components, width=width)
+        self.terms = MEMBERS * dimensions if isinstance(self.density, Autoregressive) else 1
+        self.noise_columns = dimensions + getattr(self.density, "choices", 1) + 1
         self.features, self.adjustment = features, nn.Sequential()
         self.recalibration: Recalibration | None = None
         # Fixed, evenly spread draws make a posterior's moments a function of its embeddings alone.
-        points = torch.quasirandom.SobolEngine(dimensions + 1).draw(MOMENT_DRAWS)
+        points = torch.quasirandom.SobolEngine(self.noise_columns - 1).draw(MOMENT_DRAWS)
         self.register_buffer("moment_noise", torch.special.ndtri(points + 0.5 / MOMENT_DRAWS))
 
-    def add_adjustment(self, seed: int) -> None:
-        """A perceptron whose output, zero at first, is added to each embedding."""
-        with torch.random.fork_rng([]):
-            torch.manual_seed(seed)
-            first, last = (
-                nn.Linear(self.features, ADJUSTMENT_WIDTH),
-                nn.Linear(ADJUSTMENT_WIDTH, self.features),
-            )
-        for weight in last.parameters():
-            nn.init.zeros_(weight)
-        self.adjustment.extend([first, nn.SiLU(), last])
+    @property
+    def bounds(self) -> Tensor:
+        """(D, 2) the prior's."""
+        return (self.density if isinstance(self.density, Autoregressive) else self.support).bounds
+
+    def undo_recalibration(self) -> None:
+        self.recalibration = None
+        if isinstance(self.density, Autoregressive):
+            self.density.log_widening.zero_()
+
+    def add_adjustment(self) -> None:
+        """A perceptron whose output is added to each embedding, in models of formats 1 and 2."""
+        first = nn.Linear(self.features, ADJUSTMENT_WIDTH)
+        self.adjustment.extend([first, nn.SiLU(), nn.Linear(ADJUSTMENT_WIDTH, self.features)])
 
     def _members(self, embeddings: Tensor) -> tuple[Tensor, ...]:
         """K conditions for the density, each (B, E)."""
@@ -57,8 +72,17 @@ class Estimator(nn.Module):
         members = [self.density.log_prob(draws_first, own).T for own in self._members(embeddings)]
         return torch.stack(members).logsumexp(dim=0) - math.log(len(members)) + log_slope
 
+    def losses(self, theta: Tensor, summaries: Tensor) -> Tensor:
+        """(terms, B) whose sum training minimises, for (B, D) labels and (B, E) summaries.
+
+        It is −ln q, or its mean over an autoregressive density's members, which learn apart.
+        """
+        if not isinstance(self.density, Autoregressive):
+            return -self.log_prob(theta[:, None], summaries[:, None]).T
+        return self.density.log_terms(theta[:, None], summaries).flatten(0, 1)[..., 0] / -MEMBERS
+
     def from_noise(self, noise: Tensor, embeddings: Tensor) -> Tensor:
-        """Draws of θ from (B, S, D + 2) standard normal noise; its last column picks the member."""
+        """Draws of θ from (B, S, noise_columns) noise, whose last column picks the member."""
         return self._finished(self._unbounded_draws(noise, embeddings), embeddings)
 
     def _unbounded_draws(self, noise: Tensor, embeddings: Tensor) -> Tensor:
@@ -68,7 +92,7 @@ class Estimator(nn.Module):
             return draw(self.density, noise[..., :-1], *self._members(embeddings))
         member = (torch.special.ndtr(noise[..., -1]) * count).long().clamp_max(count - 1)
         # Each member draws only for the slots that chose it, gathered to the front of their rows.
-        u = torch.empty_like(noise[..., :-2])
+        u = noise.new_empty(*member.shape, len(self.support.mean))
         for index, embedding in enumerate(self._members(embeddings)):
             chosen = member == index
             filled = (
@@ -79,18 +103,6 @@ class Estimator(nn.Module):
                 gathered[filled] = noise[chosen][:, :-1]
                 u[chosen] = draw(self.density, gathered, embedding)[filled]
         return u
-
-    def moment_score(self, theta: Tensor, embeddings: Tensor) -> Tensor:
-        """(B,) −ln of Gaussians with the posterior's means and variances, at (B, D) labels.
-
-        Like −ln q, it is least for the true posterior (Dawid & Sebastiani 1999). It is 0 for a
-        flow, whose moments would take draws. Only the first member counts.
-        """
-        if not isinstance(self.density, GaussianMixture):
-            return theta.new_zeros(len(theta))
-        mean, variance = self.density.moments(self._members(embeddings)[0])
-        u, _ = self.support.to_unbounded(theta)
-        return ((u - mean).square() / variance + variance.log()).sum(dim=1) / 2
 
     def uncertainties(self, embeddings: Tensor) -> tuple[Tensor, Tensor]:
         """(B, D) aleatoric and epistemic deviations: within members, and between their means."""

@@ -13,13 +13,14 @@ from sbilens.estimators.estimator import Estimator
 
 
 class _OfObservations(Density):
-    choices = 2
+    """An estimator, and what embeds observations for it."""
 
     def __init__(
         self, estimator: Estimator, embed: Callable[[Tensor], Tensor], shape: tuple[int, ...]
     ) -> None:
         super().__init__(estimator, estimator.support.mean.shape, torch.Size(shape))
         self.estimator, self.embed = estimator, embed
+        self.choices = estimator.noise_columns - self.input_shape[0]
 
     def log_density(self, values: Tensor, condition: Tensor) -> Tensor:
         return self.estimator.log_prob(values, self.embed(condition))
@@ -32,7 +33,7 @@ def direct_posterior(
     estimator: Estimator, embed: Callable[[Tensor], Tensor], shape: tuple[int, ...], labels: Tensor
 ) -> DirectPosterior:
     """sbi needs the prior for its support: a box, or else a Gaussian fitted to the labels."""
-    bounds = estimator.support.bounds
+    bounds = estimator.bounds
     prior: Distribution = (
         BoxUniform(bounds[:, 0], bounds[:, 1])
         if bounds.isfinite().all()

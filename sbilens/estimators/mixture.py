@@ -1,4 +1,4 @@
-"""The default density: a mixture of Gaussians."""
+"""A mixture of Gaussians, the density that networks are trained with."""
 
 import math
 
@@ -47,26 +47,14 @@ class GaussianMixture(Density):
         terms = (log_weights + log_determinant)[..., None] - whitened.square().sum(dim=2) / 2
         return terms.logsumexp(dim=1) - values.shape[-1] * math.log(2 * math.pi) / 2
 
-    def moments(self, condition: Tensor) -> tuple[Tensor, Tensor]:
-        """(B, D) means and variances."""
-        log_weights, means, factor, _ = self.components(condition)
-        weights = log_weights.exp()[..., None]
-        mean = (weights * means).sum(dim=1)
-        spreads = _inverse(factor).square().sum(dim=-1) + (means - mean[:, None]).square()
-        return mean, (weights * spreads).sum(dim=1)
-
     def from_noise(self, noise: Tensor, condition: Tensor) -> Tensor:
         """The last column of the noise picks a component."""
         log_weights, means, factor, _ = self.components(condition)
         edges = log_weights.exp().cumsum(dim=1)[:, :-1].contiguous()
         chosen = torch.searchsorted(edges, torch.special.ndtr(noise[..., -1]).contiguous())
+        identity = torch.eye(factor.shape[-1], dtype=factor.dtype, device=factor.device)
+        roots = torch.linalg.solve_triangular(factor, identity, upper=True).flatten(1, 2).mT
         # One product for all components is three times faster than gathering each draw's matrix.
-        roots = _inverse(factor).flatten(1, 2).mT
         draws = means.flatten(1)[:, None].baddbmm(noise[..., :-1], roots)
         picks = chosen[..., None, None].expand(-1, -1, 1, means.shape[-1])
         return draws.unflatten(-1, means.shape[1:]).gather(2, picks)[:, :, 0]
-
-
-def _inverse(upper: Tensor) -> Tensor:
-    identity = torch.eye(upper.shape[-1], dtype=upper.dtype, device=upper.device)
-    return torch.linalg.solve_triangular(upper, identity, upper=True)

@@ -1,4 +1,4 @@
-"""The map between a prior's support and the unbounded space that densities live in."""
+"""The map between a prior's support and the unbounded space that most densities live in."""
 
 import math
 
@@ -6,6 +6,12 @@ import torch
 from torch import Tensor, nn
 
 EDGE = 1e-6  # how near a bound single precision can go, as a fraction of the range
+
+
+def within(theta: Tensor, bounds: Tensor) -> Tensor:
+    """Which of (..., D) values lie within (D, 2) bounds, give or take their rounding."""
+    slack = EDGE * theta.abs()
+    return (theta + slack >= bounds[:, 0]) & (theta - slack <= bounds[:, 1])
 
 
 class Support(nn.Module):
@@ -39,9 +45,7 @@ class Support(nn.Module):
             self._unbound(theta[..., d], *edges) for d, edges in enumerate(self.bounds.tolist())
         ]
         values, log_slopes = (torch.stack(part, dim=-1) for part in zip(*pairs, strict=True))
-        slack = EDGE * theta.abs()  # for rounding
-        inside = (theta + slack >= self.bounds[:, 0]) & (theta - slack <= self.bounds[:, 1])
-        log_slopes = (log_slopes - self.std.log()).where(inside, -math.inf)
+        log_slopes = (log_slopes - self.std.log()).where(within(theta, self.bounds), -math.inf)
         return (values - self.mean) / self.std, log_slopes.sum(dim=-1)
 
     def to_bounded(self, u: Tensor) -> Tensor:

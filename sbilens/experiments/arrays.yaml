@@ -3,4 +3,4 @@
 seed: 0
 arrays:
   training:
-    estimator: mixture # or spline, maf or gaussian
+    recipe: default # chooses the estimator and its settings from the size and shape of the data

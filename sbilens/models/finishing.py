@@ -1,34 +1,39 @@
 """What is measured once a network is trained: its last fits, prior, outlier limits, verdict."""
 
+import math
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from sbilens.calibration.recalibration import Recalibration
-from sbilens.calibration.verdict import judge
-from sbilens.data.feeds import Feed, batches
+from sbilens.calibration.verdict import ENOUGH_HELD_OUT, Judgement, held_out_verdict, judge
+from sbilens.data.feeds import ArrayFeed, Feed, batches, numbered
 from sbilens.data.training_set import TrainingSet
 from sbilens.embeddings.alignment import shift_p_value
 from sbilens.embeddings.context import data_and_context
+from sbilens.embeddings.plain import FromModule
+from sbilens.estimators.autoregressive import Autoregressive
 from sbilens.models import outliers
 from sbilens.models.model import ROWS_PER_PASS
 from sbilens.models.neural import NeuralModel
 from sbilens.models.row_prior import fit_row_prior
 from sbilens.populations.distributions import centres
 from sbilens.runtime.seeds import derive_seed
-from sbilens.training.refinement import refine
-from sbilens.training.settings import Training
+from sbilens.training.hardware import Hardware
+from sbilens.training.settings import Training, autoregressive_settings
+from sbilens.training.trainer import Trainer
 
 GRID_POINTS = 512
 CHECK_DRAWS = 250
 HELD_OUT_PASSES = 8000
-LEAST_HELD_OUT = 1000
 SHIFT_ROWS = 500
-REFINEMENT_PASSES = 200_000
-REFINEMENT_VIEWS = 3  # of each row, under new noise, so that a small set is not memorised
+DENSITY_PASSES = 200_000  # through the network, for the summaries that its density is fitted to
+DENSITY_VIEWS = 3  # of each row, under new noise, so that a small set is not memorised
+DENSITY_EPOCHS, MOST_DENSITY_ROWS = 8, 1_000_000  # over all epochs
 RECALIBRATION_VIEWS = 4  # of each held-out row; more measure its widths no better
 MARGINAL_DRAWS = 50_000
 
@@ -52,47 +57,46 @@ def finish(
     held_out: np.ndarray,
 ) -> None:
     """Fill in the model's card and arrays from its training rows and its held-out ones."""
+    model.note_trained(data.theta[rows])
     kind, members = model.card.inputs, model.network.count_members()
     embedded = partial(_embedded, model, data.source, seed)
     generator = torch.Generator().manual_seed(derive_seed(seed, "finish"))
     rows = np.random.default_rng(derive_seed(seed, "finish")).permutation(rows)
-    held_out = held_out[: max(HELD_OUT_PASSES // members, LEAST_HELD_OUT)]
+    held_out = held_out[: max(HELD_OUT_PASSES // members, 2 * ENOUGH_HELD_OUT)]
     unseen = embedded(held_out)
     _fit_outliers(model, embedded(rows[: max(outliers.REFERENCE_ROWS // members, 500)]), unseen)
 
     measured = settings.interim_prior == "measured"
     averaged = measured or bool(kind.context_names)
     marginal = min(len(rows), kind.marginal_rows // members) if averaged else 1
-    refined = min(REFINEMENT_VIEWS * len(rows), REFINEMENT_PASSES // members)
-    count = max(marginal, refined) if settings.refine else marginal
-    seen = embedded(np.resize(rows, count), measure=False)
+    guided = model.guide is not model.estimator
+    views = min(DENSITY_VIEWS * len(rows), DENSITY_PASSES // members) if guided else 0
+    seen = embedded(np.resize(rows, max(marginal, views)), measure=False)
+    if guided:
+        _fit_density(model, seen, unseen, data.bounds, seed)
 
-    # The first held-out rows give the verdict, so only the others may guide the last fits.
-    fitting = settings.refine or settings.recalibrate
-    judged = min(kind.verdict_rows, len(held_out) // 2 if fitting else len(held_out))
-    if settings.refine:
-        spare = unseen.summaries[judged:], unseen.theta[judged:]
-        model.estimator.add_adjustment(seed)
-        model.amend(adjustment=True)
-        refine(model.estimator, (seen.summaries, seen.theta), spare, generator)
-    if settings.recalibrate:
-        views = np.tile(held_out[judged:], RECALIBRATION_VIEWS)[:HELD_OUT_PASSES]
-        _recalibrate(model, embedded(views, measure=False), views, generator)
-    found = judge(
-        _draws(model, unseen.summaries[:judged], CHECK_DRAWS, generator).numpy(),
-        unseen.theta[:judged].numpy(),
-        prior_samples=data.theta[rows[:20_000]],
-        names=model.parameters,
-        rng=np.random.default_rng(seed),
+    # The first held-out rows give the verdict, and the others recalibrate. Where there are too few
+    # for both, a model is recalibrated only if it cannot pass as it is.
+    divided = settings.recalibrate and len(held_out) >= 2 * ENOUGH_HELD_OUT
+    first = min(kind.verdict_rows, len(held_out) // (1 + divided))
+    judged = partial(_judged, model, unseen, first, data.theta[rows[:20_000]], generator, seed)
+    if divided:
+        _recalibrate(model, embedded, held_out[first:], generator)
+    found, _ = judged()
+    passes = found.verdict == "pass" and first >= ENOUGH_HELD_OUT
+    if fitted := settings.recalibrate and not divided and not passes:
+        _recalibrate(model, embedded, held_out, generator)
+        found, _ = judged()
+    enough = ENOUGH_HELD_OUT * (2 if first >= ENOUGH_HELD_OUT else 1)
+    model.card.calibration_verdict, model.card.calibration_summary = held_out_verdict(
+        found, math.ceil(enough / settings.validation_fraction), fitted=fitted
     )
-    model.card.calibration_verdict = found.verdict
-    model.card.calibration_summary = "; ".join(found.faults) or found.summary
 
     draws = seen.theta[:marginal, None]
     if measured:
         draws = _measure_prior(model, data, seen.summaries[:marginal], generator)
     if kind.context_names and (
-        prior := fit_row_prior(seen.context[:marginal], draws, model.estimator.support.bounds, seed)
+        prior := fit_row_prior(seen.context[:marginal], draws, model.estimator.bounds, seed)
     ):
         model.net["prior"] = prior
         model.amend(row_prior=True)
@@ -100,6 +104,25 @@ def finish(
         source = unseen.summaries[:SHIFT_ROWS].mean(dim=1)
         target = _target_summaries(model, data.target, seed)
         model.card.shift_p_value = shift_p_value(source, target, generator=generator)
+
+
+@torch.enable_grad()
+def _fit_density(
+    model: NeuralModel, seen: Embedded, unseen: Embedded, bounds: np.ndarray, seed: int
+) -> None:
+    """Train the estimator on the finished network's summaries, where a step takes milliseconds."""
+    members = seen.summaries.shape[1]
+    summaries = torch.cat([seen.summaries, unseen.summaries]).flatten(0, 1)
+    theta = torch.cat([seen.theta, unseen.theta]).repeat_interleave(members, dim=0)
+    feed = ArrayFeed(names=numbered(len(theta)), x=summaries.numpy(), theta=theta.numpy())
+    rows, held_out = np.split(np.arange(len(feed)), [members * len(seen.theta)])
+    # A summary holds about one independent value for each parameter.
+    settings = autoregressive_settings(len(rows), len(model.parameters))
+    settings["epochs"] = min(DENSITY_EPOCHS, math.ceil(MOST_DENSITY_ROWS / len(rows)))
+    network, cpu = FromModule(nn.Identity(), summaries.shape[1]), Hardware(torch.device("cpu"))
+    trainer = Trainer(network, model.estimator, feed, None, Training(**settings), seed, cpu)
+    trainer.start(rows, bounds)
+    trainer.fit(rows, held_out, description="Fitting the density")
 
 
 def _fit_outliers(model: NeuralModel, seen: Embedded, unseen: Embedded) -> None:
@@ -113,11 +136,34 @@ def _fit_outliers(model: NeuralModel, seen: Embedded, unseen: Embedded) -> None:
     model.arrays |= {f"outliers/{name}": value for name, value in detector.items()}
 
 
+def _judged(
+    model: NeuralModel,
+    held_out: Embedded,
+    count: int,
+    prior: np.ndarray,
+    generator: torch.Generator,
+    seed: int,
+) -> tuple[Judgement, np.ndarray]:
+    """The verdict on the first `count` rows, and their draws."""
+    draws = _draws(model, held_out.summaries[:count], CHECK_DRAWS, generator).numpy()
+    truth, rng = held_out.theta[:count].numpy(), np.random.default_rng(seed)
+    return judge(draws, truth, prior_samples=prior, names=model.parameters, rng=rng), draws
+
+
 def _recalibrate(
-    model: NeuralModel, held_out: Embedded, rows: np.ndarray, generator: torch.Generator
+    model: NeuralModel,
+    embedded: Callable[..., Embedded],
+    rows: np.ndarray,
+    generator: torch.Generator,
 ) -> None:
+    if isinstance(density := model.estimator.density, Autoregressive):
+        held_out = embedded(rows, measure=False)
+        density.widen(held_out.theta, held_out.summaries)
+        return
+    views = np.tile(rows, RECALIBRATION_VIEWS)[:HELD_OUT_PASSES]
+    held_out = embedded(views, measure=False)
     draws = _draws(model, held_out.summaries, CHECK_DRAWS, generator)
-    found = Recalibration.fit(draws.numpy(), held_out.theta.numpy(), rows)
+    found = Recalibration.fit(draws.numpy(), held_out.theta.numpy(), views)
     model.estimator.recalibration = found
     model.amend(recalibration=found)
 
@@ -126,7 +172,7 @@ def _draws(
     model: NeuralModel, embeddings: Tensor, count: int, generator: torch.Generator
 ) -> Tensor:
     """(N, count, D)."""
-    noise = torch.randn(len(embeddings), count, len(model.parameters) + 2, generator=generator)
+    noise = torch.randn(len(embeddings), count, model.estimator.noise_columns, generator=generator)
     pairs = zip(noise.split(ROWS_PER_PASS), embeddings.split(ROWS_PER_PASS), strict=True)
     return torch.cat([model.estimator.from_noise(*pair) for pair in pairs])
 

@@ -1,6 +1,8 @@
 """A network and an estimator, as one model."""
 
-from typing import TYPE_CHECKING, Any, Self
+import copy
+import zlib
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 import torch
@@ -21,6 +23,7 @@ from sbilens.training.checkpoint import under
 if TYPE_CHECKING:
     from sbi.inference import DirectPosterior
 
+DENSITY_WIDTH = 32  # behind a network, whose own width is the setting
 PRIOR_WIDTH = 16
 LEAST_PRIOR_DRAWS, MOST_PRIOR_DRAWS = 200, 4000
 
@@ -53,8 +56,8 @@ class NeuralModel(Model):
             torch.manual_seed(derive_seed(seed, "weights"))
             self.net["network"] = self.network = self._embedding(network)
             self._add_heads(seed)
-        if built.adjustment:
-            self.estimator.add_adjustment(seed)
+            if built.adjustment:
+                self.estimator.add_adjustment()
         self.estimator.recalibration = built.recalibration
         self.net.eval()
 
@@ -68,17 +71,51 @@ class NeuralModel(Model):
     def _add_heads(self, seed: int) -> None:
         """Make the estimator, and put it into `net` with whatever else goes beside the network."""
         built, dimensions = self.card.architecture, len(self.parameters)
+        learns = bool(list(self.network.parameters()))
+        width = DENSITY_WIDTH if learns else built.width
         self.net["estimator"] = self.estimator = Estimator(
-            built.estimator, dimensions, self.network.features, built.components
+            built.estimator, dimensions, self.network.features, built.components, width
         )
+        if built.estimator == "autoregressive" and learns:
+            self.net["guide"] = Estimator("mixture", dimensions, self.network.features)
         if built.row_prior:
             self.net["prior"] = RowPrior(len(self.context_names), dimensions)
+
+    @property
+    def guide(self) -> Estimator:
+        """The estimator that the network is trained with.
+
+        A network learns more from a plain mixture than from an autoregressive density, which is
+        then fitted to its finished summaries.
+        """
+        return cast(Estimator, self.net["guide"]) if "guide" in self.net else self.estimator
 
     @classmethod
     def load(cls, card: Card, tensors: dict[str, Tensor], network: nn.Module | None) -> Self:
         model = cls(card, {k: v for k, v in tensors.items() if not k.startswith("net/")}, network)
         model.net.load_state_dict(under("net/", tensors))
         return model
+
+    def continued(self, card: Card, arrays: dict[str, Tensor]) -> Self:
+        """A copy of the weights under a new card, less all that is measured after training."""
+        model = copy.deepcopy(self)
+        # Models of formats 1 and 2 kept only a sample of their labels.
+        labels = _fingerprints(self.arrays["prior_samples"].numpy())
+        model.arrays = arrays | {"trained_rows": self.arrays.get("trained_rows", labels)}
+        model.card, card.architecture = card, self.card.architecture
+        model.estimator.undo_recalibration()
+        if "prior" in model.net:
+            del model.net["prior"]
+        model.amend(recalibration=None, row_prior=False)
+        return model
+
+    def note_trained(self, theta: np.ndarray) -> None:
+        """Remember rows by their (N, D) labels, so that no later training holds them out."""
+        earlier = self.arrays.get("trained_rows", torch.empty(0, dtype=torch.int32))
+        self.arrays["trained_rows"] = torch.cat([earlier, _fingerprints(theta)]).unique()
+
+    def was_trained_on(self, theta: np.ndarray) -> np.ndarray:
+        return np.isin(_fingerprints(theta), self.arrays.get("trained_rows", ()))
 
     def amend(self, **changes: Any) -> None:
         """Record in the card what training has added to the architecture."""
@@ -95,9 +132,15 @@ class NeuralModel(Model):
     def log_prob(self, theta: Any, observations: Any, *, context: Context = None) -> np.ndarray:
         embeddings = self.embed(observations, context=context)
         values, expected = torch.as_tensor(theta).float(), (len(embeddings), len(self.parameters))
-        if values.ndim not in (2, 3) or (len(values), values.shape[-1]) != expected:
-            raise ValueError(f"theta: give one row of {self.parameters} per observation.")
-        points = values.reshape(len(values), -1, values.shape[-1])
+        if len(embeddings) == 1 and values.shape[-1:] == expected[1:]:
+            points = values.reshape(1, -1, len(self.parameters))
+        elif values.ndim in (2, 3) and (len(values), values.shape[-1]) == expected:
+            points = values.reshape(len(values), -1, len(self.parameters))
+        else:
+            raise ValueError(
+                f"theta: has shape {tuple(values.shape)}. Give a row of {self.parameters} for each "
+                "observation, (observations, points, parameters), or any rows for one observation."
+            )
         return self.estimator.log_prob(points, embeddings).reshape(values.shape[:-1]).numpy()
 
     def to_sbi(self) -> "DirectPosterior":
@@ -124,8 +167,8 @@ class NeuralModel(Model):
         return self.card.inputs.statistics(data) | named
 
     def noise(self, keys: list[bytes], draws: int, *purpose: object) -> Tensor:
-        """(B, draws, D + 2) standard normal noise, each row's seeded by its own key."""
-        noise = np.empty((len(keys), draws, len(self.parameters) + 2), np.float32)
+        """Standard normal noise for the estimator's draws, each row's seeded by its own key."""
+        noise = np.empty((len(keys), draws, self.estimator.noise_columns), np.float32)
         for key, own in zip(keys, noise, strict=True):
             stream = np.random.default_rng(derive_seed(*purpose, key))
             stream.standard_normal(dtype=np.float32, out=own)
@@ -165,8 +208,13 @@ class NeuralModel(Model):
         prior: Any = self.net["prior"]
         summaries, exact = prior.network.members(context), "grid" in self.arrays
         count = LEAST_PRIOR_DRAWS if exact else np.clip(draws, LEAST_PRIOR_DRAWS, MOST_PRIOR_DRAWS)
-        noise = self.noise(keys, int(count), seed, "prior")
+        noise = self.noise(keys, int(count), seed, "prior")[..., : prior.estimator.noise_columns]
         found = {"row_prior_samples": prior.estimator.from_noise(noise, summaries)}
         if exact:
             found["row_prior_density"] = self.grid_density(summaries, prior.estimator)
         return found
+
+
+def _fingerprints(theta: np.ndarray) -> Tensor:
+    rows = np.ascontiguousarray(theta, np.float32)
+    return torch.from_numpy(np.fromiter(map(zlib.crc32, rows), np.uint32).view(np.int32))

@@ -19,12 +19,18 @@ class Hardware:
     """`dtype` is that of the network's layers while training. Densities are always float32."""
 
     device: torch.device
-    dtype: torch.dtype
+    dtype: torch.dtype = torch.float32
     rank: int = 0
     processes: int = 1
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype != torch.float32)
+
+    def seed(self, seed: int) -> None:
+        """`torch.manual_seed` takes a millisecond, to note the call for unused devices."""
+        torch.default_generator.manual_seed(seed)
+        if self.device.type == "cuda":
+            torch.cuda.manual_seed(seed)
 
     def add_across_processes(self, tensors: Sequence[Tensor]) -> None:
         if self.processes > 1:

@@ -56,27 +56,29 @@ class Muon(torch.optim.Optimizer):
 def build_optimisers(
     network: nn.Module, estimator: nn.Module, settings: Training, dtype: torch.dtype
 ) -> list[torch.optim.Optimizer]:
+    """Adam for everything, or else Muon for the network's matrices and Adam for the rest.
+
+    An autoregressive density's matrices are stacked and small. They gain nothing from Muon, and
+    take only its decay.
+    """
+    decay, weights = settings.weight_decay, [*network.parameters(), *estimator.parameters()]
     if settings.optimiser == "adam":
-        everything = [*network.parameters(), *estimator.parameters()]
-        return [torch.optim.Adam(everything, weight_decay=settings.weight_decay, fused=True)]
-    return muon_and_adam(
-        network, [*estimator.parameters()], weight_decay=settings.weight_decay, dtype=dtype
-    )
-
-
-def muon_and_adam(
-    module: nn.Module, others: Sequence[Tensor], *, weight_decay: float, dtype: torch.dtype
-) -> list[torch.optim.Optimizer]:
-    """Muon for the module's matrices, and Adam for its vectors and for `others`."""
-    matrices: list[Tensor] = [weight for weight in module.parameters() if weight.ndim > 1]
-    vectors = [weight for weight in module.parameters() if weight.ndim <= 1]
-    adam = torch.optim.Adam([*vectors, *others], betas=(0.9, 0.99), fused=True)
-    return [Muon(matrices, weight_decay=weight_decay, dtype=dtype), adam] if matrices else [adam]
+        return [torch.optim.Adam(weights, weight_decay=decay, fused=True)]
+    matrices: list[Tensor] = [weight for weight in network.parameters() if weight.ndim > 1]
+    stacked = [w for name, w in estimator.named_parameters() if w.ndim == 3 and "weight" in name]
+    decayed = {*matrices, *stacked}
+    groups: list[dict[str, Any]] = [
+        {"params": [weight for weight in weights if weight not in decayed], "weight_decay": 0.0},
+        {"params": stacked, "weight_decay": decay},
+    ]
+    adam = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
+    return [Muon(matrices, weight_decay=decay, dtype=dtype), adam] if matrices else [adam]
 
 
 def take_step(optimisers: Sequence[torch.optim.Optimizer], rate: float) -> None:
     for optimiser in optimisers:
-        optimiser.param_groups[0]["lr"] = rate
+        for group in optimiser.param_groups:
+            group["lr"] = rate
         optimiser.step()
         optimiser.zero_grad()
 

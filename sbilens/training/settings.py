@@ -1,5 +1,6 @@
 """Training settings, and the part of an experiment that one kind of observation has."""
 
+import math
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator
@@ -27,7 +28,7 @@ class Training(Settings):
 
     recipe: str = "default"
     network: Literal["default", "paper"] = "default"
-    estimator: Literal["mixture", "spline", "maf", "gaussian"] = "mixture"
+    estimator: Literal["autoregressive", "mixture", "spline", "maf", "gaussian"] = "mixture"
     width: int = Field(default=24, ge=4, le=512)
     dropout: float = Field(default=0.0, ge=0.0, le=0.5)
     epochs: int = Field(default=6, ge=1, le=10_000)
@@ -41,6 +42,7 @@ class Training(Settings):
     alignment: Literal["none", "mmd", "gaussian_mmd", "coral", "kl"] = "none"
     alignment_weight: float = Field(default=1.0, ge=0.0)
     match_conditions: bool = True
+    instrument_error: float = Field(default=0.1, ge=0.0, le=1.0)
     symmetries: bool = True
     contrast: bool = False
     blemishes: bool = False
@@ -50,6 +52,21 @@ class Training(Settings):
     interim_prior: Literal["measured", "nominal"] = "measured"
     sigma_prior: Literal["uniform", "log_uniform"] = "uniform"
     precision: Literal["auto", "single"] = "auto"
+
+
+def autoregressive_settings(rows: int, values: int) -> dict[str, Any]:
+    """Those that suit that density, on rows of so many noisy values.
+
+    The more values there are for each row, the sooner a perceptron learns their noise.
+    """
+    return {
+        "estimator": "autoregressive",
+        "epochs": 50 if values <= 16 else 30,
+        "patience": 8,
+        "batch_size": min(max(round(2.5 * math.sqrt(rows)), 16), 2048),
+        "learning_rate": 0.015,
+        "weight_decay": min(0.6 * (values + 4) / math.sqrt(rows), 1.5),
+    }
 
 
 class Baseline(Settings):
@@ -112,8 +129,11 @@ class Part(Settings):
             implied["weight_decay"] = 0.0
         return cls.recipes[recipe] | implied
 
-    def sized_for(self, rows: int) -> Self:
-        """With any training settings that depend on the number of rows."""
+    def sized_for(self, rows: int, shape: tuple[int, ...] | None = None) -> Self:
+        """With any settings that depend on the number of rows, or on one observation's shape.
+
+        There is no shape if it varies, or if a network of the user's own takes the observations.
+        """
         return self
 
     def network_options(self) -> dict[str, Any]:

@@ -13,23 +13,33 @@ from torch import Tensor, nn
 from sbilens.data.feeds import Feed, batches
 from sbilens.embeddings.alignment import ALIGNMENT_LOSSES
 from sbilens.embeddings.base import Embedding
+from sbilens.estimators.autoregressive import Autoregressive
 from sbilens.estimators.estimator import Estimator
 from sbilens.runtime.progress import progress_bar
 from sbilens.runtime.seeds import derive_seed
-from sbilens.training.checkpoint import Checkpoint, History, weights_of
+from sbilens.training.checkpoint import Checkpoint, History
 from sbilens.training.hardware import Hardware
 from sbilens.training.optimiser import GRADIENT_CLIP, build_optimisers, learning_rate, take_step
+from sbilens.training.selection import BestEpoch, BestOfEach
 from sbilens.training.settings import Training
 
 log = logging.getLogger(__name__)
 
 MIN_VALIDATION_ROWS = 10
 MAX_VALIDATION_ROWS = 8000
+CHECKPOINT_SECONDS = 2.0  # the least training between two
+SCALE_ROWS = 512
+REGRESSION_ROWS = 20_000
 SETTLING_START = 0.75  # of all steps
 
 
-def split_rows(feed: Feed, fraction: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Training and validation rows, the latter shuffled. No group is divided between them."""
+def split_rows(
+    feed: Feed, fraction: float, seed: int, seen: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Training and validation rows, the latter shuffled. No group is divided between them.
+
+    `seen` (N,) marks rows that the model has already been trained on, which cannot validate it.
+    """
     rows, generator = feed.usable_rows(), np.random.default_rng(derive_seed(seed, "split"))
     groups = rows if feed.groups is None else feed.groups[rows]
     _, group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
@@ -38,10 +48,17 @@ def split_rows(feed: Feed, fraction: float, seed: int) -> tuple[np.ndarray, np.n
             "source: lies in one patch of sky, so none can be held out. Simulate more."
         )
     order = generator.permutation(len(sizes))
+    if seen is None or not seen.any():
+        order = order[:-1]  # one group at least is trained on
+    else:
+        order = order[~np.isin(order, group[seen[rows]])]
+        if sizes[order].sum() < MIN_VALIDATION_ROWS:
+            raise ValueError(
+                "source: the model has been trained on its rows, and none is left to judge it. "
+                "Add new simulations."
+            )
     wanted = max(min(fraction * len(rows), MAX_VALIDATION_ROWS), MIN_VALIDATION_ROWS)
-    held_out = np.isin(
-        group, order[: min(np.searchsorted(sizes[order].cumsum(), wanted) + 1, len(order) - 1)]
-    )
+    held_out = np.isin(group, order[: np.searchsorted(sizes[order].cumsum(), wanted) + 1])
     return rows[~held_out], generator.permutation(rows[held_out])
 
 
@@ -51,6 +68,7 @@ class Trainer:
 
     Every random draw comes from the seed and the step, so a resumed run repeats an unbroken one.
     `target` must be unlabelled, and the checkpoint is chosen on the source's validation rows.
+    An autoregressive density needs a network without weights.
     """
 
     network: Embedding
@@ -63,14 +81,28 @@ class Trainer:
 
     def __post_init__(self) -> None:
         self.net = nn.ModuleDict({"network": self.network, "estimator": self.estimator})
-        self.net.to(self.hardware.device)
-        self.source = replace(self.source, device=str(self.hardware.device))
-        self.optimisers = build_optimisers(
-            self.network, self.estimator, self.settings, self.hardware.dtype
-        )
+        self.weights = list(self.net.parameters())
         if self.settings.alignment == "none" or self.settings.alignment_weight == 0:
             self.target = None
         self.target_rows = np.arange(0) if self.target is None else self.target.usable_rows()
+
+    @torch.no_grad()
+    def start(self, rows: np.ndarray, bounds: np.ndarray) -> None:
+        """Fit a new model's scales to the training rows, and its support to (D, 2) bounds."""
+        generator = np.random.default_rng(self.seed)
+        density = self.estimator.density
+        regressed = isinstance(density, Autoregressive)
+        sample = generator.permutation(rows)[: REGRESSION_ROWS if regressed else SCALE_ROWS]
+        inputs, theta = self.source.examples(sample, self.seed)
+        self.network.fit_scales(inputs)
+        if self.target is not None:
+            others = np.random.default_rng(self.seed).permutation(self.target_rows)
+            self.network.cover_scales(self.target.inputs(others[:SCALE_ROWS]))
+        labels = torch.from_numpy(theta if regressed else self.source.labels(rows)).float()
+        if isinstance(density, Autoregressive):
+            density.start(labels, torch.from_numpy(bounds), self.network(inputs)[0])
+        else:
+            self.estimator.support.fit(labels, torch.from_numpy(bounds))
 
     def fit(
         self,
@@ -79,55 +111,76 @@ class Trainer:
         checkpoint: Checkpoint | None = None,
         *,
         description: str = "Training",
+        further: bool = False,
     ) -> History:
-        """Train, leave the best epoch's weights on the CPU, and return each epoch's losses."""
-        best: dict[str, Tensor] = {}
+        """Train, leave the best weights on the CPU, and return each epoch's losses.
+
+        A model that is trained `further` keeps the weights that it has, unless it finds better.
+        """
+        self.net.to(self.hardware.device)
+        self.source = replace(self.source, device=str(self.hardware.device))
+        self.optimisers = build_optimisers(
+            self.network, self.estimator, self.settings, self.hardware.dtype
+        )
+        stacked = isinstance(self.estimator.density, Autoregressive)
+        kept = BestOfEach(self.net, self.estimator.terms) if stacked else BestEpoch(self.net)
         history: History = []
-        parts: list[Any] = [self.net, *self.optimisers]
+        parts: list[Any] = [self.net, kept, *self.optimisers]
         if checkpoint and (stored := checkpoint.load()):
-            best, history = stored["best"], stored["history"]
+            history = stored["history"]
             for part, state in zip(parts, stored["states"], strict=True):
                 part.load_state_dict(state)
             log.info("Resuming after epoch %d.", len(history))
-        steps = math.ceil(len(rows) / self.settings.batch_size)
+        elif further or stacked:  # with few rows, nothing may beat the regression
+            kept.consider(self._validation_losses(validation_rows, kept.candidate))
+        steps, due = math.ceil(len(rows) / self.settings.batch_size), 0.0
         with progress_bar(description, steps * (self.settings.epochs - len(history))) as advance:
-            while not self._finished(losses := [past["validation_loss"] for past in history]):
+            while not self._finished(losses := [past["best_loss"] for past in history], kept):
                 start, epoch, total = time.perf_counter(), len(history), 0.0
                 order = np.random.default_rng(derive_seed(self.seed, "order", epoch)).permutation(
                     rows
                 )
+                self.net.train()
                 for step, batch in enumerate(np.array_split(order, steps), start=epoch * steps):
                     progress = (step + 0.5) / (steps * self.settings.epochs)
-                    self._set_mode(progress)
-                    total += self._step(batch, step, learning_rate(self.settings, progress, losses))
+                    self._settle(progress)
+                    rate = learning_rate(self.settings, progress, losses)
+                    total += self._step(batch, step, rate)
+                    kept.follow()
                     advance(f"epoch {epoch + 1}" + (f", loss {losses[-1]:.3f}" if losses else ""))
-                loss = self._finite(self.validation_loss(validation_rows))
-                if loss < min(losses, default=math.inf):
-                    best = weights_of(self.net)
-                seconds = time.perf_counter() - start
+                terms = self._validation_losses(validation_rows, kept.candidate)
+                kept.consider(terms)
                 history.append(
-                    {"training_loss": total / steps, "validation_loss": loss, "seconds": seconds}
+                    {
+                        "training_loss": total / steps,
+                        "validation_loss": self._finite(float(terms.sum())),
+                        "best_loss": float(kept.least.sum()),
+                        "learning_rate": rate,
+                        "seconds": time.perf_counter() - start,
+                    }
                 )
                 log.debug("Epoch %d: %s", epoch + 1, history[-1])
-                if checkpoint and self.hardware.rank == 0:
+                if checkpoint and self.hardware.rank == 0 and time.perf_counter() >= due:
                     states = [part.state_dict() for part in parts]
-                    checkpoint.save({"states": states, "best": best, "history": history})
-        self.net.cpu().eval().load_state_dict(best)
+                    checkpoint.save({"states": states, "history": history})
+                    due = time.perf_counter() + CHECKPOINT_SECONDS
+        self.net.cpu().eval().load_state_dict(kept.best)
         return history
 
-    def _finished(self, losses: list[float]) -> bool:
-        stale = len(losses) - 1 - int(np.argmin(losses)) if losses else 0
-        return len(losses) >= self.settings.epochs or stale >= self.settings.patience
+    def _finished(self, best_losses: list[float], kept: BestEpoch) -> bool:
+        earlier = best_losses[: -self.settings.patience]
+        stale = bool(earlier) and earlier[-1] - best_losses[-1] <= kept.tolerance
+        return stale or len(best_losses) >= self.settings.epochs
 
-    def _set_mode(self, progress: float) -> None:
+    def _settle(self, progress: float) -> None:
         """Training ends without batch statistics, whose noise a density would learn as width."""
-        settled = self.settings.schedule == "decay" and progress > SETTLING_START
-        for module in self.net.modules():
-            module.training = not (settled and isinstance(module, nn.BatchNorm2d))
+        if self.settings.schedule == "decay" and progress > SETTLING_START:
+            for module in self.network.modules():
+                module.training = not isinstance(module, nn.BatchNorm2d)
 
     def _step(self, batch: np.ndarray, step: int, rate: float) -> float:
         hardware = self.hardware
-        torch.manual_seed(derive_seed(self.seed, "dropout", step, hardware.rank))
+        hardware.seed(derive_seed(self.seed, "dropout", step, hardware.rank))
         mine = batch[hardware.rank :: hardware.processes]
         passes = (
             1
@@ -140,7 +193,7 @@ class Trainer:
             loss = self._loss(rows, seed) * len(rows) / len(batch)
             loss.backward()
             total += loss.detach()
-        weights = [weight for weight in self.net.parameters() if weight.grad is not None]
+        weights = [weight for weight in self.weights if weight.grad is not None]
         hardware.add_across_processes([total, *(w.grad for w in weights if w.grad is not None)])
         self._finite(float(total + nn.utils.clip_grad_norm_(weights, GRADIENT_CLIP, foreach=True)))
         take_step(self.optimisers, rate)
@@ -150,7 +203,7 @@ class Trainer:
         inputs, theta = self.source.examples(rows, seed)
         if self.target is None:
             embedding, own_loss = self._embed(inputs)
-            return own_loss - self._log_prob(theta, embedding).mean()
+            return own_loss + self._density_loss(theta, embedding)
         # One pass for both domains, so that batch normalisation cannot tell them apart.
         others = np.random.default_rng(seed).choice(self.target_rows, len(rows))
         both = self.network.join(inputs, self.target.inputs(others)).to(self.hardware.device)
@@ -158,7 +211,7 @@ class Trainer:
             embedding, own_loss, compared = self.network.with_aligned(both)
         measure = ALIGNMENT_LOSSES[self.settings.alignment]
         gap = sum(measure(*features.float().chunk(2)) for features in compared)
-        loss = own_loss.mean() - self._log_prob(theta, embedding[: len(rows)].float()).mean()
+        loss = own_loss.mean() + self._density_loss(theta, embedding[: len(rows)].float())
         return loss + self.settings.alignment_weight * gap
 
     def _embed(self, inputs: Any) -> tuple[Tensor, Tensor]:
@@ -166,22 +219,27 @@ class Trainer:
             embedding, own_loss = self.network(inputs.to(self.hardware.device))
         return embedding.float(), own_loss.mean()
 
-    def _log_prob(self, theta: np.ndarray, embedding: Tensor) -> Tensor:
-        return self.estimator.log_prob(embedding.new_tensor(theta)[:, None], embedding[:, None])
+    def _density_loss(self, theta: np.ndarray, embedding: Tensor) -> Tensor:
+        return self.estimator.losses(embedding.new_tensor(theta), embedding).mean(dim=1).sum()
+
+    def validation_loss(self, rows: np.ndarray) -> float:
+        """The mean of −ln q in nats, under the same noise every time."""
+        return float(self._validation_losses(rows, self.net.to(self.hardware.device)).sum())
 
     @torch.no_grad()
-    def validation_loss(self, rows: np.ndarray) -> float:
-        """The mean of −ln q in nats, under the same noise every epoch."""
-        self.net.eval()
-        total = torch.zeros((), device=self.hardware.device)
+    def _validation_losses(self, rows: np.ndarray, net: Any) -> Tensor:
+        """The mean of each term of the estimator's loss."""
+        net.eval()
+        total = torch.zeros(self.estimator.terms, device=self.hardware.device)
         for part, batch in enumerate(batches(rows, self.network.rows_per_pass)):
             if part % self.hardware.processes == self.hardware.rank:
                 inputs, theta = self.source.examples(
                     batch, derive_seed(self.seed, "validation", part)
                 )
-                total -= self._log_prob(theta, self._embed(inputs)[0]).sum()
+                embedding, _ = self._embed(inputs)
+                total += net.estimator.losses(embedding.new_tensor(theta), embedding).sum(dim=1)
         self.hardware.add_across_processes([total])
-        return float(total) / len(rows)
+        return total.cpu() / len(rows)
 
     def _finite(self, loss: float) -> float:
         if not math.isfinite(loss):

@@ -61,16 +61,6 @@ def test_aleatoric_and_epistemic_parts_make_up_the_variance():
     torch.testing.assert_close(torch.hypot(aleatoric, epistemic), total, rtol=0.02, atol=0)
 
 
-def test_a_mixtures_moments_are_those_of_its_draws():
-    torch.manual_seed(0)
-    density, embedding = Estimator("mixture", 3, 6).density, 8 * torch.randn(4, 6)
-    with torch.no_grad():
-        mean, variance = density.moments(embedding)
-        draws = density.from_noise(torch.randn(4, 200_000, 4), embedding)
-    torch.testing.assert_close(draws.mean(dim=1), mean, atol=0.02, rtol=0)
-    torch.testing.assert_close(draws.var(dim=1), variance, atol=0, rtol=0.03)
-
-
 @pytest.mark.parametrize("name", NAMES)
 def test_every_density_keeps_sbis_contract(name):
     density, summaries = estimator_on(name, (1, 2), (0, 3)).density, torch.randn(3, 4)

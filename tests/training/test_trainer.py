@@ -158,6 +158,7 @@ def test_a_killed_training_resumes_to_the_same_weights(tmp_path, monkeypatch, op
             raise KeyboardInterrupt
 
     whole = trained("whole")
+    monkeypatch.setattr("sbilens.training.trainer.CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr(Checkpoint, "save", save_then_die)
     with pytest.raises(KeyboardInterrupt):
         trained("broken")
