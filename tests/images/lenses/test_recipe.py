@@ -12,7 +12,9 @@ from sbilens.images.lenses.simulation.sets import open_set
 
 COUNT = 80
 # The most that the median error, and the median width, may be of what the prior alone gives.
-SHARPNESS = dict.fromkeys(PARAMETERS, 1.0)
+SHARPNESS = {"theta_E": 0.17, "e1": 0.7, "e2": 0.7, "center_x": 0.35, "center_y": 0.35}
+SHARPNESS |= {"gamma1": 0.95, "gamma2": 0.95, "slope": 0.9}
+SHARPNESS |= {"source_x": 0.3, "source_y": 0.3, "magnification": 0.8}
 
 
 @pytest.fixture(scope="module")
