@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 DROPOUT_MEMBERS = 20
-SOFTNESSES = (1.0, 0.3, 0.1, 0.03, 0.01, 1e-3, 1e-4)  # of a warp, in deviations
+SOFTNESSES = (1.0, 0.3, 0.1, 0.03, 0.01, 1e-3, 1e-4, 1e-5, 1e-6)  # of a warp, in deviations
 STRAIGHT = 1e3  # a softness that bends nothing
 LEAST_WARP_GAIN = 0.35  # in the r² of a column's quantiles against a Gaussian's
 
@@ -85,42 +85,39 @@ class Warp(nn.Module):
 
     def __init__(self, columns: int) -> None:
         super().__init__()
-        self.before, self.after = Standardise(columns), Standardise(columns)
+        self.scale = Standardise(columns)
         self.register_buffer("centre", torch.zeros(columns))
         self.register_buffer("softness", torch.full((columns,), STRAIGHT))
-        self.after.std /= STRAIGHT
+        self.scale.std /= STRAIGHT
 
     def fit(self, sample: Tensor) -> None:
-        self.before.fit(sample)
+        """Of a few centres and softnesses, take those that make each column most Gaussian."""
         levels = (torch.arange(200, device=sample.device) + 0.5) / 200
-        quantiles = self.before(sample).sort(dim=0).values[(levels * len(sample)).long()]
+        quantiles = sample.sort(dim=0).values[(levels * len(sample)).long()]
         scores = functional.normalize(torch.special.ndtri(levels), dim=0)
 
-        def gaussianity(values: Tensor) -> Tensor:
-            return (scores @ functional.normalize(values - values.mean(dim=0), dim=0)).square()
+        def gaussianity(centre: Tensor, softness: Tensor) -> Tensor:
+            bent = ((quantiles - centre) / softness).asinh()
+            return (scores @ functional.normalize(bent - bent.mean(dim=0), dim=0)).square()
 
-        best = gaussianity(quantiles) + LEAST_WARP_GAIN
-        self.centre.zero_()
-        self.softness.fill_(STRAIGHT)
-        for centre, softness in product(quantiles[[0, len(levels) // 2, -1]], SOFTNESSES):
-            score = gaussianity(((quantiles - centre) / softness).asinh())
-            better, best = score > best, score.maximum(best)
-            self.centre[better], self.softness[better] = centre[better], softness
-        self.after.fit(self._softened(sample).asinh())
+        self.scale.fit(sample)
+        self.centre, self.softness = self.scale.mean, STRAIGHT * self.scale.std
+        best = gaussianity(self.centre, self.softness) + LEAST_WARP_GAIN
+        for centre, factor in product(quantiles[[0, len(levels) // 2, -1]], SOFTNESSES):
+            score = gaussianity(centre, softness := factor * self.scale.std)
+            self.centre = centre.where(score > best, self.centre)
+            self.softness = softness.where(score > best, self.softness)
+            best = score.fmax(best)
+        self.scale.fit(((sample - self.centre) / self.softness).asinh())
 
     def forward(self, values: Tensor) -> Tensor:
-        return self.after(self._softened(values).asinh())
+        return self.scale(((values - self.centre) / self.softness).asinh())
 
     def log_slope(self, values: Tensor) -> Tensor:
-        units = self.before.std.log() + (self.softness * self.after.std).log()
-        return -self._softened(values).square().log1p() / 2 - units
+        return -(torch.hypot(values - self.centre, self.softness) * self.scale.std).log()
 
     def inverse(self, warped: Tensor) -> Tensor:
-        softened = (warped * self.after.std + self.after.mean).sinh()
-        return (softened * self.softness + self.centre) * self.before.std + self.before.mean
-
-    def _softened(self, values: Tensor) -> Tensor:
-        return (self.before(values) - self.centre) / self.softness
+        return (warped * self.scale.std + self.scale.mean).sinh() * self.softness + self.centre
 
 
 class Embedding(nn.Module):

@@ -68,11 +68,12 @@ def trials(
         with mock.patch.multiple(module, **limits):
             yield f"no {correction}", scores(trained(), test)
         return
-    for name, changes in {"all": [], "no refinement": ["refine=false"]}.items():
-        model = trained(*changes)
-        yield name, scores(model, test)
-        model.estimator.recalibration = None
-        yield f"{name}, no recalibration", scores(model, test)
+    model = trained()
+    yield "all", scores(model, test)
+    model.estimator.undo_recalibration()
+    yield "no recalibration", scores(model, test)
+    model.estimator = model.guide
+    yield "the mixture that the network was trained with", scores(model, test)
 
 
 def main() -> None:

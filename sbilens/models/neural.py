@@ -71,7 +71,7 @@ class NeuralModel(Model):
     def _add_heads(self, seed: int) -> None:
         """Make the estimator, and put it into `net` with whatever else goes beside the network."""
         built, dimensions = self.card.architecture, len(self.parameters)
-        learns = bool(list(self.network.parameters()))
+        learns = built.network == "own" or bool(list(self.network.parameters()))
         width = DENSITY_WIDTH if learns else built.width
         self.net["estimator"] = self.estimator = Estimator(
             built.estimator, dimensions, self.network.features, built.components, width

@@ -53,7 +53,7 @@ class BestOfEach(BestEpoch):
     def __init__(self, net: nn.Module, perceptrons: int) -> None:
         super().__init__(net)
         self.tolerance = TOLERANCE_PER_PERCEPTRON * perceptrons
-        self.candidate, self.best = copy.deepcopy(net), weights_of(net)
+        self.candidate, self.best = copy.deepcopy(net).eval(), weights_of(net)
         self.pairs = list(zip(self.candidate.parameters(), net.parameters(), strict=True))
 
     @torch.no_grad()

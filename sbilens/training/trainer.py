@@ -229,7 +229,7 @@ class Trainer:
     @torch.no_grad()
     def _validation_losses(self, rows: np.ndarray, net: Any) -> Tensor:
         """The mean of each term of the estimator's loss."""
-        net.eval()
+        self.net.eval()
         total = torch.zeros(self.estimator.terms, device=self.hardware.device)
         for part, batch in enumerate(batches(rows, self.network.rows_per_pass)):
             if part % self.hardware.processes == self.hardware.rank:

@@ -56,34 +56,6 @@ def images(n: int) -> dict[str, float]:
     }
 
 
-def doubles(n: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """An isothermal lens's θ_E, source offset and flux; and its two images' places and fluxes."""
-    rng = np.random.default_rng(seed)
-    theta = rng.uniform([1.0, 0.2, 1.0], [2.0, 0.9, 3.0], (n, 3))
-    radius, offset, flux = theta.T
-    places = np.array([radius + offset, radius - offset])
-    return theta, rng.normal(np.vstack([places, flux * places / offset]).T, [0.1, 0.1, 0.5, 0.5])
-
-
-def arrays(n: int) -> dict[str, float]:
-    """Each tool's defaults, from arrays to a trained density, and its loss on new rows."""
-    (theta, x), test = doubles(n, seed=0), doubles(5000, seed=1)
-    np.savez("arrays.npz", theta=theta, x=x)
-    start = time.perf_counter()
-    ours = sbilens.train("arrays", source="arrays.npz", output="arrays")
-    middle = time.perf_counter()
-    peer = NPE(show_progress_bars=False)
-    with contextlib.redirect_stdout(io.StringIO()):
-        theirs = peer.append_simulations(Tensor(theta), Tensor(x)).train()
-    return {
-        "rows": n,
-        "our_seconds": middle - start,
-        "sbi_seconds": time.perf_counter() - middle,
-        "our_loss": -float(ours.log_prob(*test).mean()),
-        "sbi_loss": theirs.loss(*map(Tensor, test)).mean().item(),
-    }
-
-
 def layers(inputs: int, outputs: int) -> nn.Sequential:
     hidden = [
         nn.ReLU(),
@@ -184,5 +156,4 @@ if __name__ == "__main__":
     rows = parser.parse_args().n
     torch.manual_seed(0)
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-        found = {"images": images(rows), "graphs": graphs(rows)}
-        print(to_json(found | {"arrays": [arrays(2000), arrays(20_000)]}))
+        print(to_json({"images": images(rows), "graphs": graphs(rows)}))

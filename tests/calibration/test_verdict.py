@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from sbilens.calibration.verdict import judge, worst
+from sbilens.calibration.verdict import held_out_verdict, judge, worst
 
 
 def trials(problem, number, rng, **settings):
@@ -233,3 +233,19 @@ def test_bad_input_is_refused(gaussian, rng, change, message):
 def test_the_worst_verdict():
     assert worst(["pass", "uninformative"]) == "uninformative"
     assert worst(["inconclusive", "fail", "pass"]) == "fail"
+
+
+@pytest.mark.parametrize(
+    ("settings", "fitted", "verdict", "words"),
+    [
+        ({"count": 1000}, False, "pass", "No fault was found in 1,000"),
+        ({"count": 999}, False, "inconclusive", "Train on 12,000 simulations"),
+        ({"count": 1000}, True, "inconclusive", "that no correction was fitted to"),
+        ({"count": 60, "width": 0.3}, True, "fail", "too narrow; and 1 more"),
+    ],
+)
+def test_few_held_out_rows_can_fail_a_model_but_not_pass_it(
+    gaussian, rng, settings, fitted, verdict, words
+):
+    found = held_out_verdict(judge(**gaussian(rng, **settings), rng=rng), 12_000, fitted=fitted)
+    assert found[0] == verdict and words in found[1]

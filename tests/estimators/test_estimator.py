@@ -61,12 +61,21 @@ def test_aleatoric_and_epistemic_parts_make_up_the_variance():
     torch.testing.assert_close(torch.hypot(aleatoric, epistemic), total, rtol=0.02, atol=0)
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("dimensions", [1, 2, 5])
+def test_a_spline_draws_as_zuko_does(dimensions):
+    density = estimator_on("spline", *[(1, 2)] * dimensions).density
+    noise, summaries = torch.randn(3, 50, dimensions + 1), torch.randn(3, 4)
+    expected = density.net(summaries[:, None]).transform.inv(noise[..., :-1].contiguous())
+    torch.testing.assert_close(draw(density, noise, summaries), expected, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("name", [*NAMES, "autoregressive"])
 def test_every_density_keeps_sbis_contract(name):
-    density, summaries = estimator_on(name, (1, 2), (0, 3)).density, torch.randn(3, 4)
+    estimator, summaries = estimator_on(name, (1, 2), (0, 3)), torch.randn(3, 4)
+    density = estimator.density
     assert isinstance(density, ConditionalDensityEstimator)
     theirs = density.sample((4000,), summaries)
-    ours = draw(density, torch.randn(3, 4000, 3), summaries)
+    ours = draw(density, torch.randn(3, 4000, estimator.noise_columns - 1), summaries)
     assert theirs.shape == (4000, 3, 2)
     assert stats.ks_2samp(theirs[:, 2, 1], ours[2, :, 1]).statistic < 0.045
     log_density = density.log_prob(theirs[:5], summaries)
