@@ -10,6 +10,7 @@ from .embeddings.base import Embedding as Embedding
 from .images.dataset import ImageData as ImageData
 from .images.own_data import write_images as write_images
 from .models.folder import load_model as load_model
+from .models.folder import save_model as save_model
 from .observations.options import ReadOptions as ReadOptions
 from .sightlines.dataset import SightlineData as SightlineData
 from .simulators.sightlines.photometry import Catalogs as Catalogs

@@ -53,7 +53,7 @@ def _version(
         raise typer.Exit
 
 
-def _workers(text: str | None) -> int | str | None:
+def parsed_workers(text: str | None) -> int | str | None:
     return int(text) if text is not None and text.lstrip("-").isdecimal() else text
 
 
@@ -150,7 +150,7 @@ def run(
         experiment,
         output,
         overrides=overrides or (),
-        workers=_workers(workers),
+        workers=parsed_workers(workers),
         options=options,
         device=device,
     )
@@ -177,7 +177,7 @@ def simulate(
         output,
         n=n,
         seed=seed,
-        workers=_workers(workers),
+        workers=parsed_workers(workers),
         domain=domain,
         test=test,
         options=options,
@@ -197,6 +197,14 @@ def train(
         Path | None, Option(help="Labelled simulations; lens and kappa can make their own.")
     ] = None,
     target: Annotated[Path | None, Option(help="Unlabelled data to adapt to.")] = None,
+    labelled: Annotated[
+        Path | None, Option(help="A few rows of the target with their true parameters.")
+    ] = None,
+    galaxies: Annotated[
+        list[Path] | None,
+        Option(help="Images: cutouts of the survey's ordinary galaxies, to lay arcs on."),
+    ] = None,
+    start: Annotated[Path | None, Option(help="A model to train further.")] = None,
     workers: Workers = None,
     device: Device = None,
     options: ReadOptions | None = None,
@@ -206,11 +214,14 @@ def train(
         experiment,
         source=source,
         target=target,
+        labelled=labelled,
+        galaxies=galaxies or (),
+        start=start,
         output=output,
         overrides=overrides or (),
         options=options,
         device=device,
-        workers=_workers(workers),
+        workers=parsed_workers(workers),
     )
 
 
@@ -235,7 +246,7 @@ def infer(
         output,
         draws=draws,
         seed=seed,
-        workers=_workers(workers),
+        workers=parsed_workers(workers),
         options=options,
         pictures=pictures,
     )
@@ -304,14 +315,14 @@ def _repeat_lost_interrupt(unraisable: "sys.UnraisableHookArgs") -> None:
         sys.__unraisablehook__(unraisable)
 
 
-def main() -> None:
+def main(program: typer.Typer = app) -> None:
     collect_garbage_rarely()
     sys.unraisablehook = _repeat_lost_interrupt
     log = logging.getLogger("sbilens")
     log.handlers, log.propagate = [_Messages()], False
     log.setLevel(logging.INFO)
     try:
-        app(prog_name="sbilens")
+        program(prog_name="sbilens" if program is app else None)
     except (ValueError, OSError) as error:
         bare = isinstance(error, OSError) and not error.filename and error.strerror
         print(f"Error: {bare or error}", file=sys.stderr)  # without "[Errno 28]"

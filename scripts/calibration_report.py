@@ -3,33 +3,14 @@
     python scripts/calibration_report.py source.h5 target.h5 -o report
 
 An `.npz` needs `samples` (observations, draws, parameters) and `truth` (observations,
-parameters), and should have `prior_samples`.
+parameters), and should have `prior_samples`. Every option of `sbilens calibrate` applies.
 """
 
-import argparse
-from pathlib import Path
+import typer
 
-import sbilens
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("posteriors", type=Path, nargs="+", help="one file for each run")
-    parser.add_argument("-o", "--output", type=Path, required=True, help="the report's folder")
-    parser.add_argument("--seed", type=int, default=0)
-    arguments = parser.parse_args()
-    try:
-        metrics = sbilens.calibrate(arguments.posteriors, arguments.output, seed=arguments.seed)
-    except ValueError as error:
-        parser.exit(2, f"{error}\n")
-
-    print(f"Verdict: {metrics['verdict']}")
-    for fault in metrics["faults"]:
-        print(f"  {fault}")
-    print(f"Report: {arguments.output / 'report.html'}")
-
+from sbilens import cli
 
 if __name__ == "__main__":
-    main()
+    program = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+    program.command(help=__doc__)(cli.calibrate)
+    cli.main(program)

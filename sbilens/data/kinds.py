@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from sbilens.data.architecture import Architecture
 from sbilens.data.feeds import Feed
+from sbilens.data.given import Given
 from sbilens.data.posteriors import Posteriors
 from sbilens.data.training_set import TrainingSet
 from sbilens.observations.options import ReadOptions
@@ -42,15 +43,21 @@ class SimulationRequest:
 
 @dataclass(frozen=True)
 class TrainingRequest:
-    """What `train` was asked for. `output` is the model's folder, which the caller writes."""
+    """What `train` was asked for. `output` is the model's folder, which the caller writes.
 
-    output: Path
+    `start` is a `Model` to train further.
+    """
+
+    output: Path | None
     seed: int
-    source: Path | None = None
-    target: Path | None = None
+    source: Given | None = None
+    target: Given | None = None
     options: ReadOptions = field(default_factory=ReadOptions)
     workers: Workers | None = None
     device: str | None = None
+    labelled: Given | None = None
+    galaxies: Sequence[Path] = ()
+    start: Any = None
 
 
 @dataclass(frozen=True)
@@ -135,6 +142,12 @@ class Kind(Settings):
     ) -> TrainingSet:
         """Read what a model learns from. `part.training` has its recipe filled in."""
         raise NotImplementedError(f"{cls.__name__} needs `training_set` or `fit`.")
+
+    def adapted(self, data: TrainingSet, settings: Any, request: TrainingRequest) -> TrainingSet:
+        """`data`, with its source observed as its target and labelled rows were."""
+        if request.galaxies:
+            raise ValueError(f"galaxies: are for images, and not for {self.kind}.")
+        return data
 
     @abstractmethod
     def build_network(self, architecture: Architecture) -> "Embedding":

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import h5py
 import numpy as np
@@ -14,6 +14,10 @@ from sbilens.data.description import Description, described
 from sbilens.data.posterior_fields import ARRAYS, GROUPS, fields_from, numbers, texts
 from sbilens.data.posterior_files import SLASH, read_arrays
 from sbilens.runtime import hdf5, large
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
 
 ROW_ARRAYS = ("samples", "truth", "density", *(name for name in ARRAYS if name.startswith("row_")))
 BETWEEN_REASONS = "; "
@@ -142,6 +146,31 @@ class Posteriors:
 
     def __len__(self) -> int:
         return len(self.samples)
+
+    def __repr__(self) -> str:
+        count, draws, _ = self.samples.shape
+        return (
+            f"<Posteriors of {', '.join(self.parameters)}: {count:,} observations, "
+            f"{draws:,} draws each, {sum(map(bool, self.flags)):,} flagged>"
+        )
+
+    def to_dataframe(self) -> "DataFrame":
+        """The table of estimates that `infer` writes as CSV, with a row for each observation."""
+        from sbilens.reports.notebook import data_frame
+
+        return data_frame(self)
+
+    def to_arviz(self) -> Any:
+        """The draws, prior and truths for ArviZ. It has no place for flags or shared errors."""
+        from sbilens.reports.notebook import inference_data
+
+        return inference_data(self)
+
+    def corner(self, row: int | str = 0, **style: Any) -> "Figure":
+        """A corner plot of one observation's draws. `style` goes to `corner.corner`."""
+        from sbilens.reports.notebook import corner_plot
+
+        return corner_plot(self, row, **style)
 
     @cached_property
     def estimated(self) -> np.ndarray:

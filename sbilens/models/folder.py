@@ -1,4 +1,4 @@
-"""A model's folder: model.json and weights.safetensors. Nothing in it is code."""
+"""A model's folder: model.json, weights.safetensors and a page about it. Nothing in it is code."""
 
 import json
 from pathlib import Path
@@ -13,10 +13,12 @@ from sbilens.models import format_1
 from sbilens.models.card import Card
 from sbilens.models.model import Model
 from sbilens.models.neural import NeuralModel
+from sbilens.models.page import model_sections
+from sbilens.reports.page import PAGE_MARK, write_page
 from sbilens.runtime import files
 from sbilens.runtime.ownership import is_ours
 
-CARD, WEIGHTS = "model.json", "weights.safetensors"
+CARD, WEIGHTS, PAGE = "model.json", "weights.safetensors", "model.html"
 CARD_MARK = r'^{\s*"format_version": \d+,\s*"(inputs|instrument)"'
 BUILT_IN_FOLDER = Path(__file__).parent / "builtin"
 DAMAGE = (
@@ -33,17 +35,21 @@ def check_model_folder(folder: Path) -> None:
     if not folder.exists():
         return
     names = {path.name for path in folder.iterdir()} if folder.is_dir() else None
+    if names and is_ours(folder / PAGE, PAGE_MARK):
+        names.remove(PAGE)
     if names != set() and (names != {CARD, WEIGHTS} or not is_ours(folder / CARD, CARD_MARK)):
         raise files.foreign_output(folder, "just a model")
 
 
-def save_model(model: Model, folder: Path) -> None:
-    check_model_folder(folder)
+def save_model(model: Model, folder: Path | str) -> None:
+    """Write a model as a folder that `load_model` opens, with a page on how it was trained."""
+    check_model_folder(folder := Path(folder))
     with files.atomic_path(folder) as draft:
         draft.mkdir()
         (draft / CARD).write_text(model.card.model_dump_json(indent=2) + "\n", encoding="utf-8")
         tensors = {name: value.contiguous().clone() for name, value in model.state().items()}
         (draft / WEIGHTS).write_bytes(safetensors.torch.save(tensors))
+        write_page(draft / PAGE, f"Model: {folder.name}", model_sections(model.card))
 
 
 def model_class(kind: Kind, architecture: Architecture) -> type[Model]:

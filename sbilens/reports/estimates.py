@@ -64,8 +64,10 @@ def check_table_path(path: Path) -> None:
     check_ours(path, ESTIMATES_MARK, "a table of estimates")
 
 
-def write_table(path: Path, posteriors: Posteriors, columns: dict[str, np.ndarray]) -> None:
-    """Write `columns`, then the conditions that `config.table_columns` names, then the flags."""
+def table_columns(
+    posteriors: Posteriors, columns: dict[str, np.ndarray]
+) -> tuple[dict[str, np.ndarray], dict[str, Sequence[str]]]:
+    """Numbers and texts: `columns`, the conditions that `config.table_columns` names, and flags."""
     count, conditions = len(posteriors), posteriors.conditions
     wanted = posteriors.config.table_columns
     numbers = columns | {name: conditions[name] for name in wanted if name in conditions}
@@ -79,7 +81,11 @@ def write_table(path: Path, posteriors: Posteriors, columns: dict[str, np.ndarra
             " ".join(name for name in marked if conditions[f"{name}_prior_only"][row] == 1)
             for row in range(count)
         ]
-    texts["flag"] = posteriors.flags
+    return numbers, texts | {"flag": posteriors.flags}
+
+
+def write_table(path: Path, posteriors: Posteriors, columns: dict[str, np.ndarray]) -> None:
+    numbers, texts = table_columns(posteriors, columns)
     cells = [
         map(_as_text, posteriors.names),
         *(["" if math.isnan(x) else f"{x:.6g}" for x in values] for values in numbers.values()),
