@@ -1,7 +1,7 @@
 """The one contract between a kind of observation and the rest of sbilens."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 from sbilens.data.architecture import Architecture
 from sbilens.data.feeds import Feed
 from sbilens.data.given import Given
+from sbilens.data.posterior_fields import numbers, texts
 from sbilens.data.posteriors import Posteriors
 from sbilens.data.training_set import TrainingSet
 from sbilens.observations.options import ReadOptions
@@ -166,6 +167,21 @@ class Kind(Settings):
     @abstractmethod
     def read_simulated(self, path: Path, parameters: Sequence[str] = ()) -> Feed:
         """A path that `holds` this kind. It keeps its labels if it has all of `parameters`."""
+
+    def read_given(self, model: Any, arrays: Mapping[str, Any]) -> Feed:
+        """`x` as the model's `sample` takes it, with any `context`, true `theta` and `names`."""
+        if "x" not in arrays or arrays.keys() - {"x", "context", "theta", "names"}:
+            raise ValueError(
+                f"inputs: has {', '.join(arrays)}. Give x, and optionally context, theta and names."
+            )
+        feed = replace(model.feed(arrays["x"], arrays.get("context")), observed=True)
+        if "theta" in arrays:
+            theta = numbers("truth", arrays["theta"])
+            feed = replace(feed, theta=theta, parameters=model.parameters, observed=False)
+        names = texts(arrays.get("names", feed.names))
+        if len(names) != len(feed):
+            raise ValueError(f"names: has {len(names)} entries for {len(feed)} observations.")
+        return replace(feed, names=names)
 
     def read_observed(self, paths: Sequence[Path], options: ReadOptions) -> Feed:
         """Files that are no data set."""

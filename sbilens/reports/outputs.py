@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from sbilens.data.kinds import ExtraFile, Inference
+from sbilens.data.posteriors import Posteriors
 from sbilens.populations.export import check_export_path, write_hierarc
 from sbilens.reports import estimates
 from sbilens.reports.page import PAGE_MARK, check_page_path
@@ -39,11 +40,6 @@ class Outputs:
     def write(self, inference: Inference) -> None:
         """Every file is drafted before any earlier one goes."""
         found = inference.posteriors
-        if not found.estimated.any():
-            raise ValueError(
-                f"No observation gave an estimate, so nothing was written. "
-                f"{found.names[0]}: {found.flags[0].removesuffix('.')}."
-            )
         summary = estimates.summarise(found)
         with files.explaining_full_disk(self.posteriors), ExitStack() as drafts:
 
@@ -79,3 +75,12 @@ class Outputs:
         for path in (self.page, *inside):
             if is_ours(path, MARK):
                 path.unlink()
+
+
+def check_any_estimate(posteriors: Posteriors) -> None:
+    """A run that yields nothing must not replace an earlier one's files."""
+    if not posteriors.estimated.any():
+        raise ValueError(
+            "No observation gave an estimate, so nothing was written. "
+            f"{posteriors.names[0]}: {posteriors.flags[0].removesuffix('.')}."
+        )

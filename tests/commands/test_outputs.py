@@ -1,11 +1,12 @@
 """What `infer` does to the files of an earlier run, and to memory."""
 
-from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import psutil
 import pytest
 
+import sbilens
 from sbilens.data.kinds import Inference
 from sbilens.data.posteriors import Posteriors
 from sbilens.reports.estimates import summarise
@@ -27,23 +28,24 @@ def contents(folder):
     return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
 
 
-@pytest.mark.parametrize(
-    ("inference", "message"),
-    [
-        (
-            Inference(replace(FOUND, samples=FOUND.samples * np.nan, flags=["no scale"] * 3)),
-            "nothing was written. 0: no scale",
-        ),
-        (Inference(FOUND.take([0]), [("_models/b.json", export), (".html", fail)]), "the page"),
-    ],
-)
-def test_a_run_that_fails_leaves_the_earlier_one_whole(tmp_path, inference, message):
+def test_a_run_that_fails_while_it_writes_leaves_the_earlier_one_whole(tmp_path):
     outputs = Outputs(tmp_path / "out.h5")
     outputs.write(Inference(FOUND, [("_models/a.json", export)]))
     before = contents(tmp_path)
     assert {path.name for path in before} == {"out.h5", "out.csv", "out_models", "a.json"}
-    with pytest.raises((ValueError, OSError), match=message):
-        outputs.write(inference)
+    with pytest.raises(OSError, match="the page"):
+        outputs.write(Inference(FOUND.take([0]), [("_models/b.json", export), (".html", fail)]))
+    assert contents(tmp_path) == before
+
+
+def test_a_run_that_yields_nothing_changes_nothing(tmp_path):
+    stored = Path(__file__).parents[1] / "format_2"
+    arrays = dict(np.load(stored / "arrays.npz"))
+    sbilens.infer(stored / "arrays_model", stored / "arrays.npz", tmp_path / "out.h5", draws=20)
+    np.savez(tmp_path / "blank.npz", **arrays | {"x": arrays["x"] * np.nan})
+    before = contents(tmp_path)
+    with pytest.raises(ValueError, match=r"nothing was written.*not finite"):
+        sbilens.infer(stored / "arrays_model", tmp_path / "blank.npz", tmp_path / "out.h5")
     assert contents(tmp_path) == before
 
 
