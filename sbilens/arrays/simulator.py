@@ -25,7 +25,7 @@ def simulate_arrays(
     if n < 1:
         raise ValueError(f"n: must be at least 1, not {n}.")
     try:
-        prior, dimensions, returns_numpy = process_prior(prior)
+        prior, dimensions, returns_numpy = _seeded(seed, process_prior, prior)
         batched = _seeded(seed, process_simulator, simulator, prior, returns_numpy)
     except AssertionError as error:
         raise ValueError(f"prior or simulator: {error}") from None
