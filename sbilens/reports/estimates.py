@@ -76,6 +76,8 @@ def table_columns(
         numbers |= redshifts(posteriors)
         prior = "natural" if is_reweighted(posteriors) else "training"
         texts = {"label": [label] * count, "prior": [prior] * count}
+        if centred_on := posteriors.config.centred_on:
+            texts["centred_on"] = [centred_on] * count
     if marked := [name for name in posteriors.parameters if f"{name}_prior_only" in conditions]:
         texts["prior_only"] = [
             " ".join(name for name in marked if conditions[f"{name}_prior_only"][row] == 1)
