@@ -92,7 +92,7 @@ def compare(
     )
     methods: dict[str, tuple[Path, Path | None, list[str]]] = {
         "no adaptation": (source, None, []),
-        "unrefined": (source, None, ["refine=false"]),
+        "unrefined": (source, None, ["estimator=mixture"]),
         "with dropout": (source, None, [f"{key}={value}" for key, value in UNMATCHED.items()]),
         **{method: (source, target, own) for method, own in ALIGNMENTS.items()},
         "default": (source, target, []),

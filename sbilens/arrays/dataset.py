@@ -1,29 +1,37 @@
-"""An `.npz` file of observations, with their labels and context."""
+"""Observations with their labels and context, from an `.npz` file or a dict like one."""
 
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from sbilens.data.feeds import ArrayFeed, numbered
+from sbilens.data.feeds import ArrayFeed, as_array, numbered
+from sbilens.data.given import Given
 from sbilens.runtime.memory import check_memory
 
 KEYS = ("x", "theta", "context", "parameters", "context_names", "bounds", "names")
 
 
 def read_arrays(
-    path: Path, parameters: Sequence[str] | None = None, context: Sequence[str] | None = None
+    given: Given,
+    parameters: Sequence[str] | None = None,
+    context: Sequence[str] | None = None,
+    *,
+    role: str = "arrays",
 ) -> tuple[ArrayFeed, tuple[str, ...], np.ndarray]:
     """The rows, the names of their context, and the (D, 2) bounds in the file's own order.
 
-    Columns come in the order of a model's `parameters` and `context`, if those are given.
+    Columns come in the order of a model's `parameters` and `context`, if those are given. `role`
+    names arrays in memory, for messages.
     """
     try:
-        return _checked(_load(path), parameters, context)
+        arrays = _load(given) if isinstance(given, Path) else _named(given)
+        return _checked(arrays, parameters, context)
     except (ValueError, zipfile.BadZipFile, zlib.error, EOFError) as error:
-        raise ValueError(f"{path}: {error}") from None
+        raise ValueError(f"{given if isinstance(given, Path) else role}: {error}") from None
 
 
 def rows_of(name: str, values: np.ndarray) -> np.ndarray:
@@ -40,16 +48,24 @@ def _load(path: Path) -> dict[str, np.ndarray]:
         size = sum(member.file_size for member in archive.infolist())
     check_memory(size, "its arrays", "Keep fewer rows.")
     with np.load(path, allow_pickle=False) as stored:
-        arrays = {key.lower(): stored[key] for key in stored.files}
-        if len(arrays) < len(stored.files):
-            raise ValueError("has two arrays whose names differ only in case. Keep one.")
+        return _named(stored)
+
+
+def _named(given: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    arrays = {key.lower(): values for key, values in given.items()}
+    if len(arrays) < len(given):
+        raise ValueError("has two arrays whose names differ only in case. Keep one.")
+    if isinstance(columns := arrays.get("context"), Mapping):
+        rows = len(arrays.get("x", ()))
+        table = [np.broadcast_to(as_array(values), rows) for values in columns.values()]
+        arrays |= {"context": np.column_stack(table), "context_names": list(columns)}
     if unknown := sorted(arrays.keys() - set(KEYS)):
         raise ValueError(
             f"has an unknown array, `{unknown[0]}`. Remove it, or name it one of {', '.join(KEYS)}."
         )
     if "x" not in arrays:
         raise ValueError("has no `x`. Save the observations under that name, as (N, ...).")
-    return arrays
+    return {key: as_array(values) for key, values in arrays.items()}
 
 
 def _checked(

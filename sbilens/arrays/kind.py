@@ -1,9 +1,9 @@
 """Vectors or images of any shape, from a simulator of the user's own."""
 
-import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import torch
@@ -13,13 +13,12 @@ from sbilens.arrays.dataset import read_arrays, rows_of
 from sbilens.arrays.part import ArrayPart
 from sbilens.data.architecture import Architecture
 from sbilens.data.feeds import ArrayFeed, as_array, numbered, shaped
-from sbilens.data.kinds import Kind
+from sbilens.data.given import Given
+from sbilens.data.kinds import Kind, TrainingRequest
 from sbilens.data.training_set import TrainingSet
-from sbilens.embeddings.arrays import array_network
+from sbilens.embeddings.arrays import PlainValues, array_network
 from sbilens.embeddings.base import Embedding
 from sbilens.observations.options import ReadOptions
-
-log = logging.getLogger(__name__)
 
 
 class ArrayKind(Kind):
@@ -36,39 +35,57 @@ class ArrayKind(Kind):
 
     @classmethod
     def training_set(
-        cls, part: ArrayPart, source: Path, target: Path | None, options: ReadOptions, seed: int
+        cls, part: ArrayPart, source: Given, target: Given | None, options: ReadOptions, seed: int
     ) -> TrainingSet:
         options.refuse_others((), "arrays")
-        feed, context_names, bounds = read_arrays(source)
+        feed, context_names, bounds = read_arrays(source, role="source")
+        name = source if isinstance(source, Path) else "source"
         if feed.theta is None:
-            raise ValueError(f"{source}: has no `theta`. Save the labels under that name.")
-        kind, unlabelled = cls(x_shape=feed.x.shape[1:], context_names=context_names), None
-        if target is not None:
-            unlabelled = kind.read([target], options)[0].unlabelled()
-            if part.training.alignment == "none":
-                log.info(
-                    "The target is only compared with the source. `alignment=mmd` aligns them."
-                )
+            raise ValueError(f"{name}: has no `theta`. Save the labels under that name.")
         if feed.unusable is not None and feed.unusable.any():
             # Leaving them out is a selection, which only the user can judge.
             raise ValueError(
-                f"{source}: {feed.unusable.sum()} rows have a NaN or an infinity, the first being "
+                f"{name}: {feed.unusable.sum()} rows have a NaN or an infinity, the first being "
                 f"row {feed.unusable.argmax()}. Remove or fill them."
             )
+        kind, unlabelled = cls(x_shape=feed.x.shape[1:], context_names=context_names), None
+        if isinstance(target, Path):
+            unlabelled = kind.read([target], options)[0].unlabelled()
+        elif target is not None:
+            unlabelled = kind._read(target, (), "target").unlabelled()
         return TrainingSet(kind, feed, bounds, target=unlabelled)
+
+    def adapted(self, data: TrainingSet, settings: Any, request: TrainingRequest) -> TrainingSet:
+        data = super().adapted(data, settings, request)
+        if data.target is None or not settings.match_conditions:
+            return data
+        from sbilens.arrays.adaptation import adapted_arrays
+
+        if request.target is None:  # the labelled rows stood in for one, and must count once
+            alone = adapted_arrays(replace(data, target=None), settings, request.seed)
+            return replace(alone, target=data.target)
+        return adapted_arrays(data, settings, request.seed)
 
     def build_network(self, architecture: Architecture) -> Embedding:
         if architecture.network != "default":
             raise ValueError(f"network: arrays have no {architecture.network} network.")
+        if not architecture.options.get("summarise", True):
+            return PlainValues(self.x_shape, len(self.context_names))
         return array_network(self.x_shape, width=architecture.width, dropout=architecture.dropout)
 
     def feed(self, observations: np.ndarray | Tensor) -> ArrayFeed:
         x = shaped("`x`", rows_of("x", as_array(observations)), self.x_shape)
         return ArrayFeed(names=numbered(len(x)), x=x)
 
-    def read_simulated(self, path: Path, parameters: Sequence[str] = ()) -> ArrayFeed:
-        feed = read_arrays(path, parameters or None, self.context_names)[0]
-        shaped(f"{path}: `x`", feed.x, self.x_shape)
+    def read_simulated(self, path: Given, parameters: Sequence[str] = ()) -> ArrayFeed:
+        return self._read(path, parameters, "labelled")
+
+    def read_given(self, model: Any, arrays: Mapping[str, Any]) -> ArrayFeed:
+        return self._read(arrays, model.parameters, "inputs")
+
+    def _read(self, given: Given, parameters: Sequence[str], role: str) -> ArrayFeed:
+        feed = read_arrays(given, parameters or None, self.context_names, role=role)[0]
+        shaped(f"{given if isinstance(given, Path) else role}: `x`", feed.x, self.x_shape)
         return feed
 
     @property

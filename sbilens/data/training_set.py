@@ -6,9 +6,27 @@ from typing import Any
 import numpy as np
 
 from sbilens.data.feeds import Feed
+from sbilens.runtime.settings import Settings
 
 MIN_ROWS = 50
+LEAST_LABELLED = 20
+POOR_FIT = 1e-4
 LEAST_RELATIVE_SPREAD = 1e-4  # single precision then resolves a thousandth of the prior
+
+
+class Adaptation(Settings):
+    """That a source was observed as its target was, and what stays uncertain in that.
+
+    Attributes:
+        changes: What was found, in words.
+        p_value: The chance of so poor a match, with any population allowed. Below POOR_FIT, the
+            target differs in some other way.
+        shared_errors: By name, (1 + D, D) such that [1, θ] @ it is how far estimates move at +1σ.
+    """
+
+    changes: str = ""
+    p_value: float | None = None
+    shared_errors: dict[str, list[list[float]]] = {}  # noqa: RUF012
 
 
 @dataclass(frozen=True)
@@ -20,6 +38,8 @@ class TrainingSet:
         bounds: (D, 2) the prior's support, infinite where it is open.
         natural_samples: (M, 1) the label before any subsampling.
         nominal_prior: The mean and deviation of the Gaussian that subsampling aimed at.
+        labelled: Rows of the target with their parameters. No network is trained on them.
+        adaptation: Set by a kind that has made the source like the target.
     """
 
     kind: Any
@@ -28,6 +48,8 @@ class TrainingSet:
     target: Feed | None = None
     natural_samples: np.ndarray | None = None
     nominal_prior: tuple[float, float] | None = None
+    labelled: Feed | None = None
+    adaptation: Adaptation | None = None
 
     @property
     def theta(self) -> np.ndarray:

@@ -11,11 +11,11 @@ if TYPE_CHECKING:
 ImageSource = str | dict[str, Any]
 
 ALIGNMENT_WEIGHT = 100.0  # ten times as much changes little
-# For alignment alone. Refinement would sharpen the density for the source, which is not like the
-# target. Dropout's members disagree on light that the source lacks, and so widen the posterior.
-UNMATCHED = {"refine": False, "dropout": 0.05}
+# For alignment alone. A density fitted to the source's summaries would be sharper, and the source
+# is not like the target. Dropout's members disagree on light that it lacks, and so add width.
+UNMATCHED = {"estimator": "mixture", "dropout": 0.05}
 RECIPES: dict[str, dict[str, Any]] = {
-    "default": {"refine": True},
+    "default": {"estimator": "autoregressive"},
     # Tamargo-Arizmendi 2023 adds 0.02 MMD² to a loss summed over the batch; ours is a mean.
     # The optimiser's settings, which it leaves out, are sbi's defaults.
     "paper": AS_PUBLISHED
@@ -61,8 +61,8 @@ class ImagePart(Part):
         if given.get("match_conditions", True):
             return implied
         # Dropout's gain was measured on the mixture, and it makes a flow many times slower.
-        is_mixture = (implied | given).get("estimator", "mixture") == "mixture"
-        return implied | (UNMATCHED if is_mixture else {"refine": False})
+        flow = given.get("estimator", "mixture") != "mixture" or given.get("recipe") == "paper"
+        return implied if flow else implied | UNMATCHED
 
     def network_options(self) -> dict[str, Any]:
         return {"contrast": self.training.contrast}

@@ -9,7 +9,7 @@ from typing import cast
 import numpy as np
 import torch
 
-from sbilens.data.training_set import TrainingSet
+from sbilens.data.training_set import Adaptation, TrainingSet
 from sbilens.images.adaptation.condition_matching import BandSample, match_band
 from sbilens.images.adaptation.degradation import Degradation
 from sbilens.images.adaptation.foreground_matching import match_foregrounds
@@ -63,6 +63,7 @@ def image_training_set(
     if settings.match_conditions:
         feed = replace(feed, psf_transfers=_gaussian_psfs(data))
         kind, feed, unlabelled = _matched(kind, feed, unlabelled, seed)
+        return TrainingSet(kind, feed, data.bounds, target=unlabelled, adaptation=Adaptation())
     return TrainingSet(kind, feed, data.bounds, target=unlabelled)
 
 

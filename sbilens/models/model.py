@@ -19,6 +19,7 @@ from sbilens.data.posterior_files import MAX_VALUES
 from sbilens.data.posteriors import Posteriors, flag_of
 from sbilens.data.training_set import TrainingSet
 from sbilens.models.card import Card
+from sbilens.models.correction import LEAST_DRAWS
 from sbilens.models.passes import Rows, run_passes
 from sbilens.runtime import files, large
 from sbilens.runtime.memory import check_memory
@@ -74,6 +75,19 @@ class Model(ABC):
     @abstractmethod
     def infer_rows(self, feed: Any, *, draws: int, seed: int) -> Rows:
         """The results for all of a small feed."""
+
+    def _adapted_rows(self, feed: Any, *, draws: int, seed: int) -> Rows:
+        """`infer_rows`, with the card's correction and shared errors."""
+        correction = self.card.correction
+        found = self.infer_rows(feed, draws=max(draws, LEAST_DRAWS if correction else 0), seed=seed)
+        if "samples" in (arrays := found.arrays):
+            if correction and "density" in arrays:
+                grid = self.arrays["grid"].numpy()
+                arrays["density"] = correction.on_grid(grid, arrays["density"], arrays["samples"])
+            if correction:
+                arrays["samples"] = correction.apply(arrays["samples"])[:, :draws]
+            arrays |= self.card.shared_errors_of(arrays["samples"])
+        return found
 
     def feed(self, observations: Any, context: Context = None) -> Feed:
         """Observations and their context as they were passed in Python, checked."""
@@ -148,7 +162,7 @@ class Model(ABC):
         if identity is not None:
             weights = derive_seed(*(value.numpy().tobytes() for value in self.state().values()))
             identity = [identity, draws, seed, self.description().model_dump(), f"{weights:x}"]
-        infer_rows = partial(self.infer_rows, draws=draws, seed=seed)
+        infer_rows = partial(self._adapted_rows, draws=draws, seed=seed)
         with closing(run_passes(infer_rows, passes, workers, output, identity)) as results:
             for own, found in zip(places, results, strict=True):
                 for name, values in found.arrays.items():

@@ -15,6 +15,7 @@ from sbilens.embeddings.context import WithContext, data_and_context
 from sbilens.embeddings.plain import FromModule
 from sbilens.estimators.estimator import Estimator
 from sbilens.models.card import Card
+from sbilens.models.correction import LEAST_DRAWS
 from sbilens.models.model import ROWS_PER_PASS, Context, Model, Rows
 from sbilens.models.outliers import flag_outliers
 from sbilens.runtime.seeds import derive_seed
@@ -141,11 +142,21 @@ class NeuralModel(Model):
                 f"theta: has shape {tuple(values.shape)}. Give a row of {self.parameters} for each "
                 "observation, (observations, points, parameters), or any rows for one observation."
             )
-        return self.estimator.log_prob(points, embeddings).reshape(values.shape[:-1]).numpy()
+        factor: Any = 0.0
+        if correction := self.card.correction:
+            noise = self.noise([b""], 4 * LEAST_DRAWS).expand(ROWS_PER_PASS, -1, -1)
+            parts = embeddings.split(ROWS_PER_PASS)
+            draws = torch.cat([self.estimator.from_noise(noise[: len(own)], own) for own in parts])
+            before, factor = correction.undo(points.numpy(), draws.numpy())
+            points = torch.from_numpy(before).float()
+        found = self.estimator.log_prob(points, embeddings).numpy() + factor
+        return found.reshape(values.shape[:-1])
 
     def to_sbi(self) -> "DirectPosterior":
         from sbilens.estimators.interop import direct_posterior
 
+        if self.card.correction:
+            raise ValueError("sbi cannot take a model that labelled rows corrected. Use `sample`.")
         shape, labels = self.card.inputs.shape, self.arrays["prior_samples"]
         if shape is not None and not self.context_names:
             return direct_posterior(self.estimator, self.embed, shape, labels)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from sbilens.data.kinds import Kind
-from sbilens.data.training_set import TrainingSet
+from sbilens.data.training_set import Adaptation, TrainingSet
 from sbilens.observations.options import ReadOptions
 from sbilens.runtime import hdf5
 from sbilens.sightlines.condition_matching import MEASURED_ROWS, match_survey
@@ -56,6 +56,7 @@ def sightline_training_set(
         np.array([[-np.inf, np.inf]]),
         target=unlabelled,
         natural_samples=data.natural_kappa.reshape(-1, 1),
+        adaptation=Adaptation() if target is not None and settings.match_conditions else None,
         nominal_prior=None if aim is None else (aim.mean, aim.std),
     )
 

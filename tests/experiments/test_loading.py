@@ -78,17 +78,17 @@ def test_mistakes_are_named(tmp_path, text, cause):
 
 
 @pytest.mark.parametrize(
-    ("overrides", "refine", "dropout"),
+    ("overrides", "estimator", "dropout"),
     [
-        (["alignment=mmd"], True, 0),
-        (["alignment=mmd", "match_conditions=false"], False, 0.05),
-        (["alignment=mmd", "match_conditions=false", "dropout=0"], False, 0),
-        (["alignment=mmd", "match_conditions=false", "estimator=spline"], False, 0),
-        (["alignment=mmd", "match_conditions=false", "recipe=paper"], False, 0),
-        (["recipe=paper"], False, 0),
+        (["alignment=mmd"], "autoregressive", 0),
+        (["alignment=mmd", "match_conditions=false"], "mixture", 0.05),
+        (["alignment=mmd", "match_conditions=false", "dropout=0"], "mixture", 0),
+        (["alignment=mmd", "match_conditions=false", "estimator=spline"], "spline", 0),
+        (["alignment=mmd", "match_conditions=false", "recipe=paper"], "maf", 0),
+        (["recipe=paper"], "maf", 0),
     ],
 )
-def test_images_that_are_aligned_alone_get_cautious_posteriors(overrides, refine, dropout):
+def test_images_that_are_aligned_alone_get_cautious_posteriors(overrides, estimator, dropout):
     part = load_experiment("images-des", overrides).images
     settings = part.resolved(part.training)
-    assert (settings.refine, settings.dropout) == (refine, dropout)
+    assert (settings.estimator, settings.dropout) == (estimator, dropout)

@@ -56,10 +56,10 @@ def test_trained_models_are_calibrated_on_new_simulations(
         assert verdicts == ["pass", "fail"]
 
 
-def test_a_refined_density_fits_better(tmp_path, source_images, few_images):
+def test_the_default_density_fits_images_better_than_a_mixture(tmp_path, source_images, few_images):
     test, losses = sbilens.ImageData.read(few_images), []
-    for refine in ("true", "false"):
-        overrides = ["epochs=3", "width=8", f"refine={refine}"]
+    for estimator in ("autoregressive", "mixture"):
+        overrides = ["epochs=3", "width=8", f"estimator={estimator}"]
         own = sbilens.train(
             "images-des", source=source_images, output=tmp_path, overrides=overrides
         )

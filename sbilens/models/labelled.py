@@ -1,0 +1,117 @@
+"""Correcting and judging a model on rows of its target whose parameters are known."""
+
+import numpy as np
+from scipy import special
+from sklearn.linear_model import LogisticRegression
+
+from sbilens.calibration.prior_match import prior_mismatches
+from sbilens.calibration.ranks import usable_rows
+from sbilens.calibration.verdict import judge, worst
+from sbilens.data.feeds import Feed
+from sbilens.data.training_set import LEAST_LABELLED, Adaptation
+from sbilens.models.correction import LEAST_DRAWS, Correction
+from sbilens.models.model import Model
+from sbilens.runtime.seeds import derive_seed
+from sbilens.runtime.shards import Workers
+
+FOLDS = 10
+MOST_ROWS = 4000
+LEAST_GAIN = 2.0  # nats in all, on rows that were held out, for which a correction is kept
+RESAMPLED_DRAWS = 200
+
+
+def learn_from_labels(model: Model, feed: Feed, seed: int, workers: Workers = 1) -> None:
+    """Put a correction on the card if it pays, and the verdict of cross-validation.
+
+    Each row is judged under a correction that was fitted without it, and without its group.
+    """
+    card, rng = model.card, np.random.default_rng(derive_seed(seed, "labelled"))
+    rows = np.sort(rng.permutation(feed.usable_rows())[:MOST_ROWS])
+    found = model.posteriors([feed.take(rows)], draws=LEAST_DRAWS, seed=seed, workers=workers)
+    kept = usable_rows(found.samples, feed.labels(rows))
+    if kept.sum() < LEAST_LABELLED:
+        raise ValueError(f"labelled: only {kept.sum()} rows have estimates. Give {LEAST_LABELLED}.")
+    draws, truth = found.samples[kept], feed.labels(rows)[kept]
+    groups = np.unique((rows if feed.groups is None else feed.groups[rows])[kept], False, True)[1]
+    priors = found.prior_samples if found.row_prior_samples is None else None
+    population = _Population(truth, priors, model.parameters, rng)
+
+    plain = Correction.identity(card.bounds, truth)
+    errors, z = plain.errors(population.posteriors(draws), truth)
+    independent = _independent_rows(errors, groups)
+    folds = rng.permutation(groups.max() + 1)[groups] % FOLDS
+    corrected, gain = draws.copy(), 0.0
+    for fold in np.unique(folds):
+        own = folds == fold
+        fit = plain.fitted(errors[~own], z[~own], independent * (~own).mean())
+        corrected[own] = fit.apply(draws[own])
+        left = (errors[own] - fit.shift - fit.slope * z[own]) / fit.scale
+        gain += ((errors[own] ** 2 - left**2) / 2 - np.log(fit.scale)).sum()
+    if gain * independent / len(truth) > LEAST_GAIN:
+        card.correction, draws = plain.fitted(errors, z, independent), corrected
+        # All later rows share the error of the shift that these rows gave.
+        shared = np.zeros((1 + truth.shape[1], truth.shape[1]))
+        shared[0] = np.median(draws.std(axis=1), axis=0) / np.sqrt(independent)
+        adaptation = card.adaptation or Adaptation()
+        errors_by_name = adaptation.shared_errors | {"labels": shared.tolist()}
+        card.adaptation = adaptation.model_copy(update={"shared_errors": errors_by_name})
+
+    judged = rng.permutation(len(truth))[: round(independent)]
+    result = judge(
+        population.posteriors(draws[judged]), truth[judged], names=model.parameters, rng=rng
+    )
+    what = f"{len(truth):,} labelled rows of the target"
+    if feed.groups is not None:
+        what = f"{groups.max() + 1:,} real backgrounds that it never saw"
+    summary = f"On {what}, cross-validated: {'; '.join(result.faults) or result.summary}"
+    verdict = worst([result.verdict, card.calibration_verdict or "pass"])
+    if verdict != result.verdict:
+        summary = f"On simulations: {card.calibration_summary} {summary}"
+    card.calibration_verdict, card.calibration_summary = verdict, summary
+    card.target_verdict = result.verdict
+
+
+class _Population:
+    """The labelled rows' own population, where that is not the prior.
+
+    A posterior is right for truths that follow its prior. Without this, a correction would pull
+    every estimate towards the labelled rows, and `population` would count them twice.
+    """
+
+    def __init__(
+        self,
+        truth: np.ndarray,
+        prior: np.ndarray | None,
+        names: tuple[str, ...],
+        rng: np.random.Generator,
+    ) -> None:
+        self.rng, self.ratio = rng, None
+        if prior is not None and prior_mismatches(truth, prior, names, rng=rng):
+            self.centre, self.spread = prior.mean(axis=0), prior.std(axis=0)
+            both = np.concatenate([truth, prior[:5000]])
+            self.ratio = LogisticRegression(C=10, max_iter=1000)
+            self.ratio.fit(self._powers(both), np.arange(len(both)) < len(truth))
+
+    def _powers(self, theta: np.ndarray) -> np.ndarray:
+        z = (theta - self.centre) / self.spread
+        return np.concatenate([z, z**2], axis=-1)
+
+    def posteriors(self, draws: np.ndarray) -> np.ndarray:
+        """(N, S, D) draws under the prior, as draws under this population."""
+        if self.ratio is None:
+            return draws
+        weights = special.softmax(self._powers(draws) @ self.ratio.coef_[0], axis=1)
+        chosen = [self.rng.choice(len(own), RESAMPLED_DRAWS, p=own) for own in weights]
+        return np.take_along_axis(draws, np.array(chosen)[..., None], axis=1)
+
+
+def _independent_rows(errors: np.ndarray, groups: np.ndarray) -> float:
+    """How many independent rows would measure biases and widths as well as these groups do."""
+    count = groups.max() + 1
+    if count == len(groups):
+        return float(count)
+    both = np.hstack([errors, np.abs(errors)])
+    both -= both.mean(axis=0)
+    sums = np.array([np.bincount(groups, column) for column in both.T])
+    repetition = np.square(sums).sum(axis=1) / np.square(both).sum(axis=0) * count / (count - 1)
+    return max(len(groups) / max(repetition.max(), 1), LEAST_LABELLED)
