@@ -11,6 +11,7 @@ from torch import Tensor
 from sbilens.data.feeds import Feed
 from sbilens.images.adaptation.degradation import Degradation, degrade
 from sbilens.images.adaptation.foregrounds import Foregrounds
+from sbilens.images.adaptation.real_galaxies import RealGalaxies
 from sbilens.images.blemishes import blemish
 from sbilens.images.symmetries import Symmetry
 from sbilens.runtime.seeds import derive_seed
@@ -32,6 +33,7 @@ class ImageFeed(Feed):
         preparation: Per band, what is always done to an image, by a draw that it alone decides.
         foregrounds: The galaxies that are added afresh to each training example.
         degradation: Per band, what is done afresh to each training example.
+        backgrounds: Real galaxies and their noise, on which each is then laid.
         symmetries: The moves from which each training example takes one.
         blemishes: Whether training examples get the flaws of real cutouts.
     """
@@ -43,6 +45,7 @@ class ImageFeed(Feed):
     preparation: Sequence[Degradation] = ()
     foregrounds: Foregrounds | None = None
     degradation: Sequence[Degradation] = ()
+    backgrounds: RealGalaxies | None = None
     symmetries: Sequence[Symmetry] = (Symmetry(),)
     blemishes: bool = False
 
@@ -79,5 +82,7 @@ class ImageFeed(Feed):
         if self.foregrounds:
             images = self.foregrounds.add(images, generator)
         images = degrade(images, self.degradation, generator)
+        if self.backgrounds:
+            images = sum(self.backgrounds.draw(len(rows), generator), images)
         images = blemish(images, generator) if self.blemishes else images
         return self.with_context(images, rows), theta

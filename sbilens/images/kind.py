@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from sbilens.data.kinds import Inference, Request, SimulationRequest
+from sbilens.data.kinds import Inference, Request, SimulationRequest, TrainingRequest
 from sbilens.data.posteriors import Posteriors
 from sbilens.data.training_set import TrainingSet
 from sbilens.images.feed import ImageFeed
@@ -47,6 +47,11 @@ class ImageKind(ImageInputs):
         from sbilens.images.training_set import image_training_set
 
         return image_training_set(cls, part, source, target, options, seed)
+
+    def adapted(self, data: TrainingSet, settings: Any, request: TrainingRequest) -> TrainingSet:
+        from sbilens.images.adapted_set import adapted_images
+
+        return adapted_images(data, settings, request)
 
     def read_observed(self, paths: Sequence[Path], options: ReadOptions) -> ImageFeed:
         from sbilens.images.observed import observed_feed

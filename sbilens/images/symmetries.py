@@ -77,6 +77,10 @@ class Symmetry:
         return (name, 1) if name in SCALARS else None
 
 
+SYMMETRIES = [Symmetry(*choice) for choice in product((False, True), (1, -1), (1, -1))]
+"""All eight, from the identity on."""
+
+
 def allowed_symmetries(values: Mapping[str, np.ndarray], targets: Sequence[str]) -> list[Symmetry]:
     """The identity, then every move that keeps the low moments of all (N,) parameters.
 
@@ -85,7 +89,7 @@ def allowed_symmetries(values: Mapping[str, np.ndarray], targets: Sequence[str])
     names = list(values)
     table = np.stack([values[name] for name in names], axis=1).astype(float)
     allowed = [Symmetry()]
-    for move in [Symmetry(*choice) for choice in product((False, True), (1, -1), (1, -1))][1:]:
+    for move in SYMMETRIES[1:]:
         matrix = move.matrix(names)
         if matrix is None or move.matrix(targets) is None:
             continue

@@ -9,10 +9,10 @@ import sbilens
 from sbilens.images import spectra
 from sbilens.images.adaptation.condition_matching import BandSample, match_band
 from sbilens.images.adaptation.degradation import Degradation, transfer
+from sbilens.images.adapted_set import _gaussian_psfs
 from sbilens.images.blemishes import blemish
 from sbilens.images.masking import fill_masked
 from sbilens.images.simulate import simulate_images
-from sbilens.images.training_set import _gaussian_psfs
 from sbilens.simulators.documents import read_yaml
 from sbilens.simulators.images.config import load_config
 

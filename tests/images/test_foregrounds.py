@@ -7,6 +7,7 @@ import yaml
 
 import sbilens
 from sbilens.data.architecture import Architecture
+from sbilens.data.kinds import TrainingRequest
 from sbilens.embeddings.alignment import ALIGNMENT_LOSSES
 from sbilens.experiments.experiment import Experiment
 from sbilens.images.adaptation.foregrounds import BRIGHTEST_LEVEL, FAINTEST, Foregrounds
@@ -20,7 +21,8 @@ def matched(source, folder, change):
     change(config["SPECIES"]["GALAXY_1"])
     experiment = Experiment.model_validate({"images": {"source": config}})
     target = sbilens.simulate(experiment, folder / "target.h5", n=600, workers=1)
-    return ImageKind.training_set(ImagePart(), source, target, sbilens.ReadOptions(), 0)
+    data = ImageKind.training_set(ImagePart(), source, target, sbilens.ReadOptions(), 0)
+    return data.kind.adapted(data, ImagePart().training, TrainingRequest(None, 0, source, target))
 
 
 @pytest.fixture(scope="module")

@@ -27,20 +27,23 @@ def blur_from_psfs(source: Tensor, target: Tensor) -> Tensor:
     return nearest.bincount(minlength=len(BLURS)) / len(nearest)
 
 
-def blur_from_pixels(source: Tensor, target: Tensor, noise: Degradation, seed: int) -> Tensor:
+def blur_from_pixels(
+    source: Tensor, target: Tensor, noise: Degradation, seed: int, light: Tensor | None = None
+) -> Tensor:
     """The mixture of blurs under which the source's bright images have the target's spectra.
 
     Each blur gives a Student-t model of an image's radial spectrum, and expectation maximisation
     finds their weights. Image by image, a lens's size is told from the seeing by the spectrum's
     shape, so a target with other lenses than the source's is not mistaken for a blurred one.
+    `light` is that of real galaxies, which is added to the source and has its blur already.
     """
-    source, target = (
-        spectra.by_flux(part)[int(len(part) * (1 - BRIGHT_FRACTION)) :] for part in (source, target)
-    )
+    light = torch.zeros_like(source) if light is None else light
+    bright = _brightest(source + light)
+    source, light, target = source[bright], light[bright], target[_brightest(target)]
     seen = spectra.radial_spectrum(spectra.transform(target)).double()
     # Every blur is tried under the same noise, as `Degradation.apply` would add it.
     generator, modes = torch.Generator().manual_seed(seed), spectra.transform(source)
-    added = spectra.transform(noise.apply(source, generator)) - modes
+    added = spectra.transform(noise.apply(source, generator) + light) - modes
     spare = noise.own_variance**0.5 * torch.randn_like(modes, generator=generator)
     spare += noise.shot_modes(source, generator)
     log_likelihoods = []
@@ -55,3 +58,7 @@ def blur_from_pixels(source: Tensor, target: Tensor, noise: Degradation, seed: i
     trust = min(len(target) / TRUSTED_IMAGES, 1)
     weights = fit_weights(torch.stack(log_likelihoods, dim=1).softmax(dim=1))
     return trust * weights + (1 - trust) / len(BLURS)
+
+
+def _brightest(images: Tensor) -> Tensor:
+    return images.sum(dim=(1, 2)).argsort()[int(len(images) * (1 - BRIGHT_FRACTION)) :]

@@ -13,7 +13,7 @@ from sbilens.images.adaptation.blur_matching import (
     blur_from_pixels,
     blur_from_psfs,
 )
-from sbilens.images.adaptation.degradation import NO_BLUR, Degradation, noise_spectrum
+from sbilens.images.adaptation.degradation import NO_BLUR, Blur, Degradation, noise_spectrum
 from sbilens.images.adaptation.mixtures import QUANTILES
 
 # A target is cleaner than the source when its median noise variance is below this fraction of the
@@ -26,18 +26,25 @@ SWAMPING = 10
 
 @dataclass(frozen=True)
 class BandSample:
-    """(N, y, x) images in one band, with (N,) background variances and (N, K) PSFs if known."""
+    """(N, y, x) images in one band, with (N,) background variances and (N, K) PSFs if known.
+
+    `light` is that of the real galaxies on which they will be laid.
+    """
 
     images: Tensor
     variances: Tensor | None = None
     psf_transfers: Tensor | None = None
+    light: Tensor | None = None
 
 
 def match_band(
-    source: BandSample, target: BandSample, seed: int
+    source: BandSample, target: BandSample, seed: int, *, blur: float | None = None
 ) -> tuple[Degradation, Degradation | None]:
-    """What to do to the source, and what to do to the target where it is the cleaner of the two."""
-    forward, cleaner = _measure(source, target, seed)
+    """What to do to the source, and what to do to the target where it is the cleaner of the two.
+
+    `blur` is a variance in pixels², where it is known.
+    """
+    forward, cleaner = _measure(source, target, seed, blur=blur)
     if not cleaner:
         return forward, None
     backward, _ = _measure(target, source, seed, sharpen=False)
@@ -46,7 +53,12 @@ def match_band(
 
 
 def _measure(
-    source: BandSample, target: BandSample, seed: int, *, sharpen: bool = True
+    source: BandSample,
+    target: BandSample,
+    seed: int,
+    *,
+    sharpen: bool = True,
+    blur: float | None = None,
 ) -> tuple[Degradation, bool]:
     own, own_shot = _noise(source.images)
     theirs, their_shot = _noise(target.images)
@@ -69,26 +81,38 @@ def _measure(
         else 0,
         correlations=[float(correlation) if noisier else 0.0],
     )
+    blurs = {(blur, 0.0): 1.0} if blur is not None else _blurs(source, target, noise, seed, sharpen)
+    sharpest = sum(weight for (variance, _), weight in blurs.items() if variance <= VARIANCES[0])
+    cleaner = theirs.median() < CLEANER_VARIANCE * own.quantile(0.05) or sharpest > CLEANER_SHARE
+    found = noise.model_copy(update={"blurs": tuple(blurs), "blur_weights": [*blurs.values()]})
+    if not noisier:
+        return found, bool(cleaner)
+    # Both estimates of noise run low, so they are set to give the same on what they make.
+    made, made_shot = _noise(found.apply(source.images, torch.Generator().manual_seed(seed)))
+    shot = found.shot_ratio * float(extra.mean())
+    shot *= float(((their_shot - own_shot) / (made_shot - own_shot)).nan_to_num(1).clamp(0.5, 2))
+    if target.variances is None and len(theirs) > 1:
+        # Part of the scatter between images is only that of the estimate.
+        chance = (made.var() - theirs.var()) / (fine_share * extra).var().clamp_min(1e-38)
+        middle, kept = extra.median(), (1 - chance).clamp(0, 1).sqrt()
+        lacking = (theirs.median() - made.median()) / fine_share
+        extra = (middle + lacking + kept * (extra - middle)).clamp_min(0)
+    changes = {"extra_variances": extra.tolist(), "shot_ratio": shot / float(extra.mean() + 1e-38)}
+    return found.model_copy(update=changes), bool(cleaner)
+
+
+def _blurs(
+    source: BandSample, target: BandSample, noise: Degradation, seed: int, sharpen: bool
+) -> dict[Blur, float]:
     if source.psf_transfers is not None and target.psf_transfers is not None:
         weights = blur_from_psfs(source.psf_transfers, target.psf_transfers)
     else:
-        weights = blur_from_pixels(source.images, target.images, noise, seed)
-    variances = torch.tensor(BLURS)[:, 0]
-    cleaner = (
-        theirs.median() < CLEANER_VARIANCE * own.quantile(0.05)
-        or weights[variances == VARIANCES[0]].sum() > CLEANER_SHARE
-    )
+        weights = blur_from_pixels(source.images, target.images, noise, seed, source.light)
     if not sharpen:
-        weights[BLURS.index(NO_BLUR)] += weights[variances < 0].sum()
-        weights[variances < 0] = 0
-    kept = {blur: w for blur, w in zip(BLURS, weights.tolist(), strict=True) if w > 1e-4}
-    found = noise.model_copy(update={"blurs": tuple(kept), "blur_weights": [*kept.values()]})
-    if found.shot_ratio:
-        # The estimate of shot noise runs low, so it is scaled to give the same on what it makes.
-        made = _noise(found.apply(source.images, torch.Generator().manual_seed(seed)))[1]
-        factor = ((their_shot - own_shot) / (made - own_shot)).nan_to_num(1).clamp(0.5, 2)
-        found = found.model_copy(update={"shot_ratio": found.shot_ratio * float(factor)})
-    return found, bool(cleaner)
+        sharpening = torch.tensor(BLURS)[:, 0] < 0
+        weights[BLURS.index(NO_BLUR)] += weights[sharpening].sum()
+        weights[sharpening] = 0
+    return {blur: w for blur, w in zip(BLURS, weights.tolist(), strict=True) if w > 1e-4}
 
 
 def _noise(images: Tensor) -> tuple[Tensor, Tensor]:

@@ -21,6 +21,7 @@ NO_BLUR = (0.0, 0.0)
 # Wings fall as r⁻⁵ and grow with the core. At this size, in units of the core, some share of them
 # turns a Gaussian into any Moffat or Kolmogorov PSF to about 1% of its transfer function.
 WING_SIZE = 2.5
+QUIET = 1e-6
 SOURCE_VARIANCE = 2.0  # pixels²: that of a well-sampled PSF
 
 
@@ -74,6 +75,12 @@ class Degradation(Settings):
 
     def unchanged(self) -> "Degradation":
         return Degradation(own_variance=self.own_variance, extra_variances=[0.0])
+
+    def shot_only(self) -> "Degradation":
+        """With its blur and shot noise, and next to no background noise."""
+        quiet = [variance * QUIET for variance in self.extra_variances]
+        changes = {"extra_variances": quiet, "shot_ratio": self.shot_ratio / QUIET}
+        return self.model_copy(update=changes)
 
     def apply(self, images: Tensor, generator: torch.Generator) -> Tensor:
         """Degrade (B, y, x) images, each by its own draw."""
