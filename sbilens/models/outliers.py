@@ -21,7 +21,7 @@ def fit_detector(
     The score is the distance to the nearest references, after whitening. Its threshold is the
     conformal quantile over the held-out set, which new source data pass at FALSE_ALARM_RATE.
     """
-    variances, axes = torch.linalg.eigh(reference.T.cov())
+    variances, axes = torch.linalg.eigh(torch.atleast_2d(reference.T.cov()))
     # Directions that the network barely uses would otherwise dominate.
     whitening = axes / (variances.clamp_min(0) + 0.01 * variances.mean() + 1e-12).sqrt()
     centre = reference.mean(dim=0)
