@@ -1,4 +1,4 @@
-"""What each correction of the image model gains: small models with and without it.
+"""What each correction gains: small models with and without it.
 
 python scripts/corrections.py REFERENCE_DATA -o out/corrections
 """
@@ -10,10 +10,12 @@ from typing import Any
 from unittest import mock
 
 import numpy as np
+import torch
 from domain_shifts import Config, shifts
 
 import sbilens
 from sbilens.calibration.verdict import judge
+from sbilens.data.feeds import batches
 from sbilens.runtime.files import to_json
 
 SMALL = ["epochs=3", "width=16"]
@@ -32,10 +34,16 @@ SWITCHED_OFF: dict[str, tuple[str, dict[str, Any]]] = {
 
 def scores(model: Any, test: Path) -> dict[str, Any]:
     (feed,) = model.card.inputs.read([test], sbilens.ReadOptions(), model.parameters)
+    with torch.no_grad():
+        parts = batches(np.arange(len(feed)), 256)
+        summaries = torch.cat([model.network.members(feed.inputs(rows)) for rows in parts])
+        log_posterior = model.estimator.log_prob(
+            summaries.new_tensor(feed.theta)[:, None], summaries
+        )
     samples = model.posteriors([feed], draws=250, seed=0).samples
     low, high = np.quantile(samples, [0.16, 0.84], axis=1)
     return {
-        "loss": -model.log_prob(feed.theta, feed.images).mean(dtype=float),
+        "loss": -float(log_posterior.mean()),
         "chi2": np.mean((samples.mean(axis=1) - feed.theta) ** 2 / samples.var(axis=1)),
         "coverage_68": np.mean((low < feed.theta) & (feed.theta < high)),
         "verdict": judge(samples, feed.theta, rng=np.random.default_rng(0)).verdict,
@@ -68,12 +76,27 @@ def trials(
         with mock.patch.multiple(module, **limits):
             yield f"no {correction}", scores(trained(), test)
         return
-    model = trained()
+    yield from densities(trained(), test)
+
+
+def densities(model: Any, test: Path) -> Iterator[tuple[str, dict[str, Any]]]:
     yield "all", scores(model, test)
     model.estimator.undo_recalibration()
     yield "no recalibration", scores(model, test)
     model.estimator = model.guide
-    yield "the mixture that the network was trained with", scores(model, test)
+    yield "the mixture alone", scores(model, test)
+
+
+def sightline_trials(seed: int, folder: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    settings = [f"seed={seed}", "epochs=3", "width=32", "estimator=autoregressive"]
+    source, test = (
+        sbilens.simulate("kappa-lsst", folder / name, workers=1, overrides=settings, **more)
+        for name, more in {"sky.h5": {"n": 20_000}, "new_sky.h5": {"n": 4000, "test": True}}.items()
+    )
+    model: Any = sbilens.train("kappa-lsst", source=source, overrides=settings)
+    yield "an autoregressive density", scores(model, test)
+    model.estimator = model.guide
+    yield "the mixture alone", scores(model, test)
 
 
 def main() -> None:
@@ -88,9 +111,14 @@ def main() -> None:
     pairs = {name: known[name] for name in ("DES", "Real galaxies")}
     pairs |= {"Cleaner survey": (survey, clean)}
     results: dict[str, dict[str, list]] = {}
-    for shift in arguments.shifts or pairs:
+    for shift in arguments.shifts or [*pairs, "Sightlines"]:
         for seed in range(1, 1 + arguments.seeds):
-            for name, found in trials(shift, pairs[shift], seed, arguments.output):
+            runs = (
+                trials(shift, pairs[shift], seed, arguments.output)
+                if shift in pairs
+                else sightline_trials(seed, arguments.output)
+            )
+            for name, found in runs:
                 results.setdefault(shift, {}).setdefault(name, []).append(found)
     print(to_json(results))
 

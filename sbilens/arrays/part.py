@@ -20,13 +20,13 @@ class ArrayPart(Part):
     recipes: ClassVar = {"default": {"width": 32}}
     summarise: bool | None = None
 
-    def sized_for(self, rows: int, shape: tuple[int, ...] | None = None) -> Self:
+    def sized_for(self, rows: int, shape: tuple[int, ...] | None) -> Self:
         given = self.training.model_dump(exclude_unset=True)
         if self.summarise is False and (self.training.alignment != "none" or self.training.dropout):
             raise ValueError("summarise: alignment and dropout act on a network. Leave it unset.")
         summarise = self._needs_network(shape) if self.summarise is None else self.summarise
         if summarise or shape is None:
-            defaults = _with_network(rows)
+            defaults = _with_network(rows, aligned=self.training.alignment != "none")
         else:
             defaults = autoregressive_settings(rows, math.prod(shape))
         changes = {"training": Training(**defaults | given), "summarise": summarise}
@@ -45,12 +45,14 @@ class ArrayPart(Part):
         return other or settings.alignment != "none" or settings.dropout > 0
 
 
-def _with_network(rows: int) -> dict[str, Any]:
+def _with_network(rows: int, *, aligned: bool) -> dict[str, Any]:
     """Each epoch may see the same rows under the same noise, so the weights need a firm decay.
 
     The batch grows with the set, so that one decay and one count of epochs suit any size.
     """
     return {
+        # A density fitted to the source's summaries alone would be too sharp for the target's.
+        "estimator": "mixture" if aligned else "autoregressive",
         "epochs": 20,
         "patience": 20,
         "batch_size": min(max(rows // 80, 32), 2048),

@@ -29,7 +29,7 @@ RIDGES = np.logspace(-3, 4, 8)
 LEAST_SCATTER = 1e-4  # of the prior's
 MOST_OUTSIDE = 3.0  # σ. Further past a bound, single precision would lose a Gaussian's mass.
 FAR = 1e4  # stands for an open bound, whose gradient would be NaN
-LOG_WIDENINGS = 0.7 * torch.linspace(0, 1, 16) ** 2
+LOG_WIDENINGS = torch.cat([torch.arange(-6, 7) / 40, torch.tensor([0.2, 0.27, 0.37, 0.5, 0.7])])
 LIKELY_LOG_WIDENING = 0.08
 POINTS_PER_PASS = 2048  # so that the work stays in a CPU's cache
 
@@ -107,9 +107,10 @@ class Autoregressive(Density):
             self.scatter[index::dimensions] = max(math.sqrt(-line.best_score_), LEAST_SCATTER)
 
     @torch.no_grad()
-    def widen(self, theta: Tensor, conditions: Tensor) -> None:
-        """Widen each parameter's Gaussians by its most probable factor, given held-out labels.
+    def recalibrate(self, theta: Tensor, conditions: Tensor) -> None:
+        """Scale each parameter's Gaussians by its most probable factor, given held-out labels.
 
+        Overfitting leaves them narrow, and members that disagree leave their mean wide.
         `conditions` are their (N, K, E) summaries under K dropout masks. No mode moves.
         """
         scores = []

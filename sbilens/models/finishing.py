@@ -158,7 +158,7 @@ def _recalibrate(
 ) -> None:
     if isinstance(density := model.estimator.density, Autoregressive):
         held_out = embedded(rows, measure=False)
-        density.widen(held_out.theta, held_out.summaries)
+        density.recalibrate(held_out.theta, held_out.summaries)
         return
     views = np.tile(rows, RECALIBRATION_VIEWS)[:HELD_OUT_PASSES]
     held_out = embedded(views, measure=False)

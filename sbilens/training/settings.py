@@ -47,7 +47,6 @@ class Training(Settings):
     contrast: bool = False
     blemishes: bool = False
     context: bool = False
-    refine: bool = False
     recalibrate: bool = True
     interim_prior: Literal["measured", "nominal"] = "measured"
     sigma_prior: Literal["uniform", "log_uniform"] = "uniform"
@@ -129,7 +128,7 @@ class Part(Settings):
             implied["weight_decay"] = 0.0
         return cls.recipes[recipe] | implied
 
-    def sized_for(self, rows: int, shape: tuple[int, ...] | None = None) -> Self:
+    def sized_for(self, rows: int, shape: tuple[int, ...] | None) -> Self:
         """With any settings that depend on the number of rows, or on one observation's shape.
 
         There is no shape if it varies, or if a network of the user's own takes the observations.

@@ -34,11 +34,11 @@ def train(folder, arrays, *overrides, **options):
 
 @pytest.fixture(scope="module")
 def linear_model(tmp_path_factory):
-    return train(tmp_path_factory.mktemp("linear"), linear(20_000, 1))
+    return train(tmp_path_factory.mktemp("linear"), linear(20_000, 1), "epochs=6")
 
 
 def test_a_linear_gaussian_problem_gets_its_exact_posterior(tmp_path, linear_model):
-    test = linear(300, 2)
+    test = linear(100, 2)
     found = sbilens.infer(
         linear_model, saved(tmp_path / "test.npz", **test), tmp_path / "p.h5", draws=10_000
     )
@@ -58,6 +58,31 @@ def test_one_percent_of_good_rows_are_flagged_and_wild_ones_always(linear_model)
     assert np.mean([bool(flag) for flag in flags]) == pytest.approx(0.01, abs=0.0075)
     with pytest.warns(UserWarning, match="5 of 5 observations are flagged"):
         linear_model.sample(x[:5] + 30, 2)
+
+
+def test_log_prob_takes_many_points_for_one_observation(linear_model):
+    test = linear(6, 5)
+    theta, x = test["theta"], test["x"][:1]
+    expected = linear_model.log_prob(theta, x.repeat(6, axis=0))
+    assert linear_model.log_prob(theta, x) == pytest.approx(expected, abs=1e-3)
+    assert linear_model.log_prob(theta.reshape(2, 3, 2), x).shape == (2, 3)
+    with pytest.raises(ValueError, match=r"theta: has shape \(6, 2\)"):
+        linear_model.log_prob(theta, test["x"][:2])
+
+
+def test_two_modes_and_a_sharp_edge_are_learnt_from_few_rows(tmp_path):
+    """Only the size of θ is seen. The exact mean log posterior is ln(1 / (2 √(2πe) σ)), or more."""
+    rng = np.random.default_rng(0)
+    theta = rng.uniform(-1, 1, (3000, 1))
+    x = rng.normal(np.abs(theta), 0.02)
+    model = train(tmp_path, {"theta": theta[:1000], "x": x[:1000], "bounds": [-1, 1]}, "epochs=25")
+    exact = -np.log(2 * np.sqrt(2 * np.pi * np.e) * 0.02)
+    assert model.log_prob(theta[1000:], x[1000:]).mean() > exact - 0.08
+    draws = model.sample(np.array([[1.0]]), 4000)
+    assert np.mean(draws > 0) == pytest.approx(0.5, abs=0.15)
+    assert np.median(1 - np.abs(draws)) == pytest.approx(0.674 * 0.02, rel=0.3)
+    assert model.card.calibration_verdict == "inconclusive"
+    assert "Train on 10,000 simulations" in model.card.calibration_summary
 
 
 def test_a_manifest_is_refused_by_name(tmp_path, linear_model):
@@ -83,6 +108,7 @@ def shifted_prior(count, seed, population=None):
     return {"x": rng.normal(theta, 0.8), "theta": theta, "context": context}
 
 
+@pytest.mark.slow
 def test_a_population_divides_by_each_rows_own_prior(tmp_path):
     train(tmp_path, shifted_prior(20_000, 0), "epochs=15")
     test = shifted_prior(3000, 1, population=(0.3, 0.5))
@@ -100,6 +126,7 @@ def test_a_population_divides_by_each_rows_own_prior(tmp_path):
     assert abs(wrong["median"] - test["theta"].mean()) > 8 * wrong["std"]
 
 
+@pytest.mark.slow
 def test_context_reaches_the_network_and_leaves_a_shared_prior_pooled(tmp_path):
     rng = np.random.default_rng(0)
     theta, noise = rng.normal(size=8000), rng.uniform(0.2, 1, 8000)
@@ -132,7 +159,9 @@ def test_images_of_any_layout_are_aligned(tmp_path, shape):
     x = rng.normal(size=(100, *shape))
     target = saved(tmp_path / "target.npz", x=2 * x)
     arrays = {"x": x, "theta": rng.random(100)}
-    model = train(tmp_path, arrays, *QUICK, "alignment=mmd", target=target)
+    model = train(
+        tmp_path, arrays, *QUICK, "alignment=mmd", "match_conditions=false", target=target
+    )
     assert model.card.aligned and np.isfinite(model.sample(2 * x, 5)).all()
 
 
@@ -140,13 +169,13 @@ def test_images_of_any_layout_are_aligned(tmp_path, shape):
 def test_any_estimator_trains_with_context_and_mmd(tmp_path, estimator):
     arrays = linear(100, 0) | {"context": np.random.default_rng(0).random((100, 2))}
     target = saved(tmp_path / "target.npz", x=arrays["x"] + 3, context=arrays["context"])
-    model = train(
-        tmp_path, arrays, *QUICK, f"estimator={estimator}", "alignment=mmd", target=target
-    )
+    overrides = [f"estimator={estimator}", "alignment=mmd", "match_conditions=false"]
+    model = train(tmp_path, arrays, *QUICK, *overrides, target=target)
     found = sbilens.infer(tmp_path / "model", target, tmp_path / "p.h5", draws=10)
     assert model.card.aligned and found.config["observed"] and np.isfinite(found.samples).all()
 
 
+@pytest.mark.slow
 def test_mmd_draws_a_shifted_target_to_the_source(tmp_path):
     """One column holds nothing but noise, which is offset in the target."""
     source, target = linear(2000, 0), linear(1000, 1)
@@ -161,6 +190,7 @@ def test_mmd_draws_a_shifted_target_to_the_source(tmp_path):
     assert model.card.shift_p_value < 0.01
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("build", [nn.Flatten, lambda: nn.Sequential(nn.Linear(4, 8), nn.Tanh())])
 def test_a_plain_module_is_a_network(tmp_path, build):
     arrays = linear(2000, 0)

@@ -86,13 +86,13 @@ def test_more_values_than_rows_do_not_make_it_sure():
     assert density.from_noise(torch.randn(1, 1000, 2), torch.randn(1, 100)).std() > 0.7
 
 
-def test_only_a_parameter_that_is_too_narrow_is_widened():
+def test_recalibration_gives_each_parameter_its_own_width():
     torch.manual_seed(0)
     x = torch.randn(3000, 2)
     density = started(x + 0.1 * torch.randn(3000, 2), [OPEN, OPEN], x)
-    density.widen(x + torch.tensor([0.15, 0.1]) * torch.randn(3000, 2), x[:, None])
+    density.recalibrate(x + torch.tensor([0.15, 0.093]) * torch.randn(3000, 2), x[:, None])
     draws = density.from_noise(torch.randn(1, 20_000, 4), x[:1])[0]
-    assert draws.std(dim=0) == pytest.approx([0.15, 0.105], rel=0.06)
+    assert draws.std(dim=0) == pytest.approx([0.15, 0.093], rel=0.06)
 
 
 def test_its_loss_keeps_to_one_device():

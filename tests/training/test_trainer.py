@@ -16,6 +16,7 @@ from sbilens.sightlines.part import SightlinePart
 from sbilens.training.checkpoint import Checkpoint
 from sbilens.training.hardware import Hardware
 from sbilens.training.optimiser import learning_rate
+from sbilens.training.selection import BestOfEach
 from sbilens.training.settings import Training
 from sbilens.training.trainer import Trainer, split_rows
 
@@ -87,6 +88,26 @@ def test_training_stops_early_and_keeps_the_best_epoch():
     assert trainer.validation_loss(held_out) == min(losses)
 
 
+def test_each_perceptron_keeps_its_own_best_average():
+    net = torch.nn.ParameterList([torch.zeros(2, 1, 1)]).requires_grad_(False)
+    kept = BestOfEach(net, 2)
+    for value, losses in [(1, [3.0, 3.0]), (2, [2.0, 4.0]), (3, [2.5, 3.5])]:
+        net[0].fill_(value)
+        for _ in range(300):
+            kept.follow()
+        kept.consider(torch.tensor(losses))
+    assert kept.best["0"].flatten() == pytest.approx([2, 1], abs=1e-3)
+    assert kept.least.tolist() == [2, 3]
+
+
+def test_rows_that_a_model_has_learnt_never_judge_it():
+    feed, seen = NoisyLabels(names=numbered(1000)), np.arange(1000) % 20 > 0
+    rows, held_out = split_rows(feed, 0.1, 0, seen)
+    assert sorted(held_out) == np.flatnonzero(~seen).tolist() and len(rows) == 950
+    with pytest.raises(ValueError, match="Add new simulations"):
+        split_rows(feed, 0.1, 0, np.ones(1000, bool))
+
+
 def test_the_papers_schedule_halves_the_rate_after_five_stale_epochs():
     settings = SightlinePart.resolved(Training(recipe="paper"))
     rates = [learning_rate(settings, 0.5, [2, 1] + [1.5] * stale) for stale in (4, 5, 9, 10)]
@@ -103,7 +124,7 @@ def test_no_patch_of_sky_is_split():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("network", ["default", "paper"])
-@pytest.mark.parametrize("estimator", ["mixture", "spline", "maf", "gaussian"])
+@pytest.mark.parametrize("estimator", ["autoregressive", "mixture", "spline", "maf", "gaussian"])
 @pytest.mark.parametrize("experiment", ["images-des", "kappa-lsst"])
 def test_every_pairing_trains_with_mmd_and_is_stored_whole(
     tmp_path, few_images, few_sightlines, experiment, network, estimator
@@ -142,14 +163,18 @@ def test_target_labels_and_conditions_never_reach_the_model(tmp_path, few_images
     assert same_weights(*models)
 
 
-@pytest.mark.parametrize("optimiser", ["muon", "adam"])
-def test_a_killed_training_resumes_to_the_same_weights(tmp_path, monkeypatch, optimiser):
+@pytest.mark.parametrize(
+    ("shape", "changes"),
+    [((3, 12, 12), ["dropout=0.1"]), ((3, 12, 12), ["optimiser=adam"]), ((5,), [])],
+)
+def test_a_killed_training_resumes_to_the_same_weights(tmp_path, monkeypatch, shape, changes):
     """With several bands, a convolution's weights are not contiguous."""
     rng, save, saves = np.random.default_rng(0), Checkpoint.save, []
-    np.savez(tmp_path / "set.npz", x=rng.normal(size=(60, 3, 12, 12)), theta=rng.random(60))
+    x = rng.normal(size=(60, *shape))
+    np.savez(tmp_path / "set.npz", x=x, theta=np.abs(x.reshape(60, -1)[:, 0]))
 
     def trained(name):
-        overrides = ["epochs=4", "dropout=0.1", f"optimiser={optimiser}"]
+        overrides = ["epochs=4", "interim_prior=nominal", *changes]
         return train(tmp_path / "set.npz", tmp_path / name, *overrides, experiment="arrays")
 
     def save_then_die(*arguments):
