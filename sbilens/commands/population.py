@@ -26,7 +26,7 @@ def population(
     family: str | None = None,
     mu_range: Range | None = None,
     sigma_range: Range | None = None,
-    sigma_prior: str = "uniform",
+    sigma_prior: str | None = None,
     xi_range: Range | None = None,
     drop_flagged: bool = False,
 ) -> dict[str, Any]:

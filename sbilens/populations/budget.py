@@ -6,37 +6,59 @@ from typing import Any
 import numpy as np
 
 from sbilens.data.posteriors import Posteriors
+from sbilens.populations.cells import Cells
 from sbilens.populations.distributions import centres
 from sbilens.populations.hyperposterior import Hyperposterior
 from sbilens.populations.likelihood import CellLikelihood
+from sbilens.populations.results import Objects
 
 AREAS = (1.0, 10.0, 100.0, 1000.0)
 
 _POINTS = 128
 
 
-def split_errors(
-    posteriors: Posteriors, column: int, rows: np.ndarray
-) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
-    """The shared errors (N,) of the rows of a mask: those in the data, and those of amplitude."""
-    parts: tuple[dict[str, np.ndarray], dict[str, np.ndarray]] = ({}, {})
+def errors_of(objects: Objects, kind: str) -> dict[str, np.ndarray]:
+    """The shared errors (N, columns) of one kind."""
+    posteriors, found = objects.posteriors, {}
     for name, values in posteriors.shared_errors.items():
-        if not np.isfinite(values[rows, column]).all():
-            raise ValueError(f"`shared_errors/{name}` is NaN for a row that has an estimate.")
-        parts[posteriors.config.errors[name].kind == "scale"][name] = values[rows, column]
-    return parts
+        if posteriors.config.errors[name].kind == kind:
+            found[name] = values[objects.used][:, objects.columns].astype(float)
+            if not np.isfinite(found[name]).all():
+                raise ValueError(f"`shared_errors/{name}` is NaN for a row that has an estimate.")
+    return found
 
 
-def stretches(
-    likelihood: CellLikelihood, errors: Mapping[str, np.ndarray], point: np.ndarray
-) -> dict[str, np.ndarray]:
-    """How far errors of amplitude (N,) move μ and σ from `point`, by their trend with the rows."""
-    if not errors:
-        return {}
-    means = likelihood.cells.masses @ centres(likelihood.cells.edges)
-    design = np.column_stack([np.ones(len(means)), means - point[0]])
+def stretch(means: np.ndarray, error: np.ndarray, mu: float, sigma: float) -> np.ndarray:
+    """How far an error of scale (N,) moves μ and σ, by its trend with the rows' means (N,)."""
+    design = np.column_stack([np.ones(len(means)), means - mu])
+    return np.linalg.lstsq(design, error)[0] * [1, sigma]
+
+
+def stretches(objects: Objects, cells: Cells, point: np.ndarray) -> dict[str, np.ndarray]:
+    """`stretch` for each error of scale."""
+    errors, means = errors_of(objects, "scale"), cells.masses @ centres(cells.edges)
+    return {name: stretch(means, own[:, 0], point[0], point[1]) for name, own in errors.items()}
+
+
+def with_shared_errors(
+    grid: Hyperposterior, shifts: Mapping[str, np.ndarray], *, upper_limit: bool
+) -> tuple[Hyperposterior, dict[str, Any]]:
+    """The posterior with the shared errors, and its summaries with the parts of each error."""
+    whole, parts = grid, {}
+    for axis, name in enumerate(("mu", "sigma")):
+        total = float(np.linalg.norm([shift[axis] for shift in shifts.values()]))
+        whole = whole.widened(name, total)
+        parts[name] = {"statistical_std": grid.summary(name)["std"], "shared_std": total}
+    parts["sigma"]["upper_limit"] = upper_limit
+    summaries = {name: whole.summary(name) | parts.get(name, {}) for name in grid.edges}
+    return whole, summaries | {"shared_errors": sizes(shifts)}
+
+
+def sizes(shifts: Mapping[str, np.ndarray]) -> dict[str, dict[str, float]]:
+    """Shifts of (μ, σ) as metrics.json has them."""
     return {
-        name: np.linalg.lstsq(design, values)[0] * [1, point[1]] for name, values in errors.items()
+        name: {"mu": abs(float(shift[0])), "sigma": abs(float(shift[1]))}
+        for name, shift in shifts.items()
     }
 
 

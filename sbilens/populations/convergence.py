@@ -19,6 +19,14 @@ MEANINGS = {
     "kappa_ds": "the convergence from the lens to the source",
 }
 
+LEFT_OUT = {
+    "lens": "The fields are centred on lenses: κ leaves out the lens's own halo if it is a central "
+    "galaxy, and keeps the host of a satellite.",
+    "random": "The fields are taken to point at random, with no lens in them: κ leaves out no "
+    "halo, and counts the group of a real lens as structure on the sightline.",
+}
+"""By what the fields are centred on."""
+
 _MOST_GROUPS = 6
 
 
@@ -84,11 +92,14 @@ def check_redshifts(
             )
 
 
-def describe_kappa(label: str | None, ranges: Mapping[str, Mapping[str, Any]]) -> str:
-    """A sentence that says which κ this is, and at which redshifts."""
+def describe_kappa(
+    label: str | None, ranges: Mapping[str, Mapping[str, Any]], centred_on: str | None = None
+) -> str:
+    """Which κ this is, at which redshifts, and what it leaves out."""
     which = f"{label}, {MEANINGS[label]}," if label in MEANINGS else label
     spans = " and ".join(_span(name, z) for name, z in ranges.items())
-    return f"κ is {which or 'of unstated definition,'} for {spans or 'unstated redshifts'}."
+    said = f"κ is {which or 'of unstated definition,'} for {spans or 'unstated redshifts'}."
+    return f"{said} {LEFT_OUT[centred_on]}" if centred_on else said
 
 
 def _span(name: str, z: Mapping[str, float]) -> str:

@@ -1,30 +1,19 @@
-"""The numerical errors of a population's posterior, and the reasons to distrust it."""
+"""The numerical errors of a population on a grid, and where it meets its limits."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from sbilens.populations.convergence import are_mixed
-from sbilens.populations.distributions import centres
+from sbilens.populations.distributions import Distribution, centres, cumulative
 from sbilens.populations.families import unbounded_masses
-from sbilens.populations.hyperposterior import Hyperposterior, Range
+from sbilens.populations.hyperposterior import Hyperposterior
 from sbilens.populations.hyperprior import Hyperprior
 from sbilens.populations.likelihood import CellLikelihood
 
-MAX_FRACTION_OUTSIDE = 0.025
-_ALLOWED = np.exp(-2)  # a density within 2σ of its peak
-_VERDICTS = {
-    "fail": "The model failed calibration, so this may be biased by more than its error bars.",
-    "uninformative": "The model's posteriors are no better than the prior, so they say little.",
-    "inconclusive": "The model's calibration was inconclusive. {}",
-}
-_COUNTS = {
-    "without_estimate": "Observations left out for having no estimate: {}.",
-    "beyond_reach": "Observations so far from the rest that the fit ignores them: {}.",
-    "flagged_dropped": "Flagged observations left out: {}. That selects on the data, and biases "
-    "the population if they belong to it.",
-}
+ALLOWED = np.exp(-2)
+"""Of its peak: a density within 2σ of it."""
+SUPPORT_POINTS = 20
 
 
 def numerical_errors(likelihood: CellLikelihood, pairs: Sequence[np.ndarray]) -> dict[str, Any]:
@@ -61,68 +50,48 @@ def pull(likelihood: CellLikelihood, pairs: Sequence[np.ndarray], rows: np.ndarr
     return float(np.abs(shifts).max())
 
 
-def support(likelihood: CellLikelihood, point: np.ndarray, *, mixed: bool) -> dict[str, Any]:
+def support(likelihood: CellLikelihood, points: np.ndarray, *, mixed: bool) -> dict[str, Any]:
     """The range that a typical row's prior covers well, and the population's share beyond it.
 
     A population over `mixed` redshifts is no one row's, so it is held to their average prior.
     """
     trusted = likelihood.cells.prior.overall.trusted_range[:, None] if mixed else likelihood.trusted
     ends = np.unique(trusted)
-    below = np.insert(np.cumsum(unbounded_masses(ends, point[None])), 0, 0)
-    low, high = np.interp(trusted, ends, below)
-    return {
-        "range": np.median(trusted, axis=1).tolist(),
-        "fraction_outside": float(1 - np.mean(high - low)),
-    }
+    below = cumulative(unbounded_masses(ends, points))
+    inside = [np.diff(np.interp(trusted, ends, own), axis=0).mean() for own in below]
+    return outside_range(np.median(trusted, axis=1), 1 - np.array(inside))
+
+
+def outside_range(limits: np.ndarray, shares: np.ndarray) -> dict[str, Any]:
+    """Of the shares that equally probable populations have beyond the limits, take a low one.
+
+    A small sample allows wide populations, which is no reason to retrain.
+    """
+    return {"range": limits.tolist(), "fraction_outside": float(np.quantile(shares, 0.1))}
+
+
+def in_tails(likelihood: CellLikelihood, population: Distribution) -> float:
+    """The share of the objects that a population puts in the pooled tails of their priors."""
+    low, high = likelihood.trusted.min(), likelihood.trusted.max()
+    x = centres(population.edges)
+    terms = likelihood.terms(population.masses * [(x < low) | (x > high), np.ones(len(x))])
+    return float(np.mean(terms[:, 0] / terms[:, 1]))
 
 
 def is_upper_limit(grid: Hyperposterior, hyperprior: Hyperprior) -> bool:
     """Whether the likelihood allows the smallest σ of the hyperprior."""
     edges = grid.edges["sigma"]
-    prior = np.diff(edges) * np.exp(hyperprior.log_sigma_density(centres(edges)))
+    prior = np.diff(edges) * np.exp(hyperprior.log_marginal("sigma", centres(edges)))
     likelihood, least = grid.marginal("sigma") / prior, hyperprior.limits["sigma"][0]
-    return bool(edges[0] == least and likelihood[0] > _ALLOWED * likelihood.max())
+    return bool(edges[0] == least and likelihood[0] > ALLOWED * likelihood.max())
 
 
-def warnings(metrics: Mapping[str, Any], grid: Hyperposterior) -> Iterator[str]:
-    """What a reader must know before quoting μ and σ."""
-    rows, errors, support = metrics["observations"], metrics["errors"], metrics["support"]
-    if doubt := _VERDICTS.get(metrics["calibration_verdict"]):
-        yield doubt.format(metrics["calibration_summary"] or "Run sbilens calibrate on it.")
-    if metrics["family"] == "gev" and are_mixed(metrics.get("redshifts", {})):
-        yield (
-            "One GEV describes lenses of mixed redshifts poorly, and may overstate μ and σ. "
-            "Fit ranges of redshift apart, or leave `family` out."
-        )
-    if metrics["sigma"]["upper_limit"]:
-        yield f"σ is only an upper limit: below {metrics['sigma']['p95']:.3g} at 95%."
-    if support["fraction_outside"] > MAX_FRACTION_OUTSIDE:
-        yield (
-            f"The population runs past the training support: {support['fraction_outside']:.0%} of "
-            f"a {metrics['family']} with this μ and σ lies outside {support['range'][0]:.3g} to "
-            f"{support['range'][1]:.3g}. If real objects lie there, retrain with a wider prior."
-        )
-    for name in grid.edges:
-        if _is_cut_off(grid, name, metrics["hyperprior"][name]):
-            yield f"The hyperprior cuts off {name}, so the result depends on `{name}_range`."
-    for key, array in (("from_draws", "samples"), ("from_prior_samples", metrics["divided_by"])):
-        if errors[key] > 0.5:
-            yield (
-                f"The Monte Carlo error of `{array}` is {errors[key]:.1f} times the statistical "
-                "error, and the intervals are widened for it. More of them would narrow those."
-            )
-    yield from (words.format(rows[key]) for key, words in _COUNTS.items() if rows[key])
-    if rows["flagged_pull"] > 1:
-        yield (
-            f"The flagged observations ({rows['flagged_kept']}) move μ or σ by more than its "
-            "error. Look at them, and set `drop_flagged` if they do not belong to the population."
-        )
-
-
-def _is_cut_off(grid: Hyperposterior, name: str, limits: Range) -> bool:
-    edges = grid.edges[name]
-    density = grid.marginal(name) / np.diff(edges)
-    ends = (-1,) if name == "sigma" else (0, -1)  # σ's lower end is reported as an upper limit
-    return any(
-        edges[end] == limits[end] and density[end] > _ALLOWED * density.max() for end in ends
-    )
+def cut_off(grid: Hyperposterior, hyperprior: Hyperprior) -> list[str]:
+    """The axes on which the posterior is still high at a limit of the hyperprior."""
+    found = []
+    for name, edges in grid.edges.items():
+        density, limits = grid.marginal(name) / np.diff(edges), hyperprior.limits[name]
+        ends = (-1,) if name == "sigma" else (0, -1)  # σ's lower end is reported as an upper limit
+        if any(edges[e] == limits[e] and density[e] > ALLOWED * density.max() for e in ends):
+            found.append(name)
+    return found

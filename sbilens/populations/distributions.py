@@ -67,6 +67,11 @@ def centres(edges: np.ndarray) -> np.ndarray:
     return (edges[1:] + edges[:-1]) / 2
 
 
+def cumulative(masses: np.ndarray) -> np.ndarray:
+    """The mass (..., K + 1) below each edge."""
+    return np.insert(np.cumsum(masses, axis=-1, dtype=float), 0, 0, axis=-1)
+
+
 def rebin(edges: np.ndarray, masses: np.ndarray, new_edges: np.ndarray) -> np.ndarray:
     """Share masses (..., K) among other cells."""
     if np.array_equal(edges, new_edges):
@@ -99,7 +104,7 @@ def quantiles(edges: np.ndarray, masses: np.ndarray, levels: list[float]) -> np.
 def quantile_samples(edges: np.ndarray, masses: np.ndarray, count: int) -> np.ndarray:
     """The values (N, count) that cut each of masses (N, K) into equally probable parts."""
     levels = np.arange(1, count + 1) / (count + 1)
-    below = (np.insert(np.cumsum(row, dtype=float), 0, 0) for row in masses)
+    below = map(cumulative, masses)
     return np.array([np.interp(levels * row[-1], row, edges) for row in below])
 
 

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import warnings
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
@@ -11,9 +12,10 @@ import numpy as np
 
 from sbilens.data.posteriors import Posteriors
 from sbilens.populations import convergence
+from sbilens.populations.distributions import cumulative
 from sbilens.populations.families import gev_location_and_scale
 from sbilens.populations.forms import FORMS, hierarc_keywords
-from sbilens.populations.inference import Population
+from sbilens.populations.results import Population
 from sbilens.populations.reweighting import Reweighted, reweight
 from sbilens.populations.screening import UNNAMED
 from sbilens.runtime import files
@@ -26,9 +28,15 @@ _UNSTATED_LABEL = "kappa, of unstated definition"
 _SHARED_NOTE = (
     "Each of `shared_errors` is one standard normal variable that moves every lens's κ by the "
     "amount given. Each distribution includes them, but hierArc draws lenses independently and so "
-    "averages them down. For several lenses, add `shared_error_on_mean` to the error of the mean "
-    "κ, or use the export of `sbilens population`."
+    "averages them down. For several lenses, add `shared_error_on_mean` to the fractional error "
+    "on H0 in quadrature."
 )
+_NO_KINEMATICS = (
+    "This κ corrects time-delay distances alone. With kinematics, hierArc would scale the "
+    "velocity dispersion by the same 1 − κ, and so be wrong by the κ in front of the lens."
+)
+_DISTANCES_ALONE = ("DdtGaussian", "DdtLogNorm", "DdtHist", "DdtHistKDE", "TDMag", "TDMagMagnitude")
+_MOST_LENSES = 10_000  # in a population's export
 
 
 def to_hierarc(
@@ -59,58 +67,47 @@ def write_hierarc(
     if population is not None:
         described = {name: population.metrics[name] for name in ("family", "mu", "sigma")}
         prior = {"kind": "inferred population", **described}
-    reweighted = _reweighted(posteriors, population)
-    rows = np.isfinite(reweighted.masses[:, 0])
-
-    def by_lens(arrays: Mapping[str, np.ndarray]) -> dict[str, dict[str, float]]:
-        return {
-            posteriors.names[row]: {name: float(values[row]) for name, values in arrays.items()}
-            for row in np.flatnonzero(rows)
-        }
-
-    shared: dict[str, Any] = {}
-    if reweighted.shifts and rows.any():
-        means = [shift[rows].mean() for shift in reweighted.shifts.values()]
-        shared = {
-            "shared_note": _SHARED_NOTE,
-            "shared_error_on_mean": np.linalg.norm(means),
-            "shared_errors": by_lens(reweighted.shifts),
-        }
-    flags = zip(posteriors.names, posteriors.flags, strict=True)
     _write(
         Path(path),
         convergence.kappa_label(posteriors, posteriors.parameters[0]),
+        posteriors.config.centred_on,
         convergence.redshift_ranges(posteriors, np.ones(len(posteriors), bool)),
         prior,
         calibration_verdict=posteriors.config.calibration_verdict,
-        flags={name: flag for name, flag in flags if flag},
-        **shared,
-        lens_redshifts=by_lens(convergence.redshifts(posteriors)),
-        lenses=_lenses(posteriors, reweighted, form),
+        warnings=posteriors.config.warnings,
+        **_each_lens(posteriors, population, form),
     )
 
 
 def write_population_hierarc(path: Path | str, population: Population) -> None:
-    """Write a population as JSON: as hierArc's global distribution, and in both forms per lens."""
+    """Write a population as hierArc's global distribution, and each of its lenses under it."""
     metrics = population.metrics
     mu, sigma = metrics["mu"]["median"], metrics["sigma"]["median"]
     parameters = {"mean": mu, "sigma": sigma}
     if metrics["family"] == "gev":
         location, scale = gev_location_and_scale(mu, sigma, metrics["xi"]["median"])
         parameters = {"xi": metrics["xi"]["median"], "mean": location, "sigma": scale}
-    distributions = [metrics["family"].upper()]
+    distributions = ["GEV" if "xi" in parameters else "GAUSSIAN"]
+    posteriors, lenses = population.objects.posteriors, {}
+    if (
+        len(posteriors.parameters) == 1
+        and len(set(posteriors.names)) == len(posteriors) <= _MOST_LENSES
+    ):
+        lenses = _each_lens(posteriors, population, "PDF")
     _write(
         Path(path),
         metrics["label"],
+        metrics["centred_on"],
         metrics.get("redshifts", {}),
         {"kind": "hyperprior", **metrics["hyperprior"]},
         **{name: metrics[name] for name in ("calibration_verdict", "warnings", "mu", "sigma")},
-        shared_note="All lenses share `mu.std`: give it to hierArc as a prior on the global mean.",
+        global_note="All lenses share `mu.std`: give it to hierArc as a prior on the global mean.",
         los_distributions=distributions,
         kwargs_los=[parameters],
         kwargs_model={"los_sampling": True, "los_distributions": distributions},
         global_los_distribution=0,
         **{form: population_to_hierarc(population, form) for form in FORMS},
+        **lenses,
     )
 
 
@@ -121,14 +118,23 @@ def read_hierarc(
     z_lens: float,
     z_source: float,
     label: str = "kappa_ext",
+    likelihood_type: str | None = None,
 ) -> dict[str, Any]:
     """One lens's keywords for hierArc, with its redshifts, once they are checked against the file.
 
     Args:
-        path: An export of lenses, or of a population, whose global distribution the lens then uses.
-        name: The lens, in an export of lenses.
+        path: The export of `infer` or of `population`.
+        name: The lens, for its own κ. With none, it draws from the population's distribution.
         label: The convergence that you mean hierArc to take for κ_ext.
+        likelihood_type: hierArc's, which joins the keywords. One with kinematics is refused.
     """
+    if likelihood_type is None:
+        warnings.warn(f"{_NO_KINEMATICS} Give `likelihood_type` to have it checked.", stacklevel=2)
+    elif likelihood_type not in _DISTANCES_ALONE:
+        raise ValueError(
+            f"`likelihood_type` is {likelihood_type}. {_NO_KINEMATICS} "
+            f"Choose one of: {', '.join(_DISTANCES_ALONE)}."
+        )
     written = json.loads(Path(path).read_text(encoding="utf-8"))
     own, ranges = {"z_lens": z_lens, "z_source": z_source}, written.get("redshifts", {})
     if written["label"] not in (label, _UNSTATED_LABEL):
@@ -136,9 +142,9 @@ def read_hierarc(
             f"{path}: holds {written['label']}, not {label}. Infer {label}, or pass "
             f"label={written['label']!r} to use this in its place."
         )
-    if "lenses" not in written:
+    if name is None and "los_distributions" in written:
         keywords = {"global_los_distribution": 0, "los_distributions": written["los_distributions"]}
-    elif name in written["lenses"]:
+    elif name in written.get("lenses", ()):
         keywords = written["lenses"][name]
         stored = written.get("lens_redshifts", {}).get(name, {})
         ranges = {
@@ -147,12 +153,12 @@ def read_hierarc(
         if flag := written["flags"].get(name):
             logger.warning("%s is flagged: %s", name, flag)
     else:
-        known = ", ".join(list(written["lenses"])[:12])
+        known = ", ".join(list(written.get("lenses", ["the population, with no name"]))[:12])
         raise ValueError(f"{path}: has no estimate for a lens named {name!r}, only for: {known}.")
     if not ranges:
         logger.warning("%s does not state its redshifts, so they could not be checked.", path)
     convergence.check_redshifts(f"{path}: {name or 'the lens'}", own, ranges)
-    return {**own, **keywords}
+    return own | keywords | ({"likelihood_type": likelihood_type} if likelihood_type else {})
 
 
 def check_export_path(path: Path, *, of_population: bool = False) -> None:
@@ -177,7 +183,7 @@ def correct_time_delay_distance(
         if kappa.get("los_distribution_individual") != "PDF":
             raise ValueError("`kappa` must be one lens of `to_hierarc`, in the PDF form.")
         histogram = kappa["kwargs_los_individual"]
-        below = np.insert(np.cumsum(histogram["pdf_array"]), 0, 0)
+        below = cumulative(np.asarray(histogram["pdf_array"]))
         draws = np.interp(below[-1] * rng.random(len(samples)), below, histogram["bin_edges"])
     else:
         draws = rng.choice(np.ravel(kappa), len(samples))
@@ -195,6 +201,28 @@ def _reweighted(posteriors: Posteriors, population: Population | None) -> Reweig
     return reweight(posteriors, population)
 
 
+def _each_lens(posteriors: Posteriors, population: Population | None, form: str) -> dict[str, Any]:
+    """The entries of an export that hold each lens's own κ, and the errors that they share."""
+    reweighted = _reweighted(posteriors, population)
+    rows = np.isfinite(reweighted.masses[:, 0])
+
+    def by_lens(arrays: Mapping[str, np.ndarray]) -> dict[str, dict[str, float]]:
+        return {
+            posteriors.names[row]: {name: float(values[row]) for name, values in arrays.items()}
+            for row in np.flatnonzero(rows)
+        }
+
+    flags = zip(posteriors.names, posteriors.flags, strict=True)
+    entries: dict[str, Any] = {"flags": {name: flag for name, flag in flags if flag}}
+    if reweighted.shifts and rows.any():
+        means = [shift[rows].mean() for shift in reweighted.shifts.values()]
+        entries["shared_note"] = _SHARED_NOTE
+        entries["shared_error_on_mean"] = np.linalg.norm(means)
+        entries["shared_errors"] = by_lens(reweighted.shifts)
+    entries["lens_redshifts"] = by_lens(convergence.redshifts(posteriors))
+    return entries | {"lenses": _lenses(posteriors, reweighted, form)}
+
+
 def _lenses(posteriors: Posteriors, reweighted: Reweighted, form: str) -> dict[str, dict[str, Any]]:
     return {
         name: hierarc_keywords(reweighted.edges, masses, form)
@@ -204,13 +232,20 @@ def _lenses(posteriors: Posteriors, reweighted: Reweighted, form: str) -> dict[s
 
 
 def _write(
-    path: Path, label: str | None, redshifts: dict, prior: dict[str, Any], **contents: Any
+    path: Path,
+    label: str | None,
+    centred_on: str | None,
+    redshifts: dict,
+    prior: dict[str, Any],
+    **contents: Any,
 ) -> None:
     check_export_path(path, of_population=prior["kind"] == "hyperprior")
     document = {
         "generator": "sbilens",
         "label": label or _UNSTATED_LABEL,
-        "quantity": convergence.describe_kappa(label, redshifts),
+        "quantity": convergence.describe_kappa(label, redshifts, centred_on),
+        "centred_on": centred_on,
+        "kinematics": _NO_KINEMATICS,
         "prior": prior,
         "redshifts": redshifts,
         **contents,

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.special import gamma
 
-from sbilens.populations.distributions import centres, moments, rebin
+from sbilens.populations.distributions import centres, cumulative, moments, rebin
 from sbilens.populations.families import off_zero
 
 FORMS = ("PDF", "GEV")
@@ -37,7 +37,7 @@ def _fit_gev(edges: np.ndarray, masses: np.ndarray) -> dict[str, Any]:
     location and scale.
     """
     mean, _ = moments(edges, masses)
-    cdf = np.insert(np.cumsum(masses), 0, 0)
+    cdf = cumulative(masses)
     first, second = (np.diff(cdf**power) / power @ (centres(edges) - mean) for power in (2, 3))
     spread = max(2 * first, np.diff(edges).min() / 6)
     skew = 6 * (second - first) / spread

@@ -32,6 +32,20 @@ class Hyperposterior:
     edges: Mapping[str, np.ndarray]
     probability: np.ndarray
 
+    @classmethod
+    def from_points(
+        cls, mu: np.ndarray, sigma: np.ndarray, weights: np.ndarray
+    ) -> "Hyperposterior":
+        """The histogram of many weighted points."""
+        edges = {}
+        for name, values in (("mu", mu), ("sigma", sigma)):
+            levels = [1e-4, 0.16, 0.5, 0.84, 1 - 1e-4]
+            ends = np.quantile(values, levels, weights=weights, method="inverted_cdf")
+            view = _View(ends[0], ends[-1], ends[2], (ends[3] - ends[1]) / 2)
+            edges[name] = view.edges(_FINAL_CELLS[name])
+        counts, *_ = np.histogram2d(mu, sigma, list(edges.values()), weights=weights)
+        return cls(edges, counts / counts.sum())
+
     @property
     def points(self) -> np.ndarray:
         """The cell centres (H, axes), in the order of `probability.ravel()`."""

@@ -1,27 +1,39 @@
 """What is assumed of a population's μ, σ and ξ before the data."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from sbilens.populations.hyperposterior import Range
 
+KAPPA_MU, KAPPA_SIGMA = (0.01, 0.02), (0.0, 0.04)
+"""The centres and scales of κ's hyperpriors. Published lenses have a mean κ of 0 to 0.05, and a
+scatter like the sky's. The tails reach the paper's test sets, from −0.04 to 0.08."""
+
+_FREEDOM = 4  # of each Student's t
 _XI_RANGE = (-0.4, 0.4)
 _ALLOWED = {"mu": (-np.inf, np.inf), "sigma": (0, np.inf), "xi": (-0.49, 1)}
 
 
 @dataclass(frozen=True)
 class Hyperprior:
-    """`limits` has the ranges of `mu`, `sigma` and `xi`: those given, and after `within` all."""
+    """Flat within its limits, unless `sigma_prior` or `students` say otherwise.
 
-    family: str
-    sigma_prior: str
+    Attributes:
+        limits: The ranges of `mu`, `sigma` and `xi`: those given, and after `within` all.
+        students: The centre and scale of a Student's t, for `mu` or `sigma`.
+    """
+
+    family: str | None
+    sigma_prior: str | None
     limits: dict[str, Range]
+    students: dict[str, tuple[float, float]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if self.family not in ("gaussian", "gev"):
-            raise ValueError(f"`family` is {self.family!r}. Choose gaussian or gev.")
-        if self.sigma_prior not in ("uniform", "log_uniform"):
+        if self.family not in (None, "gaussian", "gev", "natural"):
+            raise ValueError(f"`family` is {self.family!r}. Choose natural, gaussian or gev.")
+        if self.sigma_prior not in (None, "uniform", "log_uniform"):
             raise ValueError(
                 f"`sigma_prior` is {self.sigma_prior!r}. Choose uniform or log_uniform."
             )
@@ -52,5 +64,36 @@ class Hyperprior:
             limits["xi"] = self.limits.get("xi", _XI_RANGE)
         return replace(self, limits=limits)
 
-    def log_sigma_density(self, sigma: np.ndarray) -> np.ndarray:
-        return -np.log(sigma) * (self.sigma_prior == "log_uniform")
+    def for_kappa(self) -> "Hyperprior":
+        """With what is known of real lenses, wherever nothing else was asked for."""
+        students = {"mu": KAPPA_MU} | ({} if self.sigma_prior else {"sigma": KAPPA_SIGMA})
+        kept = {name: own for name, own in students.items() if name not in self.limits}
+        return replace(self, students=kept)
+
+    def log_density(self, points: np.ndarray) -> np.ndarray:
+        """(H,) at points (H, axes)."""
+        return self.log_marginal("mu", points[:, 0]) + self.log_marginal("sigma", points[:, 1])
+
+    def log_marginal(self, name: str, values: np.ndarray) -> np.ndarray:
+        if name in self.students:
+            centre, scale = self.students[name]
+            return -(_FREEDOM + 1) / 2 * np.log1p(((values - centre) / scale) ** 2 / _FREEDOM)
+        if name == "sigma" and self.sigma_prior == "log_uniform":
+            return -np.log(values)
+        return np.zeros(len(values))
+
+    def allows(self, mu: np.ndarray, sigma: np.ndarray) -> dict[str, np.ndarray]:
+        """For each limit on μ and σ, the mask of the values within it."""
+        values = {"mu": mu, "sigma": sigma}
+        return {
+            name: (values[name] >= low) & (values[name] <= high)
+            for name, (low, high) in self.limits.items()
+        }
+
+    def described(self) -> dict[str, Any]:
+        shapes = {"mu_prior": "uniform", "sigma_prior": self.sigma_prior or "uniform"}
+        for name, (centre, scale) in self.students.items():
+            shapes[f"{name}_prior"] = (
+                f"Student's t({_FREEDOM}) about {centre:g}, of scale {scale:g}"
+            )
+        return {**self.limits, **shapes}

@@ -93,6 +93,20 @@ def interim_prior(posteriors: Posteriors, column: int, rows: np.ndarray) -> Inte
     return InterimPrior(name, overall, overall.masses[None], np.zeros(count, int))
 
 
+def natural_masses(posteriors: Posteriors, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The edges of the sky's natural κ, and its masses for each row of a mask or once for all."""
+    if posteriors.row_natural_density is not None:
+        natural = posteriors.row_natural_density[rows]
+        return grid_edges(posteriors), grid_masses(natural, "row_natural_density")
+    if posteriors.natural_samples is None:
+        raise ValueError(
+            "the posteriors have no `natural_samples`, so the training prior cannot be replaced. "
+            "Add draws of the sky's natural κ, or use a Gaussian population."
+        )
+    found = estimate_distribution(posteriors.natural_samples[:, 0], "natural_samples")
+    return found.edges, found.masses[None]
+
+
 def grid_masses(density: np.ndarray, name: str) -> np.ndarray:
     """Densities (N, G) as masses that sum to 1."""
     totals = density.sum(axis=1, keepdims=True)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtri
 
 from sbilens.calibration.blocks import blocks
 from sbilens.data.posteriors import Posteriors
@@ -13,14 +14,17 @@ from sbilens.populations.distributions import (
     Distribution,
     blurred,
     centres,
-    estimate_distribution,
+    cumulative,
     moments,
     quantiles,
     rebin,
 )
-from sbilens.populations.inference import Population
-from sbilens.populations.priors import grid_edges, grid_masses
+from sbilens.populations.priors import natural_masses
+from sbilens.populations.results import Population
 from sbilens.populations.screening import estimated_rows, parameter_column
+
+POPULATION_ERROR = "mean of the population"
+"""The statistical error on μ, which all lenses that take the population as their prior share."""
 
 _TAIL_FLOOR = 0.1  # of the prior's density where its trusted range ends
 
@@ -57,7 +61,13 @@ def reweight(posteriors: Posteriors, population: Population | None = None) -> Re
     column = parameter_column(posteriors, population.metrics["parameter"] if population else None)
     rows = estimated_rows(posteriors, column)
     target_edges, targets = _targets(posteriors, population, rows)
-    names = dict.fromkeys([*posteriors.shared_errors, *(population.shifts if population else ())])
+    of_mean = {}
+    if population is not None:
+        of_mean = {
+            **population.shifts,
+            POPULATION_ERROR: population.metrics["mu"]["statistical_std"],
+        }
+    names = dict.fromkeys([*posteriors.shared_errors, *of_mean])
     shifts = {name: np.full(len(posteriors), np.nan) for name in names}
     if not rows.any():
         empty = np.full((len(posteriors), len(target_edges) - 1), np.nan)
@@ -70,7 +80,7 @@ def reweight(posteriors: Posteriors, population: Population | None = None) -> Re
         own = places[block]
         target = rebin(target_edges, targets[block] if len(targets) > 1 else targets, cells.edges)
         priors[own] = target = np.maximum(target, 1e-100, dtype=float)
-        weights = _weights(target, cells.prior.of(block), cells.edges)
+        weights = prior_ratio(target, cells.prior.of(block), cells.edges)
         weighted = cells.masses[block] * weights
         masses[own] = weighted / weighted.sum(axis=1, keepdims=True)
         if not names:
@@ -78,17 +88,20 @@ def reweight(posteriors: Posteriors, population: Population | None = None) -> Re
         mean, std = moments(cells.edges, masses[own])
         nudged, change = cells.nudged(block)
         gain = np.vecdot(change * weights, x - mean[:, None]) / np.vecdot(nudged, weights)
+        _, width = moments(cells.edges, target / target.sum(axis=1, keepdims=True))
         variance = np.zeros(len(own))
         for name in names:
-            moved = np.zeros(len(own))
-            if name in posteriors.shared_errors:
+            error, moved = posteriors.config.errors.get(name), np.zeros(len(own))
+            if error is not None:
                 moved = gain * posteriors.shared_errors[name][own, column]
-            allowed_for = moved**2 if name not in posteriors.missing_errors else 0
-            if population is not None:  # the same error moves the population, and so the prior
-                _, width = moments(target_edges, targets[0])
-                moved = moved + population.shifts.get(name, 0) * (std / width) ** 2
+            allowed_for = moved**2 if error is not None and error.in_rows else 0
+            if error is None or error.kind == "shift":  # it moves the population, and so the prior
+                moved = moved + of_mean.get(name, 0) * (std / width) ** 2
+            elif name in of_mean:  # one of scale moves the posterior together with that prior
+                moved = np.full(len(own), of_mean[name])
             shifts[name][own] = moved
-            variance += np.maximum(moved**2 - allowed_for, 0)
+            if name != POPULATION_ERROR:  # the prior is already averaged over that
+                variance += np.maximum(moved**2 - allowed_for, 0)
         masses[own] = np.maximum(blurred(masses[own], np.sqrt(variance) / cells.step), 0)
     return Reweighted(cells.edges, masses, priors, shifts)
 
@@ -103,7 +116,7 @@ def reweighted_summary(
     return {"median": median, "p16": p16, "p84": p84, "std": std}
 
 
-def _weights(target: np.ndarray, prior: Distribution, edges: np.ndarray) -> np.ndarray:
+def prior_ratio(target: np.ndarray, prior: Distribution, edges: np.ndarray) -> np.ndarray:
     """The target over the prior, kept smooth and bounded where the prior's tails run out."""
     beyond, density = prior.tails(edges)
     interior = density.min(axis=-1, keepdims=True)
@@ -115,26 +128,26 @@ def _targets(
     posteriors: Posteriors, population: Population | None, rows: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The new prior's edges, and its masses for each row of the mask or once for all."""
-    if population is not None:
-        labels = population.metrics["label"], posteriors.config.label
-        if all(labels) and labels[0] != labels[1]:
+    if population is None:
+        return natural_masses(posteriors, rows)
+    for name in ("label", "centred_on"):
+        theirs, ours = population.metrics[name], posteriors.config[name]
+        if theirs and ours and theirs != ours:
             raise ValueError(
-                f"the population's `label` is {labels[0]!r}, and the posteriors' is {labels[1]!r}. "
-                "Infer both with the same model."
+                f"the population's `{name}` is {theirs!r}, and the posteriors' is {ours!r}. "
+                "Infer both in the same way."
             )
-        own = redshifts(posteriors)
-        for row in np.flatnonzero(rows):
-            lens = {name: z[row] for name, z in own.items()}
-            check_redshifts(posteriors.names[row], lens, population.metrics.get("redshifts", {}))
-        target = population.unshifted
-    elif posteriors.row_natural_density is not None:
-        natural = posteriors.row_natural_density[rows]
-        return grid_edges(posteriors), grid_masses(natural, "row_natural_density")
-    elif posteriors.natural_samples is not None:
-        target = estimate_distribution(posteriors.natural_samples[:, 0], "natural_samples")
-    else:
-        raise ValueError(
-            "the posteriors have no `natural_samples`, so the training prior cannot be replaced. "
-            "Add draws of the sky's natural κ, or give an inferred population."
-        )
-    return target.edges, target.masses[None]
+    own = redshifts(posteriors)
+    for row in np.flatnonzero(rows):
+        lens = {name: z[row] for name, z in own.items()}
+        check_redshifts(posteriors.names[row], lens, population.metrics.get("redshifts", {}))
+    if population.scores is None:
+        return population.unshifted.edges, population.unshifted.masses[None]
+    edges, natural = natural_masses(posteriors, rows)
+    return edges, with_scores(natural, population.scores)
+
+
+def with_scores(natural: np.ndarray, scores: Distribution) -> np.ndarray:
+    """Masses (N, K), changed so that their normal scores have another distribution."""
+    places = ndtri(cumulative(natural).clip(0, 1))
+    return np.diff(np.interp(places, scores.edges, cumulative(scores.masses)))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sbilens.populations.convergence import are_mixed, describe_kappa
+from sbilens.populations.convergence import are_mixed
 from sbilens.populations.inference import Population, h0_bias
 from sbilens.reports.page import Block, Plot, Section, Table, Verdict
 from sbilens.reports.population_figure import Truth, population_figure
@@ -42,7 +42,7 @@ def population_sections(
     blocks: list[Block] = [_verdict(first.metrics, f"{main}: " * bool(others))]
     if first.is_kappa:
         ranges = first.metrics["redshifts"]
-        blocks.append(describe_kappa(first.metrics["label"], ranges))
+        blocks.append(first.metrics["quantity"])
         blocks += [MIXED_REDSHIFTS] * are_mixed(ranges)
     if not others and (allowance := first.metrics["skew_allowance"]):
         blocks.append(SKEWED.format(**allowance))
@@ -155,7 +155,8 @@ def _results(truth: Truth, metrics: Mapping[str, Any]) -> dict[str, Any]:
 def _inputs(metrics: Mapping[str, Any]) -> dict[str, Any]:
     counts, errors = metrics["observations"], metrics["errors"]
     return {
-        "Family": f"GEV, ξ = {_estimate(metrics['xi'])}" if "xi" in metrics else "Gaussian",
+        "Family": metrics["family"]
+        + (f", ξ = {_estimate(metrics['xi'])}" if "xi" in metrics else ""),
         "Calibration": metrics["calibration_verdict"] or "unknown",
         "Used": counts["used"],
         "Flagged, kept": counts["flagged_kept"],

@@ -133,16 +133,21 @@ def test_the_exports_move_h0_by_their_kappa_in_hierarc(observe, tmp_path):
     population = infer_population(posteriors)
     write_population_hierarc(tmp_path / "all.json", population)
     written = json.loads((tmp_path / "all.json").read_text())
-    lens = read_hierarc(tmp_path / "all.json", z_lens=0.5, z_source=2.0)
+    lens = read_hierarc(
+        tmp_path / "all.json", z_lens=0.5, z_source=2.0, likelihood_type="DdtGaussian"
+    )
     bounds = {f"kwargs_{part}_los": written["kwargs_los"] for part in ("fixed", "lower", "upper")}
     assert best_h0(lens, written["kwargs_model"], bounds) == pytest.approx(70 * 0.95, abs=0.25)
 
     write_hierarc(tmp_path / "each.json", posteriors.take([0]), population)
-    lens = read_hierarc(tmp_path / "each.json", "0", z_lens=0.5, z_source=2.0)
+    lens = read_hierarc(
+        tmp_path / "each.json", "0", z_lens=0.5, z_source=2.0, likelihood_type="DdtGaussian"
+    )
     (median,) = reweighted_summary(posteriors.take([0]), population)["median"]
     assert best_h0(lens) == pytest.approx(70 * (1 - median), abs=0.25)
 
 
+@pytest.mark.filterwarnings("ignore:.*kinematics")
 def test_the_redshifts_and_the_label_are_stored_and_checked(lenses, tmp_path):
     format_1 = {"simulation": {"source_redshift": 2.0, "lens_redshift": None}}
     posteriors = replace(lenses[1], config={"label": "kappa_s", "instrument": format_1})

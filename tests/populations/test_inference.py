@@ -59,7 +59,7 @@ def einstein_radii(radii, noise, seed=0):
 )
 def test_densities_match_the_closed_form(observe, mu, sigma, count, noise):
     data, posteriors = observe(draw(mu, sigma, count), noise=noise)
-    metrics = infer_population(posteriors).metrics
+    metrics = infer_population(posteriors, mu_range=(-1, 1), sigma_prior="uniform").metrics
     assert metrics["method"] == "quadrature"
     assert_agrees(metrics, closed_form(data, noise), shift=0.1, width=0.03)
 

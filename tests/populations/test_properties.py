@@ -2,12 +2,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from sbilens.populations.inference import infer_population
 
-quick = settings(derandomize=True, deadline=None, max_examples=10)
+quick = settings(derandomize=True, deadline=None, max_examples=10, phases=[Phase.generate])
 populations = st.builds(
     lambda mu, sigma, count: np.random.default_rng(count).normal(mu, sigma, count),
     st.floats(-0.04, 0.06),
@@ -29,7 +29,7 @@ def assert_alike(one, other, *, shift=0.0, factor=1.0, within):
 @quick
 @given(populations, st.floats(-1e4, 1e4), st.integers(-20, 20), st.sampled_from([-1, 1]))
 def test_a_change_of_units_zero_or_sign_carries_through(observe, kappa, zero, decades, sign):
-    _, plain = observe(kappa, draws=200, prior_samples=5000)
+    _, plain = observe(kappa, draws=200, prior_samples=5000, parameters=("x",))
     factor = sign * 10.0**decades
     arrays = {name: factor * (zero + getattr(plain, name)) for name in ("samples", "prior_samples")}
     assert_alike(plain, replace(plain, **arrays), shift=factor * zero, factor=factor, within=0.05)

@@ -1,0 +1,1 @@
+"""Toy populations, and the measurements of `population` on them."""
