@@ -1,6 +1,7 @@
 """`sbilens population`: the distribution of one parameter over many observations."""
 
 import logging
+from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from sbilens.data.posteriors import PosteriorsLike, opened
 from sbilens.populations.export import check_export_path, write_population_hierarc
 from sbilens.populations.hyperposterior import Range
 from sbilens.populations.inference import infer_population
+from sbilens.populations.joint.injections import InjectionsLike
 from sbilens.reports.page import check_report_folder, write_report
 from sbilens.reports.population import finding, population_sections
 from sbilens.runtime import files
@@ -22,7 +24,12 @@ def population(
     posteriors: PosteriorsLike,
     output: Path | str,
     *,
-    parameter: str | None = None,
+    parameter: str | Sequence[str] | None = None,
+    trend: str | None = None,
+    selection: InjectionsLike | None = None,
+    found_elsewhere: bool = False,
+    alone: bool = False,
+    period: float | None = None,
     family: str | None = None,
     mu_range: Range | None = None,
     sigma_range: Range | None = None,
@@ -43,6 +50,11 @@ def population(
         result = infer_population(
             found,
             parameter=parameter,
+            trend=trend,
+            selection=selection,
+            found_elsewhere=found_elsewhere,
+            alone=alone,
+            period=period,
             family=family,
             mu_range=mu_range,
             sigma_range=sigma_range,
@@ -57,10 +69,11 @@ def population(
         logger.warning(warning)
     truth = metrics.get("truth")
     sections = population_sections({"Inferred": result}, truth=truth and tuple(truth.values()))
-    with files.atomic_path(export) if result.is_kappa else nullcontext() as draft:
+    exported = result.is_kappa and metrics["method"] != "joint"
+    with files.atomic_path(export) if exported else nullcontext() as draft:
         if draft:
             write_population_hierarc(draft, result)
         write_report(output, f"{TITLE}: {metrics['parameter']}", sections, metrics)
-    if not result.is_kappa:
+    if not exported:
         export.unlink(missing_ok=True)
     return metrics

@@ -70,13 +70,13 @@ def smooth_draws(
         ordered = np.empty(draws[rows].shape, dtype=np.float32)  # which sorts twice as fast
         np.subtract(draws[rows], edges[0], out=ordered)
         ordered.sort(axis=1)
-        distinct[rows] = _count_distinct(ordered)
+        distinct[rows] = count_distinct(ordered)
         histograms = _histograms(ordered, (edges - edges[0]).astype(np.float32))
         masses[rows], hessians[rows] = _smooth(histograms, distinct[rows], log_prior(rows))
     return SmoothedDraws(masses, distinct, hessians)
 
 
-def _count_distinct(ordered: np.ndarray) -> np.ndarray:
+def count_distinct(ordered: np.ndarray) -> np.ndarray:
     """S² / Σ multiplicity², of sorted rows: a repeated draw, as in count matching, adds nothing."""
     count, size = ordered.shape
     repeated = np.zeros(ordered.shape, dtype=bool)

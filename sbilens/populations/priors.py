@@ -64,8 +64,8 @@ class InterimPrior:
         return self.of_row[rows] if len(self.masses) > 1 else np.zeros(1, int)
 
 
-def interim_prior(posteriors: Posteriors, column: int, rows: np.ndarray) -> InterimPrior:
-    """The prior of one parameter, for the rows of a mask."""
+def prior_name(posteriors: Posteriors) -> str:
+    """The array that is divided out."""
     name = next((name for name in PREFERENCE if getattr(posteriors, name) is not None), None)
     if name is None:
         raise ValueError(
@@ -73,6 +73,12 @@ def interim_prior(posteriors: Posteriors, column: int, rows: np.ndarray) -> Inte
             "out. Add `prior_samples`, of shape (M, parameters): a few thousand draws from the "
             "prior that the posteriors were made with."
         )
+    return name
+
+
+def interim_prior(posteriors: Posteriors, column: int, rows: np.ndarray) -> InterimPrior:
+    """The prior of one parameter, for the rows of a mask."""
+    name = prior_name(posteriors)
     values, count = getattr(posteriors, name), int(rows.sum())
     if name == "row_prior_samples":
         return _from_row_samples(values[rows, :, column])

@@ -16,7 +16,7 @@ class Objects:
     """The rows that a population is fitted to.
 
     Attributes:
-        columns: Of the parameters that were asked for.
+        columns: Of the parameters that are fitted, with those that were asked for first.
         used: The mask (rows of `posteriors`,) of the N objects.
         flagged: The mask (N,) of those among them that have a flag.
     """
@@ -28,6 +28,26 @@ class Objects:
 
     def __len__(self) -> int:
         return len(self.flagged)
+
+    @property
+    def names(self) -> list[str]:
+        return [self.posteriors.parameters[column] for column in self.columns]
+
+    def column(self, name: str) -> np.ndarray:
+        """The values (N,) of a context or a condition, which a trend can follow."""
+        known = {**self.posteriors.conditions, **self.posteriors.context}
+        if name not in known:
+            others = f"one of: {', '.join(known)}" if known else f"an array `context/{name}`"
+            raise ValueError(
+                f"has no context or column `{name}` for `trend`. Give {others}. For a trend with "
+                "another parameter, ask for both, and read their correlation."
+            )
+        values = known[name][self.used].astype(float)
+        if missing := np.count_nonzero(~np.isfinite(values)):
+            raise ValueError(f"`{name}` is blank for {missing} observations. A trend needs it all.")
+        if not np.ptp(values):
+            raise ValueError(f"`{name}` is the same for all observations, so it has no trend.")
+        return values
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """Which parameter and which rows a population is inferred from, and when it must not be."""
 
+import re
+
 import numpy as np
 
 from sbilens.data.posteriors import Posteriors
@@ -23,6 +25,19 @@ def parameter_column(posteriors: Posteriors, parameter: str | None) -> int:
     return names.index(parameter)
 
 
+def period_of(posteriors: Posteriors, name: str, given: float | None) -> float:
+    """A parameter's period, or 0 if it is linear. One that is named as an angle must say which."""
+    period = posteriors.config.periods.get(name) if given is None else given
+    if period is None and re.search(r"angle|^(phi|pa)(_|$)|_(phi|pa)$", name.lower()):
+        raise ValueError(
+            f"`{name}` may be circular, and would then have no linear mean. Set `period` to its "
+            "period, such as 180 for a position angle in degrees, or to 0 if it is not circular."
+        )
+    if period is not None and not 0 <= period < np.inf:
+        raise ValueError(f"`period` is {period}. Give a positive number, or 0.")
+    return period or 0.0
+
+
 def estimated_rows(posteriors: Posteriors, column: int) -> np.ndarray:
     """The mask (N,) of rows that have a posterior."""
     if posteriors.density is None:
@@ -33,7 +48,7 @@ def estimated_rows(posteriors: Posteriors, column: int) -> np.ndarray:
     return np.isfinite(totals) & (totals > 0)
 
 
-def screen(posteriors: Posteriors, column: int) -> tuple[np.ndarray, np.ndarray]:
+def screen(posteriors: Posteriors, *columns: int) -> tuple[np.ndarray, np.ndarray]:
     """The masks (N,) of rows with a posterior, and of those among them that are flagged."""
     if posteriors.config.aligned:
         raise ValueError(
@@ -46,7 +61,7 @@ def screen(posteriors: Posteriors, column: int) -> tuple[np.ndarray, np.ndarray]
             f"`samples` has {len(posteriors):,} observations, and the limit is "
             f"{MAX_OBSERVATIONS:,}. Give (observations, draws, parameters), with fewer of them."
         )
-    estimated = estimated_rows(posteriors, column)
+    estimated = np.all([estimated_rows(posteriors, column) for column in columns], axis=0)
     flagged = estimated & np.array([bool(flag) for flag in posteriors.flags])
     ordinary = set(posteriors.config.ordinary_flags)
     foreign = estimated & np.array([not ordinary.issuperset(own) for own in posteriors.reasons])

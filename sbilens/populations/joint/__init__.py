@@ -1,0 +1,1 @@
+"""Populations of several parameters, with a trend or a selection, from posterior draws."""
