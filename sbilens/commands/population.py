@@ -1,4 +1,4 @@
-"""`sbilens population`: the distribution of one parameter over many observations."""
+"""`sbilens population`: the distribution of parameters over many observations."""
 
 import logging
 from collections.abc import Sequence

@@ -1,6 +1,6 @@
 """Report sections for populations: the result, its errors, and Table 4 of Park et al. (2022)."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -10,6 +10,7 @@ from sbilens.populations.convergence import are_mixed
 from sbilens.populations.inference import Population, h0_bias
 from sbilens.reports.page import Block, Plot, Section, Table, Verdict
 from sbilens.reports.population_figure import Truth, population_figure
+from sbilens.reports.population_objects import object_plots
 
 MIXED_REDSHIFTS = (
     "These lenses differ in redshift. μ is the plain mean and σ the scatter of κ over this mix, "
@@ -18,6 +19,12 @@ MIXED_REDSHIFTS = (
 H0_ERRORS = (
     " The H0 errors are fractional and 1σ: from the uncertainty of μ (Park et al. 2022, Eq. 11), "
     "and from the scatter over this many lenses (the root of Eq. 12)."
+)
+RESPONSE = (
+    "On simulations, the model's estimates of {name} follow the truth with {gain:.2f} of the gain "
+    "that their widths imply (± {gain_error:.0%}), with {width:.2f} of the scatter "
+    "(± {width_error:.0%}), and with an offset of {offset:.2g} ± {offset_error:.2g}. All three are "
+    "allowed for, and their errors are among the shared ones."
 )
 INPUTS = (
     "Flagged observations with an estimate are kept by default, since dropping them selects on the "
@@ -50,12 +57,14 @@ def population_sections(
     caption += f" The truth is μ = {truth[0]:.4g}, σ = {truth[1]:.4g}." if truth else ""
     blocks += [
         _by_method(populations, partial(_results, truth), caption),
+        *_joint(first.metrics),
         Plot(
             f"{prefix} population".strip(),
             population_figure(populations, truth, name),
             "Left: 68% and 95% credible regions of the population's mean and standard deviation. "
             "Right: the population averaged over that posterior, beside the interim prior.",
         ),
+        *(() if others or prefix else object_plots(first)),
         *(() if others else _budget(first.metrics)),
         _by_method(populations, _inputs, INPUTS),
     ]
@@ -82,11 +91,51 @@ def _verdict(metrics: Mapping[str, Any], lead: str) -> Verdict:
 
 def finding(metrics: Mapping[str, Any]) -> str:
     """The result in one sentence."""
-    sigma = _scatter(metrics["sigma"])
-    return (
-        f"From {metrics['observations']['used']:,} observations, the mean is "
-        f"μ = {_estimate(metrics['mu'])} and the scatter σ {'' if '<' in sigma else '= '}{sigma}."
+    start, circular = (
+        f"From {metrics['observations']['used']:,} observations",
+        metrics.get("circular"),
     )
+    if circular and circular["isotropic"]:
+        return f"{start}, no direction is preferred: the angles may be uniform, with no mean."
+    parts, parameters = [], metrics.get("parameters", {"": metrics})
+    asked = {name: own for name, own in parameters.items() if own.get("asked", True)}
+    for name, own in asked.items():
+        sigma, subject = _scatter(own["sigma"]), f" of {name}" * (len(asked) > 1)
+        part = f"the mean{subject}{' direction' * bool(circular)} is μ = {_estimate(own['mu'])}"
+        if trend := own.get("trend"):
+            part += (
+                f" at {trend['with']} = {trend['pivot']:.3g}, its trend {_estimate(trend)} a unit,"
+            )
+        parts.append(f"{part} and the scatter σ {'' if '<' in sigma else '= '}{sigma}")
+    return f"{start}, {'; '.join(parts)}."
+
+
+def _joint(metrics: Mapping[str, Any]) -> Iterator[Block]:
+    """What a joint fit allowed for, and all that it fitted."""
+    parameters = metrics.get("parameters", {})
+    if selection := metrics.get("selection"):
+        yield (
+            f"This is the population before selection, of which {selection['share_found']:.0%} is "
+            f"found. That depends on {', '.join(selection['depends_on']) or 'nothing'}."
+        )
+    for name, own in metrics.get("response", {}).items():
+        yield RESPONSE.format(name=name, **own)
+    if len(parameters) < 2:
+        return
+    rows = [
+        {"Parameter": name, "μ": _estimate(own["mu"]), "σ": _scatter(own["sigma"])}
+        | ({"Trend": _estimate(own["trend"])} if "trend" in own else {})
+        | {"Why": "asked for" if own["asked"] else "needed for the others"}
+        for name, own in parameters.items()
+    ]
+    yield Table(
+        list(rows[0]), [list(row.values()) for row in rows], "All that was fitted together."
+    )
+    cells = [
+        [name, *(_estimate(own[other]) if other in own else "" for other in parameters)]
+        for name, own in metrics["correlations"].items()
+    ]
+    yield Table(["", *parameters], cells, "The correlations of the true values, over the objects.")
 
 
 def _scatter(sigma: Mapping[str, Any]) -> str:
@@ -153,7 +202,7 @@ def _results(truth: Truth, metrics: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _inputs(metrics: Mapping[str, Any]) -> dict[str, Any]:
-    counts, errors = metrics["observations"], metrics["errors"]
+    counts, errors = metrics["observations"], metrics.get("errors", {})
     return {
         "Family": metrics["family"]
         + (f", ξ = {_estimate(metrics['xi'])}" if "xi" in metrics else ""),
@@ -163,7 +212,7 @@ def _inputs(metrics: Mapping[str, Any]) -> dict[str, Any]:
         "Left out": counts["without_estimate"] + counts["flagged_dropped"],
         "Integral": metrics["method"],
         "Divided by": metrics["divided_by"],
-        "Widening": f"{errors['widening']:.2f}",
+        "Widening": f"{errors.get('widening', 1):.2f}",
     }
 
 

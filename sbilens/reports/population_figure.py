@@ -32,23 +32,23 @@ def population_figure(populations: Mapping[str, Population], truth: Truth, name:
         # It is a mean of finitely many populations, and one whose σ is near 0 would be a spike.
         blur = population.metrics["mu"]["std"] / 2 / (edges[1] - edges[0])
         density = gaussian_filter1d(_density(population.distribution, edges), blur, mode="nearest")
-        right.plot(centres(edges), density, color=colour(index), label=_literal(method))
+        right.plot(centres(edges), density, color=colour(index), label=literal(method))
     if truth:
         left.plot(*truth, "k+", markersize=12)
         right.axvline(truth[0], color="k", linewidth=0.8, label="True mean")
     low, high = np.min(corners, axis=0), np.max(corners, axis=0)
     low, high = low - 0.15 * (high - low), high + 0.15 * (high - low)
     left.set(xlim=(low[0], high[0]), ylim=(max(low[1], 0), high[1]))
-    left.set(xlabel=f"Mean μ of {_literal(name)}", ylabel="Standard deviation σ")
+    left.set(xlabel=f"Mean μ of {literal(name)}", ylabel="Standard deviation σ")
     left.locator_params(nbins=6)
     right.locator_params(axis="x", nbins=6)
-    right.set(xlabel=_literal(name), ylabel="Density", xlim=edges[[0, -1]])
+    right.set(xlabel=literal(name), ylabel="Density", xlim=edges[[0, -1]])
     right.set_ylim(bottom=0)
     figure.legend(loc="upper center", ncols=6, frameon=False, fontsize="small")
     return figure
 
 
-def _literal(text: str) -> str:
+def literal(text: str) -> str:
     """Users' names are not mathtext."""
     return text.replace("$", r"\$")
 

@@ -16,6 +16,7 @@ import sbilens
 from sbilens.data.posteriors import Posteriors
 
 FIELD, OVERSAMPLING = 5.6, 2  # arcsec across
+Slopes = tuple[float, float]
 Mass = list[tuple[str, dict[str, float]]]
 
 
@@ -24,8 +25,7 @@ class Mocks:
     """A population as a telescope sees it. The slopes are Gaussian, unless there is a `halo`.
 
     Attributes:
-        halo: The range of the dark share of the mass within θ_E, for stars in an NFW halo. The
-            truth is then the slope at θ_E.
+        halo: The range of the dark share of the mass within θ_E, for stars in an NFW halo.
         lumpy: Whether the mass has a multipole and the source has clumps.
     """
 
@@ -41,16 +41,17 @@ class Mocks:
 
 
 def posteriors_of(mocks: Mocks, cache: Path) -> Posteriors:
-    """What `infer lens` makes of them. `conditions["true_slope"]` has the truths."""
+    """What `infer lens` makes of them. `conditions` has their `local_slope` and `lensing_slope`."""
     path = cache / f"{mocks.name}.h5"
     if not path.exists():
         slopes = [_write(mocks, row, cache / mocks.name) for row in range(mocks.count)]
         found = sbilens.infer("lens", cache / mocks.name, path, workers=1, pictures=False)
-        replace(found, conditions={**found.conditions, "true_slope": np.array(slopes)}).write(path)
+        truths = dict(zip(("local_slope", "lensing_slope"), np.transpose(slopes), strict=True))
+        replace(found, conditions={**found.conditions, **truths}).write(path)
     return Posteriors.read(path)
 
 
-def _write(mocks: Mocks, row: int, folder: Path) -> float:
+def _write(mocks: Mocks, row: int, folder: Path) -> Slopes:
     rng, size = np.random.default_rng([mocks.seed, row]), round(FIELD / mocks.pixel)
     fine = size * OVERSAMPLING
     y, x = (np.indices((fine, fine)).reshape(2, -1) - (fine - 1) / 2) * FIELD / fine
@@ -105,7 +106,7 @@ def _mass(
     angle: float,
     ratio: float,
     rng: np.random.Generator,
-) -> tuple[Mass, float]:
+) -> tuple[Mass, Slopes]:
     shape = dict(zip(("e1", "e2"), phi_q2_ellipticity(angle, ratio), strict=True))
     others: Mass = [("SHEAR", {"gamma1": rng.normal(0, 0.04), "gamma2": rng.normal(0, 0.04)})]
     if mocks.lumpy:
@@ -113,7 +114,7 @@ def _mass(
         others.append(("MULTIPOLE", boxiness))
     if mocks.halo is None:
         slope = rng.normal(*mocks.slope)
-        return [("EPL", {"theta_E": theta_e, "gamma": slope} | shape), *others], slope
+        return [("EPL", {"theta_E": theta_e, "gamma": slope} | shape), *others], (slope, slope)
 
     dark, parts = rng.uniform(*mocks.halo), []
     for profile, amplitude, scale, share in (
@@ -123,11 +124,14 @@ def _mass(
         unit = {amplitude: 1.0, "Rs": scale, "e1": 0.0, "e2": 0.0}
         deflection = float(LensModel([profile]).alpha(theta_e, 0.0, [unit])[0])
         parts.append((profile, unit | shape | {amplitude: share * theta_e / deflection}))
-    return [*parts, *others], _local_slope(parts, angle)
+    return [*parts, *others], _slopes(parts, angle)
 
 
-def _local_slope(mass: Mass, angle: float) -> float:
-    """1 − d ln κ / d ln r, on the ellipse that holds a mean κ of 1."""
+def _slopes(mass: Mass, angle: float) -> Slopes:
+    """On the ellipse that holds a mean κ of 1: 1 − d ln κ / d ln r, and the slope that arcs measure.
+
+    That is the slope of the power law which differs from this mass by a mass sheet alone.
+    """
     profiles, keywords = map(list, zip(*mass, strict=True))
     r = np.geomspace(1e-3, 4, 600)
     modulus = np.hypot(keywords[0]["e1"], keywords[0]["e2"])
@@ -135,4 +139,6 @@ def _local_slope(mass: Mass, angle: float) -> float:
     kappa = LensModel(profiles).kappa(major * np.cos(angle), major * np.sin(angle), keywords)
     mean = 2 * np.cumsum(kappa * r * np.gradient(r)) / r**2
     theta_e = brentq(lambda radius: np.interp(radius, r, mean) - 1, 0.2, 4)
-    return float(1 - np.interp(theta_e, r, np.gradient(np.log(kappa), np.log(r))))
+    local = 1 - np.interp(theta_e, r, np.gradient(np.log(kappa), np.log(r)))
+    there = np.interp(theta_e, r, kappa)
+    return float(local), float(3 - (local - 1) * there / (1 - there))

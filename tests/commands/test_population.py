@@ -78,12 +78,6 @@ def test_a_failed_rerun_leaves_every_earlier_output(arrays, tmp_path, monkeypatc
     assert contents() == before
 
 
-def test_an_angle_of_a_stored_lens_model_gets_no_linear_mean(arrays, tmp_path):
-    stored = {"parameters": ["position_angle"], "config": {"inputs": {"kind": "lenses"}}}
-    with pytest.raises(ValueError, match="circular"):
-        population(arrays | stored, tmp_path)
-
-
 def test_methods_share_one_table_and_one_plot(arrays):
     posteriors = Posteriors(**arrays)
     shifted = replace(posteriors, samples=posteriors.samples - 0.02)

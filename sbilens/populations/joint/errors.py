@@ -24,12 +24,11 @@ class Sensitivity:
     def __init__(
         self,
         problem: Problem,
-        width: float,
         points: np.ndarray,
         report: Callable[[np.ndarray], np.ndarray],
     ) -> None:
         self._problem, self._report = problem, report
-        self._model = replace(problem.model, widths=np.array([width]))
+        self._model = problem.model
         chosen = np.random.default_rng(0).permutation(points)
         self._states, self._places = chosen[:_STATES], chosen[:_PLACES]
         self._root, self._slope = (

@@ -22,7 +22,7 @@ GAIN, WIDTH, OFFSET = (f"{name} of the model" for name in ("gain", "width", "off
 SELECTION = "selection"
 
 _CHAINS, _WORK = (8, 32), 130_000  # their number times N D², where the limits allow
-_ITERATIONS, _ROUNDS, _ENOUGH = 80, 3, 250
+_ITERATIONS, _ROUNDS, _ENOUGH, _BATCHES = 80, 3, 250, 2
 _COPIES = 4  # of each draw, under other values of the shared errors
 _MOST_DRAW_ERROR = 1.5
 
@@ -37,16 +37,15 @@ def joint_population(
     found_elsewhere: bool = False,
 ) -> Population:
     """A Gaussian population of all the columns of `objects`. The first few were `asked` for."""
-    problem = set_up(
-        objects, Design.of(objects, trend), injections, found_elsewhere=found_elsewhere
-    )
-    layout, report = Layout.of(problem), partial(summaries.quantities, problem)
     stated = objects.posteriors.config.response
     responses = [stated.get(name, Response()) for name in objects.names]
-    width, width_error = _width(problem, responses[:asked])
-    points, scores, effective = _sampled(problem, layout, asked, width, width_error)
+    design = Design.of(objects, trend)
+    problem = set_up(objects, design, responses[:asked], injections, found_elsewhere)
+    layout, report = Layout.of(problem), partial(summaries.quantities, problem)
+    points, scores, effective = _sampled(problem, layout, asked)
+    width_error = problem.width_error
     found = report(points)
-    sensitivity = Sensitivity(problem, width, points, report)
+    sensitivity = Sensitivity(problem, points, report)
 
     # Each chain had its own width, so that error is already among the draws.
     by_width = scores @ found / len(scores) * (width_error > 0)
@@ -108,32 +107,22 @@ def joint_population(
     return summaries.population(problem, asked, plain, whole, own_error, sizes, metrics)
 
 
-def _width(problem: Problem, responses: list[Response]) -> tuple[float, float]:
-    """One factor on all errors, and its error: that of the parameters whose errors matter most."""
-    variances = problem.variances.mean(axis=0)
-    shares = (variances / (variances + problem.estimates.var(axis=0)))[: len(responses)]
-    logs, errors = np.transpose([(np.log(own.width), own.width_error) for own in responses])
-    return float(np.exp(np.average(logs, weights=shares))), float(
-        np.average(errors, weights=shares)
-    )
-
-
-def _sampled(
-    problem: Problem, layout: Layout, asked: int, width: float, width_error: float
-) -> tuple[np.ndarray, np.ndarray, float]:
+def _sampled(problem: Problem, layout: Layout, asked: int) -> tuple[np.ndarray, np.ndarray, float]:
     """Points (K, H), the normal score (K,) of the width of each, and how many they are worth."""
     count = int(np.clip(_WORK / problem.model.data.errors.size, *_CHAINS))
     scores = ndtri((np.arange(count) + 0.5) / count)
     scores /= scores.std()
-    model = replace(problem.model, widths=width * np.exp(width_error * scores))
+    width_error = problem.width_error
+    model = replace(problem.model, widths=problem.model.widths * np.exp(width_error * scores))
     chains, parts = Chains(model, problem.peak, problem.root), []
     for _ in range(_ROUNDS):
         parts.append(chains.run(_ITERATIONS))
         points = np.concatenate(parts)
         found = summaries.quantities(problem, np.concatenate(points))[:, layout.of_first(asked)]
-        means = found.reshape(len(points), count, -1).mean(axis=0)
-        between = np.polyfit(scores, means, 2 if width_error else 0, full=True)[1] / (count - 1)
-        effective = float(min(np.min(count * found.var(axis=0) / between), len(found)))
+        batches = found.reshape(_BATCHES, -1, count, found.shape[1]).mean(axis=1)
+        means, places = np.concatenate(batches), np.tile(scores, _BATCHES)
+        between = np.polyfit(places, means, 2 if width_error else 0, full=True)[1] / len(means)
+        effective = float(min(np.min(len(means) * found.var(axis=0) / between), len(found)))
         if effective > _ENOUGH:
             break
     return np.concatenate(points), np.tile(scores, len(points)), effective

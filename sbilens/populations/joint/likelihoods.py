@@ -8,6 +8,7 @@ the Gaussian factor with those moments stands for the likelihood, as in expectat
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -115,6 +116,11 @@ class Measurements:
     errors: np.ndarray
     powers: np.ndarray
     design: np.ndarray
+
+    @cached_property
+    def by_object(self) -> list[np.ndarray]:
+        """The four, with the objects on the last axis."""
+        return [own.T.copy() for own in (self.peaks, self.errors, self.powers, self.design)]
 
 
 class Measurer:

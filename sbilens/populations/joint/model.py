@@ -1,11 +1,11 @@
 """The posterior density of a Gaussian population's mean and covariance, with its gradient."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from sbilens.calibration.blocks import blocks
 from sbilens.populations.joint.likelihoods import Measurements
 from sbilens.populations.joint.selection import FoundShare
 
@@ -62,7 +62,7 @@ class JointModel:
     def folded(self, points: np.ndarray) -> np.ndarray:
         """The same populations, with no negative scatter."""
         coefficients, scatters, entries = self._split(points)
-        row, column = np.tril_indices(len(self.scale), -1)
+        row, column = self._pairs
         signs = np.sign(scatters[:, row] * scatters[:, column])
         return np.hstack([coefficients.reshape(len(points), -1), np.abs(scatters), signs * entries])
 
@@ -93,29 +93,22 @@ class JointModel:
         gradient = [
             (by_mean - pulls).reshape(len(points), -1),
             (along - sigma_pulls) * self.knee * np.cosh(scatters) + np.tanh(scatters),
-            by_rows[:, *np.tril_indices(size, -1)] * np.cosh(entries) + np.tanh(entries),
+            by_rows[:, *self._pairs] * np.cosh(entries) + np.tanh(entries),
         ]
         return value, np.hstack(gradient)
 
     def _log_likelihood(self, found: Gaussians) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Σ ln N(peak; mean, errors + covariance), and its slopes with the last two."""
-        data, covariance = self.data, found.covariance[..., None]
-        count, size = covariance.shape[:2]
-        squares = np.broadcast_to(self.widths**2, count)[:, None, None, None]
-        value, by_mean = np.zeros(count), np.zeros(found.coefficients.shape)
-        by_covariance = np.zeros((count, size, size))
-        for rows in blocks(len(data.powers), count * size**2, 2**17):
-            powers, design = data.powers[rows], data.design[rows]
-            errors = np.ascontiguousarray(data.errors[rows].T)
-            inverse = _inverse_roots(squares * errors + covariance)
-            residuals = data.peaks[rows].T - found.coefficients.mT @ design.T
-            scores = np.einsum("kabn,kbn->kan", inverse, residuals)
-            slopes = np.einsum("kabn,kan->kbn", inverse, scores)
-            value += (np.log(np.einsum("kaan->kan", inverse)) - scores**2 / 2).sum(axis=1) @ powers
-            by_mean += ((slopes * powers) @ design).mT
-            by_covariance += (slopes * powers) @ slopes.mT
-            by_covariance -= ((inverse * powers) @ inverse.mT).sum(axis=1)
-        return value, by_mean, by_covariance / 2
+        from sbilens.populations.joint.kernel import log_likelihood  # only joint fits load numba
+
+        widths = np.full(len(found.root), self.widths, float)
+        return log_likelihood(
+            *self.data.by_object, found.coefficients.copy(), found.covariance, widths
+        )
+
+    @cached_property
+    def _pairs(self) -> tuple[np.ndarray, ...]:
+        return np.tril_indices(len(self.scale), -1)
 
     def _split(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         size, terms = len(self.scale), self.data.design.shape[1]
@@ -124,20 +117,5 @@ class JointModel:
 
     def _rows(self, entries: np.ndarray) -> np.ndarray:
         rows = np.tile(np.eye(len(self.scale)), (len(entries), 1, 1))
-        rows[:, *np.tril_indices(len(self.scale), -1)] = np.sinh(entries)
+        rows[:, *self._pairs] = np.sinh(entries)
         return rows
-
-
-def _inverse_roots(matrices: np.ndarray) -> np.ndarray:
-    """The inverse Cholesky factors of (K, D, D, N), a row at a time for all N objects at once.
-
-    LAPACK would take them one by one, and for such small matrices that is ten times slower.
-    """
-    inverse = np.zeros_like(matrices)
-    for row in range(matrices.shape[1]):
-        known = inverse[:, :row, :row]
-        part = np.einsum("kabn,kbn->kan", known, matrices[:, row, :row])
-        pivot = 1 / np.sqrt(matrices[:, row, row] - np.einsum("kan,kan->kn", part, part))
-        inverse[:, row, :row] = np.einsum("kabn,kan->kbn", known, part * -pivot[:, None])
-        inverse[:, row, row] = pivot
-    return inverse

@@ -1,12 +1,13 @@
 """From posteriors to the model that is sampled: coordinates, likelihoods and selection."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import log_expit
 
 from sbilens.calibration.blocks import blocks
 from sbilens.data.chains import independent_draws
+from sbilens.data.description import Response
 from sbilens.populations.distributions import Distribution, estimate_distribution, quantile_samples
 from sbilens.populations.draws import count_distinct
 from sbilens.populations.joint.axes import Axis
@@ -74,6 +75,7 @@ class Problem:
         priors: The marginal interim prior of each parameter, over all the rows.
         estimates, variances, rates: (N, D) each posterior's mean, its variance, and du/dθ.
         root: Of the covariance that the curvature at the `peak` implies.
+        width_error: The fractional error of the model's one width.
     """
 
     objects: Objects
@@ -90,11 +92,17 @@ class Problem:
     model: JointModel
     peak: np.ndarray
     root: np.ndarray
+    width_error: float
 
 
 def set_up(
-    objects: Objects, design: Design, injections: Injections | None, *, found_elsewhere: bool
+    objects: Objects,
+    design: Design,
+    responses: list[Response],
+    injections: Injections | None,
+    found_elsewhere: bool,
 ) -> Problem:
+    """`responses` are those of the parameters that were asked for."""
     theta, distinct = _draws(objects)
     samples = PriorSamples.of(objects)
     if not independent_columns(samples.standard).all():
@@ -134,20 +142,24 @@ def set_up(
     least = _LEAST_LEARNT + 3 * (2 / samples.count) ** 0.5
     least += np.mean((len(axes) + 2) / distinct) + 3 * np.mean(2 / distinct / len(u)) ** 0.5
 
+    width, width_error = _width(responses, variances.mean(axis=0) / spread**2)
     matched, means, peak = draws.reweighted(), np.zeros(estimates.shape), None
     for step in range(_MATCHINGS):
         measurer = Measurer(draws, design.rows, matched.likelihoods, means, least)
         data = measurer.measured(matched.likelihoods)
-        model = JointModel(data, centre, scale, knee, np.ones(1), selection)
-        peak = find_peak(model, model.start() if peak is None else peak)
+        model = JointModel(data, centre, scale, knee, np.array([width]), selection)
+        if peak is None:
+            peak, root = model.start(), curvature_root(model, model.start()[None])
+        peak = find_peak(model, peak, root)
         root, found = curvature_root(model, peak[None]), model.populations(peak[None])
         means = design.rows @ found.coefficients[0]
-        population = Factors.of_gaussians(
-            means, found.covariance[0] + (root @ root.T)[: len(axes), : len(axes)]
-        )
+        covariance = found.covariance[0] + (root @ root.T)[: len(axes), : len(axes)]
+        measured = Factors.of_gaussians(data.peaks[: len(u)], data.errors[: len(u)])
         if step < _MATCHINGS - 1:
-            matched = draws.reweighted(population)
-    _check_reach(draws, measurer, model, population)
+            # Draws cannot show a likelihood's curvature within a small part of its own width.
+            errors = np.linalg.inv(measured.precision + np.linalg.inv(draws.spread)).mean(axis=0)
+            matched = draws.reweighted(Factors.of_gaussians(means, covariance + errors))
+    _check_reach(draws, measurer, measured.plus(Factors.of_gaussians(means, covariance)))
     return Problem(
         objects,
         design,
@@ -163,6 +175,7 @@ def set_up(
         model,
         peak,
         root,
+        width_error,
     )
 
 
@@ -212,13 +225,15 @@ def _selection(
     return FoundShare.of(chance, columns, design.groups, design.counts)
 
 
-def _check_reach(
-    draws: WeightedDraws, measurer: Measurer, model: JointModel, population: Factors
-) -> None:
-    """Refuse a population that puts the objects where none of their draws lie."""
-    count = len(draws.mean)
-    data = replace(model.data, peaks=model.data.peaks[:count], errors=model.data.errors[:count])
-    both = Factors.of_gaussians(data.peaks, data.errors).plus(population)
+def _width(responses: list[Response], noise: np.ndarray) -> tuple[float, float]:
+    """One factor on all errors, and its own error: that of the noisiest parameters."""
+    own = [(np.log(each.width), each.width_error) for each in responses]
+    log, error = np.average(own, axis=0, weights=noise[: len(own)])
+    return float(np.exp(log)), float(error)
+
+
+def _check_reach(draws: WeightedDraws, measurer: Measurer, both: Factors) -> None:
+    """Refuse a population that, with each likelihood, puts the objects where no draws lie."""
     moves = np.linalg.solve(both.precision, both.shift[..., None])[..., 0] - draws.mean
     scores = times(np.linalg.inv(np.linalg.cholesky(draws.covariance)), measurer.seen_part(moves))
     if (distance := np.linalg.norm(np.median(scores, axis=0))) > _FURTHEST:

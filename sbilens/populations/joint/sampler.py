@@ -11,9 +11,8 @@ _MOST_LEAPS = 12
 _NUDGE = 1e-5
 
 
-def find_peak(model: JointModel, start: np.ndarray) -> np.ndarray:
-    """(H,), for a model with one of `widths`."""
-    root = curvature_root(model, start[None])
+def find_peak(model: JointModel, start: np.ndarray, root: np.ndarray) -> np.ndarray:
+    """(H,), for a model with one of `widths`, by steps that a `curvature_root` scales."""
 
     def objective(step: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = _evaluated(model, (start + root @ step)[None])
