@@ -32,6 +32,8 @@ class Response(Settings):
         width: Their scatter at a fixed truth, over the scatter that they should have.
         offset: Their bias at the prior's mean, in the parameter's units.
         gain_error, width_error, offset_error: 1σ, the first two as fractions.
+        posterior_std: Typical of the posteriors that these were measured on. Far narrower ones
+            cannot be off by as much, so their gain and offset count for less.
     """
 
     gain: PositiveFloat = 1.0
@@ -40,6 +42,7 @@ class Response(Settings):
     width_error: float = 0.0
     offset: float = 0.0
     offset_error: float = 0.0
+    posterior_std: float = 0.0
 
 
 class Description(BaseModel):

@@ -7,6 +7,7 @@ near the prior's mean and too narrow.
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from sbilens.data.description import Response
 
 _FEWEST, _REPLICAS = 50, 100
 _LEAST_LEARNT = 0.1
+_MOST_KEPT = 1.5  # of the prior's variance; wider posteriors have no say in a population
+_LEAST_WIDTH = 0.2
 
 
 def measure_response(
@@ -22,57 +25,62 @@ def measure_response(
     """From posterior draws (N, S, D) of held-out simulations, and their truths (N, D).
 
     A calibrated model has a gain and width of 1, whatever the shape of its posteriors. `prior`
-    (M, D) is needed only if the truths do not follow it. A parameter of which the simulations say
-    too little has no entry.
+    (M, D) makes the measurement more precise, and is needed if the truths do not follow it. A
+    parameter of which the simulations say too little has no entry.
     """
-    usable = np.isfinite(draws).all(axis=(1, 2)) & np.isfinite(truth).all(axis=1)
-    if usable.sum() < _FEWEST:
-        return {}
-    means, variances = draws[usable].mean(axis=1, dtype=float), draws[usable].var(axis=1, ddof=1)
-    table, rng = np.array([means, variances, truth[usable]]), np.random.default_rng(0)
-    rows = [np.arange(usable.sum()), *rng.integers(usable.sum(), size=(_REPLICAS, usable.sum()))]
-    with np.errstate(all="ignore"):
-        best, *replicas = (_measured(*table[:, own], prior) for own in rows)
-    errors = np.std(replicas, axis=0)
-    return {
-        name: _response(own[:3], error[:3])
-        for name, own, error in zip(names, best.T, errors.T, strict=True)
-        if np.isfinite([own, error]).all() and own[3] > _LEAST_LEARNT
-    }
+    found = {}
+    for column, name in enumerate(names):
+        own, true = draws[..., column].astype(float), truth[:, column].astype(float)
+        table = np.array([own.mean(axis=1), own.var(axis=1, ddof=1), true])
+        table = table[:, np.isfinite(table).all(axis=0)]
+        if table.shape[1] < _FEWEST:
+            continue
+        reference = table[2] if prior is None else prior[:, column].astype(float)
+        centre, scale = reference.mean(), reference.std()
+        table = table[:, table[1] < _MOST_KEPT * scale**2]
+        count = table.shape[1]
+        if count < _FEWEST or table[1].mean() > (1 - _LEAST_LEARNT) * scale**2:
+            continue
+        rows = np.random.default_rng(0).integers(count, size=(_REPLICAS, count))
+        standard = (table - [[centre], [0], [centre]]) / [[scale], [scale**2], [scale]]
+        units = np.array([1, 1, scale])
+        with np.errstate(invalid="ignore"):
+            best, replicas = _measured(*standard[:, None])[:, 0], _measured(*standard[:, rows])
+        if np.isfinite(replicas).all():
+            found[name] = _response(best * units, replicas.std(1) * units, table[1].mean() ** 0.5)
+    return found
 
 
 def pooled_response(responses: Sequence[Response]) -> Response:
     """The mean over several simulators, with their spread as the error on a real sample."""
     values = [(np.log(own.gain), np.log(own.width), own.offset) for own in responses]
     errors = [(own.gain_error, own.width_error, own.offset_error) for own in responses]
-    spread = np.maximum(np.std(values, axis=0, ddof=1), np.mean(errors, axis=0))
-    return _response(np.mean(values, axis=0), spread)
+    spread = np.maximum(np.std(values, axis=0), np.mean(errors, axis=0))
+    return _response(np.mean(values, axis=0), spread, min(own.posterior_std for own in responses))
 
 
-def _measured(
-    means: np.ndarray, variances: np.ndarray, truth: np.ndarray, prior: np.ndarray | None
-) -> np.ndarray:
-    """(4, D): ln gain, ln width, the offset, and the share of the prior's variance learnt."""
-    prior = truth if prior is None else prior
-    centre, scale = prior.mean(axis=0), prior.std(axis=0)
-    estimate, true, learnt = (
-        (means - centre) / scale,
-        (truth - centre) / scale,
-        1 - variances / scale**2,
-    )
-    offsets, average = true - true.mean(axis=0), learnt.mean(axis=0)
-    slope = np.mean(estimate * offsets, axis=0) / true.var(axis=0)
-    gain = slope / average
+def scaled_response(response: Response, posterior_std: float) -> Response:
+    """For posteriors of this width. Below half of that measured on, the faults shrink with it."""
+    share = min(1.0, 2 * posterior_std / (response.posterior_std or posterior_std))
+    changes = {
+        name: share * getattr(response, name) for name in ("gain_error", "offset", "offset_error")
+    }
+    return response.model_copy(update=changes | {"gain": response.gain**share})
+
+
+def _measured(estimates: np.ndarray, kept: np.ndarray, truths: np.ndarray) -> np.ndarray:
+    """ln gain, ln width and the offset (3, R), from (R, N) in units of the prior's σ."""
+    learnt, mean = 1 - kept, partial(np.mean, axis=1, keepdims=True)
+    slope = mean(estimates * (truths - mean(truths))) / truths.var(axis=1, keepdims=True)
+    gain, residuals = slope / mean(learnt), estimates - slope * truths
     # Objects that are measured unequally well scatter about their average line for that alone.
-    noise = np.var(estimate - slope * true, axis=0) - learnt.var(axis=0) * gain**2 * np.mean(
-        true**2, axis=0
-    )
-    width = np.sqrt(noise / np.mean(learnt * (1 - learnt), axis=0))
-    offset = scale * (estimate.mean(axis=0) / average - gain * true.mean(axis=0))
-    return np.array([np.log(gain), np.log(width), offset, average])
+    unequal = mean((learnt - mean(learnt)) ** 2) * gain**2 * mean(truths**2)
+    noise = (mean((residuals - mean(residuals)) ** 2) - unequal) / mean(learnt * kept)
+    log_width = np.log(np.maximum(noise, _LEAST_WIDTH**2)) / 2
+    return np.array([np.log(gain), log_width, mean(residuals) / mean(learnt)])[..., 0]
 
 
-def _response(values: np.ndarray, errors: np.ndarray) -> Response:
+def _response(values: np.ndarray, errors: np.ndarray, posterior_std: float) -> Response:
     return Response(
         gain=np.exp(values[0]),
         gain_error=errors[0],
@@ -80,4 +88,5 @@ def _response(values: np.ndarray, errors: np.ndarray) -> Response:
         width_error=errors[1],
         offset=values[2],
         offset_error=errors[2],
+        posterior_std=posterior_std,
     )

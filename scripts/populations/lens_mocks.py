@@ -128,7 +128,7 @@ def _mass(
 
 
 def _slopes(mass: Mass, angle: float) -> Slopes:
-    """On the ellipse that holds a mean κ of 1: 1 − d ln κ / d ln r, and the slope that arcs measure.
+    """On the ellipse that holds a mean κ of 1: 1 − d ln κ / d ln r, and the slope that arcs show.
 
     That is the slope of the power law which differs from this mass by a mass sheet alone.
     """

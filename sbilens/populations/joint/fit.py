@@ -16,6 +16,7 @@ from sbilens.populations.joint.injections import Injections
 from sbilens.populations.joint.problem import Design, Problem, set_up
 from sbilens.populations.joint.sampler import Chains
 from sbilens.populations.joint.summaries import Layout
+from sbilens.populations.response import scaled_response
 from sbilens.populations.results import Objects, Population
 
 GAIN, WIDTH, OFFSET = (f"{name} of the model" for name in ("gain", "width", "offset"))
@@ -43,7 +44,8 @@ def joint_population(
     problem = set_up(objects, design, responses[:asked], injections, found_elsewhere)
     layout, report = Layout.of(problem), partial(summaries.quantities, problem)
     points, scores, effective = _sampled(problem, layout, asked)
-    width_error = problem.width_error
+    width_error, widths = problem.width_error, problem.variances.mean(axis=0) ** 0.5
+    responses = [scaled_response(*pair) for pair in zip(responses, widths.tolist(), strict=True)]
     found = report(points)
     sensitivity = Sensitivity(problem, points, report)
 
@@ -93,7 +95,11 @@ def joint_population(
 
     metrics: dict[str, Any] = {
         "errors": errors | {"effective_draws": effective},
-        "response": {name: stated[name].model_dump() for name in objects.names if name in stated},
+        "response": {
+            name: own.model_dump()
+            for name, own in zip(objects.names, responses, strict=True)
+            if name in stated
+        },
         "hyperprior": {
             **hyperprior.limits,
             **summaries.HYPERPRIOR,
