@@ -268,18 +268,33 @@ def calibrate(
 def population(
     posteriors: Annotated[Path, Argument(help="An HDF5, .npz or ArviZ netCDF file.")],
     output: OutputFolder,
-    parameter: Annotated[str | None, Option(help="Needed where there are several.")] = None,
+    parameter: Annotated[
+        list[str] | None, Option(help="Needed where there are several. Repeat it to fit more.")
+    ] = None,
+    trend: Annotated[
+        str | None, Option(help="A context or column, such as z_lens, that the means change with.")
+    ] = None,
+    selection: Annotated[
+        Path | None, Option(help="A table of simulated objects: their parameters, and `found`.")
+    ] = None,
+    found_elsewhere: Annotated[
+        bool, Option("--found-elsewhere", help="The objects were found in other data than these.")
+    ] = False,
+    alone: Annotated[
+        bool, Option("--alone", help="Leave degenerate parameters to their training prior.")
+    ] = False,
+    period: Annotated[float | None, Option(help="Of a circular parameter, or 0 for none.")] = None,
     family: Annotated[
-        Literal["gaussian", "gev"] | None,
-        Option(help="By default a Gaussian, with an allowance for skew in κ."),
+        Literal["natural", "gaussian", "gev"] | None,
+        Option(help="By default the sky's natural shape for the κ of lenses, and else a Gaussian."),
     ] = None,
     mu_range: Range = None,
     sigma_range: Range = None,
     xi_range: Range = None,
-    sigma_prior: Literal["uniform", "log_uniform"] = "uniform",
+    sigma_prior: Literal["uniform", "log_uniform"] | None = None,
     drop_flagged: Annotated[bool, Option("--drop-flagged", help="Leave out outliers too.")] = False,
 ) -> None:
-    """Infer the mean and spread of one parameter over all observations."""
+    """Infer the means, scatters and correlations of parameters over all observations."""
     sbilens.population(**locals())
 
 
