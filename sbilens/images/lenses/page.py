@@ -91,6 +91,7 @@ def lens_files(posteriors: Posteriors, records: IO[bytes], output: Path) -> Iter
             yield f"_pictures/{rows}.html", page
             link = Link(rows, f"{output.stem}_pictures/{rows}.html")
             index.append([link, part.names[0], part.names[-1], sum(map(bool, part.flags))])
+            del part, lines, page  # or two parts would be in memory at once
     found = opening(posteriors, "object", heading, np.concatenate(medians))
     yield ".html", _page(found, Table(["Rows", "From", "To", "Flagged"], index))
 
