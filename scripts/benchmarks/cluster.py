@@ -7,16 +7,15 @@ workers that have already run it once. The machine needs a core for each worker 
 """
 
 import argparse
-import os
-import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
+import psutil
 from distributed import LocalCluster
 
 from sbilens.images.example import write_lens
@@ -38,15 +37,20 @@ def write_samples(folder: Path, counts: set[int]) -> None:
 def measure(folder: Path, count: int, address: str) -> dict[str, float]:
     words = ["infer", "lens", str(count), "-o", f"out/{count}.h5", "--workers", address]
     start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, "-m", "sbilens", *words], cwd=folder, stdout=2)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
+    process = psutil.Popen([sys.executable, "-m", "sbilens", *words], cwd=folder, stdout=2)
+    # It is sampled, since the kernel's own peak for a child starts at that of its parent.
+    peak, busy = 0, 0.0
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            peak, busy = max(peak, process.memory_info().rss), sum(process.cpu_times()[:2])
+        time.sleep(0.02)
+    if process.returncode:
         sys.exit(f"sbilens {' '.join(words)} failed")
     return {
         "cutouts": count,
         "seconds": time.perf_counter() - start,
-        "command_cpu_seconds": usage.ru_utime + usage.ru_stime,
-        "gigabytes": usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9,
+        "command_cpu_seconds": busy,
+        "gigabytes": peak / 1e9,
         "files_in_folders": len(list(folder.glob(f"out/{count}_*/*"))),
     }
 
