@@ -15,8 +15,7 @@ from sbilens.data.description import Response
 
 _FEWEST, _REPLICAS = 50, 100
 _LEAST_LEARNT = 0.1
-_MOST_KEPT = 1.5  # of the prior's variance; wider posteriors have no say in a population
-_LEAST_WIDTH = 0.2
+_MOST_ERROR = 0.3  # a few very wide posteriors can leave a response unmeasured
 
 
 def measure_response(
@@ -36,18 +35,14 @@ def measure_response(
         if table.shape[1] < _FEWEST:
             continue
         reference = table[2] if prior is None else prior[:, column].astype(float)
-        centre, scale = reference.mean(), reference.std()
-        table = table[:, table[1] < _MOST_KEPT * scale**2]
-        count = table.shape[1]
-        if count < _FEWEST or table[1].mean() > (1 - _LEAST_LEARNT) * scale**2:
-            continue
+        centre, scale, count = reference.mean(), reference.std(), table.shape[1]
         rows = np.random.default_rng(0).integers(count, size=(_REPLICAS, count))
-        standard = (table - [[centre], [0], [centre]]) / [[scale], [scale**2], [scale]]
-        units = np.array([1, 1, scale])
-        with np.errstate(invalid="ignore"):
-            best, replicas = _measured(*standard[:, None])[:, 0], _measured(*standard[:, rows])
-        if np.isfinite(replicas).all():
-            found[name] = _response(best * units, replicas.std(1) * units, table[1].mean() ** 0.5)
+        with np.errstate(all="ignore"):
+            standard = (table - [[centre], [0], [centre]]) / [[scale], [scale**2], [scale]]
+            best, errors = _measured(*standard[:, None])[:, 0], _measured(*standard[:, rows]).std(1)
+        if standard[1].mean() < 1 - _LEAST_LEARNT and (errors < _MOST_ERROR).all():
+            units = np.array([1, 1, scale])
+            found[name] = _response(best * units, errors * units, table[1].mean() ** 0.5)
     return found
 
 
@@ -76,8 +71,7 @@ def _measured(estimates: np.ndarray, kept: np.ndarray, truths: np.ndarray) -> np
     # Objects that are measured unequally well scatter about their average line for that alone.
     unequal = mean((learnt - mean(learnt)) ** 2) * gain**2 * mean(truths**2)
     noise = (mean((residuals - mean(residuals)) ** 2) - unequal) / mean(learnt * kept)
-    log_width = np.log(np.maximum(noise, _LEAST_WIDTH**2)) / 2
-    return np.array([np.log(gain), log_width, mean(residuals) / mean(learnt)])[..., 0]
+    return np.array([np.log(gain), np.log(noise) / 2, mean(residuals) / mean(learnt)])[..., 0]
 
 
 def _response(values: np.ndarray, errors: np.ndarray, posterior_std: float) -> Response:

@@ -4,6 +4,7 @@ PYTHONPATH=scripts python -m populations.joint
 """
 
 import argparse
+import sys
 import time
 from typing import Any
 
@@ -67,6 +68,7 @@ def main() -> None:
     for name, toy in TOYS.items():
         found[name] = coverage(toy, rng, arguments.repeats)
         found[name]["seconds"] = fitted(toy, rng, 1000, 1000)[1]
+        print(name, to_json(found[name]), file=sys.stderr)
     print(to_json({"repeats": arguments.repeats, "count": COUNT, "draws": DRAWS, "toys": found}))
 
 

@@ -1,6 +1,6 @@
 """The response of `lens`, and the populations of slopes that it then gives.
 
-PYTHONPATH=scripts python -m populations.slopes CACHE --response   # for the card of a newly trained model
+PYTHONPATH=scripts python -m populations.slopes CACHE --response   # for a new model's card
 PYTHONPATH=scripts python -m populations.slopes CACHE
 
 The posteriors are kept in CACHE. The response is measured on other mocks than the populations.
@@ -36,11 +36,12 @@ POPULATIONS = {
 
 
 def own_response(cache: Path) -> dict[str, Response]:
-    """On new lenses from the model's own prior."""
+    """On new lenses from the model's own prior. Non-lenses and quasars go with the flagged."""
     if not (path := cache / "own.h5").exists():
         sbilens.simulate("lens", cache / "own_set.h5", n=1000)
         sbilens.infer("lens", cache / "own_set.h5", path)
     found = Posteriors.read(path)
+    found = found.take(np.array([not flag for flag in found.flags]))
     draws = np.array([with_derived(own) for own in found.samples])
     truth, prior = (with_derived(np.asarray(own)) for own in (found.truth, found.prior_samples))
     measured = measure_response(draws, truth, QUANTITIES, prior)

@@ -240,3 +240,12 @@ def test_a_population_where_no_draws_lie_is_refused(rng):
     toy = Linear(np.eye(4), np.full(4, 3.0), np.full(4, 0.2))
     with pytest.raises(ValueError, match="where it has no draws"):
         infer_population(toy.observe(rng, 100, 200)[1], parameter=toy.names)
+
+
+def test_a_skewed_prior_does_not_pass_for_a_fault(rng):
+    truth = rng.lognormal(0, 0.3, (4000, 1))
+    centre = rng.normal(np.log(truth), 0.3) / 2
+    draws = rng.lognormal(centre, 0.3 / 2**0.5, (4000, 100))[..., None]
+    (found,) = measure_response(draws, truth, ["a"], rng.lognormal(0, 0.3, (10**5, 1))).values()
+    assert found.gain == pytest.approx(1, abs=3 * found.gain_error)
+    assert found.width == pytest.approx(1, abs=3 * found.width_error)
