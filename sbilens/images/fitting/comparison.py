@@ -94,7 +94,7 @@ class BandFit:
 
 
 @dataclass(frozen=True)
-class Layer:
+class LightLayer:
     """Some of a scene's Gaussians on a stamp. The others have amplitudes of zero."""
 
     scene: FitScene
@@ -106,7 +106,7 @@ class Layer:
         """(N,), blurred."""
         return self.stamp.blur(Drawing(self.scene, self.stamp.rays).image(self.amplitudes)[None])[0]
 
-    def with_core_fitted(self, target: np.ndarray, size: float) -> "Layer":
+    def with_core_fitted(self, target: np.ndarray, size: float) -> "LightLayer":
         """With new amplitudes for the lens's Gaussians under this σ, which bins cannot part."""
         parts = self.scene.having("lens")
         core = FitScene(tuple(replace(p, ladder=p.ladder[p.sigmas < size]) for p in parts))
@@ -142,7 +142,7 @@ def compare(lensed: BandSolution, unlensed: BandSolution, reach: float) -> BandF
     layers = {}
     for role, solved in solutions.items():
         scene = solved.drawing.scene
-        layers[role] = Layer(scene, solved.amplitudes * scene.selects(role) * ratio, stamp)
+        layers[role] = LightLayer(scene, solved.amplitudes * scene.selects(role) * ratio, stamp)
     if stamp is not fitted:
         rest = stamp.data - layers["neighbour"].image - layers["source"].image
         layers["lens"] = layers["lens"].with_core_fitted(rest, CORE_SIZE * fitted.pixel)
