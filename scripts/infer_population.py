@@ -1,41 +1,29 @@
-"""Infer the population of κ behind a file of posteriors, and export each lens under it.
+"""Infer the population behind a file of posteriors, and for κ export each lens under it.
 
-python scripts/infer_population.py posteriors.h5 population/
+    python scripts/infer_population.py posteriors.h5 population/
+
+Every option of `sbilens population` applies.
 """
 
-import argparse
+import inspect
 from pathlib import Path
+from typing import Annotated, Any
 
-import sbilens
-from sbilens.data.posteriors import Posteriors
-from sbilens.populations.export import write_hierarc
-from sbilens.populations.inference import infer_population
+import typer
+
+from sbilens import cli
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("posteriors", type=Path, help="from `sbilens infer`, or any tool's .npz")
-    parser.add_argument("output", type=Path, help="folder for the report and the exports")
-    parser.add_argument("--parameter", help="needed where the file holds several")
-    parser.add_argument("--family", choices=["gaussian", "gev"], default="gaussian")
-    arguments = parser.parse_args()
-    options = {"parameter": arguments.parameter, "family": arguments.family}
-
-    try:
-        metrics = sbilens.population(arguments.posteriors, arguments.output, **options)
-        if "h0" in metrics:
-            posteriors = Posteriors.read(arguments.posteriors)
-            population = infer_population(posteriors, **options)
-            write_hierarc(arguments.output / "hierarc_lenses.json", posteriors, population)
-    except ValueError as error:
-        parser.error(str(error))
-
-    for name in ("mu", "sigma"):
-        print(f"{name} = {metrics[name]['median']:.4f} ± {metrics[name]['std']:.4f}")
-    if "h0" in metrics:
-        print(f"error on H0 from the mean κ: {metrics['h0']['error_from_mean']:.2%}")
-    print(f"report: {arguments.output / 'report.html'}")
+def main(**options: Any) -> None:
+    cli.population(**options)
+    print(f"Report: {options['output'] / 'report.html'}")
 
 
 if __name__ == "__main__":
-    main()
+    own = dict(inspect.signature(cli.population).parameters)
+    folder = Annotated[Path, typer.Argument(help="The folder to write.")]
+    own["output"] = own["output"].replace(annotation=folder)
+    main.__signature__ = inspect.Signature(list(own.values()))  # type: ignore[attr-defined]
+    program = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+    program.command(help=__doc__)(main)
+    cli.main(program)

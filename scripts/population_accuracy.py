@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from populations.toys import lens_fields
 from scipy import stats
 
 from sbilens.data.posteriors import Posteriors
@@ -76,14 +77,21 @@ def recovery(
     surveys: Mapping[tuple[float, float], Survey], repeats: int, family: str | None = None
 ) -> dict[str, float]:
     """Over surveys by their true (μ, σ)."""
-    held, biases, rng = np.zeros(2, int), [], np.random.default_rng(0)
+    held, biases, errors, rng = np.zeros(2, int), [], [], np.random.default_rng(0)
     for truth, survey in surveys.items():
         results = [infer_population(survey(rng), family=family).metrics for _ in range(repeats)]
         for index, key in enumerate(("mu", "sigma")):
             held[index] += sum(m[key]["p2_5"] < truth[index] < m[key]["p97_5"] for m in results)
         biases.append(np.mean([m["mu"]["median"] for m in results]) - truth[0])
+        errors += [m["mu"]["std"] for m in results]
     total = len(surveys) * repeats
-    return {"total": total, "mu_held": held[0], "sigma_held": held[1], "bias": np.abs(biases).max()}
+    return {
+        "total": total,
+        "mu_held": held[0],
+        "sigma_held": held[1],
+        "bias": np.abs(biases).max(),
+        "error": np.median(errors),
+    }
 
 
 def main() -> None:
@@ -99,6 +107,10 @@ def main() -> None:
     skewed = {skewed_truth(value): partial(skewed_sky, overdensity=value) for value in (0, 0.7)}
     found["Skewed"] = recovery(skewed, repeats)
     found["Skewed, with `family` gaussian"] = recovery(skewed, repeats, "gaussian")
+    sky = np.asarray(lens_fields(np.random.default_rng(1), 20_000).truth)
+    for count in (7, 200):
+        lenses = {(sky.mean(), sky.std()): partial(lens_fields, count=count)}
+        found[f"{count} lenses"] = recovery(lenses, 5 * repeats)
     print(to_json(found))
 
 

@@ -42,8 +42,8 @@ def object_plots(population: Population) -> Iterator[Plot]:
         yield Plot(
             "correlations",
             _pairs_figure(population, np.median(draws, axis=1)),
-            "Each ellipse is one possible population, and holds 68% of its objects. The dots are "
-            f"the objects' medians. {_PULLED}",
+            "Each ellipse is one possible population, and holds 68% of its objects, apart from any "
+            f"trend. The dots are the objects' medians. {_PULLED}",
         )
 
 
