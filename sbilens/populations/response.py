@@ -47,10 +47,11 @@ def measure_response(
 
 
 def pooled_response(responses: Sequence[Response]) -> Response:
-    """The mean over several simulators, with their spread as the error on a real sample."""
+    """The mean over several simulators, with the error that it would have on one more."""
     values = [(np.log(own.gain), np.log(own.width), own.offset) for own in responses]
     errors = [(own.gain_error, own.width_error, own.offset_error) for own in responses]
-    spread = np.maximum(np.std(values, axis=0), np.mean(errors, axis=0))
+    spread = np.std(values, axis=0, ddof=1) * np.sqrt(1 + 1 / len(values))
+    spread = np.maximum(spread, np.mean(errors, axis=0))
     return _response(np.mean(values, axis=0), spread, min(own.posterior_std for own in responses))
 
 

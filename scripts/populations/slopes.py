@@ -24,14 +24,15 @@ from sbilens.runtime.files import to_json
 
 SIMULATORS = (
     Mocks("hst", 1, 100),
+    Mocks("hst_narrower", 13, 60, slope=(2.0, 0.145)),
     Mocks("euclid_lumpy", 2, 100, lumpy=True, pixel=0.1, fwhm=0.17, arc_snr=(50, 200)),
     Mocks("stars_and_halo", 3, 80, halo=(0.15, 0.75)),
 )
 POPULATIONS = {
-    "All 2.30": Mocks("steep", 11, 60, slope=(2.3, 0)),
-    "All 1.75": Mocks("shallow", 12, 60, slope=(1.75, 0)),
-    "2.00, scatter 0.145": Mocks("scattered", 13, 60, slope=(2.0, 0.145)),
-    "Stars and a halo": Mocks("composite", 14, 60, halo=(0.3, 0.5)),
+    "All 2.30": Mocks("steep", 21, 60, slope=(2.3, 0)),
+    "All 1.75": Mocks("shallow", 22, 60, slope=(1.75, 0)),
+    "2.00, scatter 0.145": Mocks("scattered", 23, 60, slope=(2.0, 0.145)),
+    "Stars and a halo": Mocks("composite", 24, 60, halo=(0.3, 0.5)),
 }
 
 

@@ -15,7 +15,7 @@ from sbilens.populations.joint.errors import Sensitivity
 from sbilens.populations.joint.injections import Injections
 from sbilens.populations.joint.problem import Design, Problem, set_up
 from sbilens.populations.joint.sampler import Chains
-from sbilens.populations.joint.summaries import Layout
+from sbilens.populations.joint.summaries import QuantityIndex
 from sbilens.populations.response import scaled_response
 from sbilens.populations.results import Objects, Population
 
@@ -42,7 +42,7 @@ def joint_population(
     responses = [stated.get(name, Response()) for name in objects.names]
     design = Design.of(objects, trend)
     problem = set_up(objects, design, responses[:asked], injections, found_elsewhere)
-    layout, report = Layout.of(problem), partial(summaries.quantities, problem)
+    layout, report = QuantityIndex.of(problem), partial(summaries.quantities, problem)
     points, scores, effective = _sampled(problem, layout, asked)
     width_error, widths = problem.width_error, problem.variances.mean(axis=0) ** 0.5
     responses = [scaled_response(*pair) for pair in zip(responses, widths.tolist(), strict=True)]
@@ -113,7 +113,9 @@ def joint_population(
     return summaries.population(problem, asked, plain, whole, own_error, sizes, metrics)
 
 
-def _sampled(problem: Problem, layout: Layout, asked: int) -> tuple[np.ndarray, np.ndarray, float]:
+def _sampled(
+    problem: Problem, layout: QuantityIndex, asked: int
+) -> tuple[np.ndarray, np.ndarray, float]:
     """Points (K, H), the normal score (K,) of the width of each, and how many they are worth."""
     count = int(np.clip(_WORK / problem.model.data.errors.size, *_CHAINS))
     scores = ndtri((np.arange(count) + 0.5) / count)
@@ -161,7 +163,7 @@ def _offsets(
 
 
 def _without_gain(
-    problem: Problem, layout: Layout, found: np.ndarray, gains: np.ndarray
+    problem: Problem, layout: QuantityIndex, found: np.ndarray, gains: np.ndarray
 ) -> np.ndarray:
     """Quantities (K, Q), stretched about the prior's mean by the inverse of gains (..., D)."""
     origin = np.zeros(found.shape[1])
@@ -169,7 +171,7 @@ def _without_gain(
     return origin + (found - origin) / layout.per_quantity(gains)
 
 
-def _stretches(problem: Problem, layout: Layout, found: np.ndarray) -> dict[str, np.ndarray]:
+def _stretches(problem: Problem, layout: QuantityIndex, found: np.ndarray) -> dict[str, np.ndarray]:
     """The modes (1, Q) of the errors of scale, which move the prior along with the posteriors."""
     best, modes = np.median(found, axis=0), {}
     for name, errors in budget.errors_of(problem.objects, "scale").items():
@@ -182,7 +184,7 @@ def _stretches(problem: Problem, layout: Layout, found: np.ndarray) -> dict[str,
 
 
 def _allowed(
-    found: np.ndarray, layout: Layout, hyperprior: Hyperprior, problem: Problem
+    found: np.ndarray, layout: QuantityIndex, hyperprior: Hyperprior, problem: Problem
 ) -> np.ndarray:
     """The indices of the draws, resampled under a user's hyperprior on the first parameter."""
     mu, sigma = found[:, layout.mu[0]], np.abs(found[:, layout.sigma[0]])
@@ -197,12 +199,14 @@ def _allowed(
     return np.searchsorted(np.cumsum(weights) / weights.sum(), (np.arange(len(mu)) + 0.5) / len(mu))
 
 
-def _cuts_off(found: np.ndarray, layout: Layout, hyperprior: Hyperprior) -> list[str]:
+def _cuts_off(found: np.ndarray, layout: QuantityIndex, hyperprior: Hyperprior) -> list[str]:
     allowed = hyperprior.allows(found[:, layout.mu[0]], np.abs(found[:, layout.sigma[0]]))
     return [name for name, own in allowed.items() if own.mean() < 0.97]
 
 
-def _flagged_pull(sensitivity: Sensitivity, statistical: np.ndarray, layout: Layout) -> float:
+def _flagged_pull(
+    sensitivity: Sensitivity, statistical: np.ndarray, layout: QuantityIndex
+) -> float:
     return float(np.abs(sensitivity.to_flagged() / statistical)[layout.of_first(1)].max())
 
 

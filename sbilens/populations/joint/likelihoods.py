@@ -40,7 +40,7 @@ class Factors:
 
 
 @dataclass(frozen=True)
-class Reweighting:
+class MatchedMoments:
     """The moments of N posteriors, each under a Gaussian `prior` and from `count` draws."""
 
     mean: np.ndarray
@@ -52,7 +52,7 @@ class Reweighting:
     def likelihoods(self) -> Factors:
         return Factors.of_gaussians(self.mean, self.covariance).plus(self.prior, -1)
 
-    def with_noise(self, seed: int, sign: float) -> "Reweighting":
+    def with_noise(self, seed: int, sign: float) -> "MatchedMoments":
         """Moved by as much as other draws would move it."""
         rng, roots = np.random.default_rng(seed), np.linalg.cholesky(self.covariance)
         scale = sign / np.sqrt(self.count)[:, None]
@@ -84,7 +84,7 @@ class WeightedDraws:
         self._own_prior = Factors(curvature, slope + times(curvature, self.mean))
         self.spread = self.covariance.mean(axis=0) + np.cov(self.mean.T, bias=True)
 
-    def reweighted(self, population: Factors | None = None) -> Reweighting:
+    def reweighted(self, population: Factors | None = None) -> MatchedMoments:
         """Under the prior that is nearest to the population, or else to their own."""
         count, draws, size = self._offsets.shape
         change = (population or self._own_prior).plus(self._own_prior, -1)
@@ -102,7 +102,7 @@ class WeightedDraws:
             covariance[rows] = (offsets * weights[..., None]).mT @ offsets
         effective = np.maximum(effective * self._distinct / draws, size + 3)
         covariance /= (1 - 1 / effective)[:, None, None]
-        return Reweighting(mean, covariance, effective, self._own_prior.plus(change, steps))
+        return MatchedMoments(mean, covariance, effective, self._own_prior.plus(change, steps))
 
 
 @dataclass(frozen=True)

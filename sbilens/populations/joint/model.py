@@ -14,7 +14,7 @@ MEAN_SCALE, SCATTER_SCALE, LKJ_SHAPE = 2.0, 1.5, 2.0
 prior's σ; and that of Lewandowski, Kurowicka and Joe (2009) on the correlations."""
 
 
-class Gaussians(NamedTuple):
+class JointGaussians(NamedTuple):
     """K populations: the `coefficients` (K, T, D) of the mean, and covariance = root rootᵀ."""
 
     coefficients: np.ndarray
@@ -53,11 +53,11 @@ class JointModel:
             [np.zeros(terms * size), np.arcsinh(0.7 / self.knee), np.zeros(pairs)]
         )
 
-    def populations(self, points: np.ndarray) -> Gaussians:
+    def populations(self, points: np.ndarray) -> JointGaussians:
         coefficients, scatters, entries = self._split(points)
         rows = self._rows(entries)
         rows /= np.linalg.norm(rows, axis=2, keepdims=True)
-        return Gaussians(coefficients, (self.knee * np.sinh(scatters))[..., None] * rows)
+        return JointGaussians(coefficients, (self.knee * np.sinh(scatters))[..., None] * rows)
 
     def folded(self, points: np.ndarray) -> np.ndarray:
         """The same populations, with no negative scatter."""
@@ -97,7 +97,7 @@ class JointModel:
         ]
         return value, np.hstack(gradient)
 
-    def _log_likelihood(self, found: Gaussians) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _log_likelihood(self, found: JointGaussians) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Σ ln N(peak; mean, errors + covariance), and its slopes with the last two."""
         from sbilens.populations.joint.kernel import log_likelihood  # only joint fits load numba
 

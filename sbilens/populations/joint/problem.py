@@ -15,7 +15,7 @@ from sbilens.populations.joint.injections import Injections
 from sbilens.populations.joint.likelihoods import (
     Factors,
     Measurer,
-    Reweighting,
+    MatchedMoments,
     WeightedDraws,
     times,
 )
@@ -87,7 +87,7 @@ class Problem:
     variances: np.ndarray
     rates: np.ndarray
     draws: WeightedDraws
-    matched: Reweighting
+    matched: MatchedMoments
     measurer: Measurer
     model: JointModel
     peak: np.ndarray

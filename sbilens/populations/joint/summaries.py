@@ -31,7 +31,7 @@ _MOST_UNSIMULATED = 0.05
 
 
 @dataclass(frozen=True)
-class Layout:
+class QuantityIndex:
     """Where each parameter's `mu`, `sigma` and any `trend`, and the pairs, lie among the Q."""
 
     mu: np.ndarray
@@ -40,7 +40,7 @@ class Layout:
     correlation: np.ndarray
 
     @classmethod
-    def of(cls, problem: Problem) -> "Layout":
+    def of(cls, problem: Problem) -> "QuantityIndex":
         size, terms = len(problem.axes), problem.design.rows.shape[1]
         places = np.arange((terms + 1) * size + size * (size - 1) // 2)
         return cls(*np.split(places, [size, 2 * size, (terms + 1) * size]))
@@ -106,7 +106,7 @@ def population(
     metrics: dict[str, Any],
 ) -> Population:
     """From draws (K, Q) without and with the shared errors, and the sizes (Q,) of the errors."""
-    layout, names, design = Layout.of(problem), problem.objects.names, problem.design
+    layout, names, design = QuantityIndex.of(problem), problem.objects.names, problem.design
     for draws in (plain, whole):
         draws[:, layout.sigma] = np.abs(draws[:, layout.sigma])
         draws[:, layout.correlation] = draws[:, layout.correlation].clip(-1, 1)
@@ -183,7 +183,7 @@ def _reaches_zero(sigma: np.ndarray) -> bool:
     return bool(counts[0] > diagnostics.ALLOWED * counts.max())
 
 
-def _distribution(problem: Problem, layout: Layout, draws: np.ndarray) -> Distribution:
+def _distribution(problem: Problem, layout: QuantityIndex, draws: np.ndarray) -> Distribution:
     """Of the first parameter over all the objects, so with the spread that a trend adds."""
     draws = draws[:: max(1, len(draws) // _POINTS)]
     along = problem.design.unit * np.linalg.norm(draws[:, layout.trend[:1]], axis=1)
