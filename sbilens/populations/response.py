@@ -47,12 +47,20 @@ def measure_response(
 
 
 def pooled_response(responses: Sequence[Response]) -> Response:
-    """The mean over several simulators, with the error that it would have on one more."""
-    values = [(np.log(own.gain), np.log(own.width), own.offset) for own in responses]
-    errors = [(own.gain_error, own.width_error, own.offset_error) for own in responses]
-    spread = np.std(values, axis=0, ddof=1) * np.sqrt(1 + 1 / len(values))
-    spread = np.maximum(spread, np.mean(errors, axis=0))
-    return _response(np.mean(values, axis=0), spread, min(own.posterior_std for own in responses))
+    """The mean over two or more simulators, with the error that it would have on another.
+
+    Their true spread is what their own errors leave unexplained (DerSimonian and Laird 1986).
+    """
+    values = np.array([(np.log(own.gain), np.log(own.width), own.offset) for own in responses])
+    errors = np.array([(own.gain_error, own.width_error, own.offset_error) for own in responses])
+    weights = errors**-2
+    squares = np.sum(weights * (values - np.average(values, 0, weights)) ** 2, axis=0)
+    scale = weights.sum(axis=0) - np.average(weights, 0, weights)
+    spread = np.maximum(squares - (len(values) - 1), 0) / scale
+    weights = 1 / (errors**2 + spread)
+    error = np.sqrt(spread + 1 / weights.sum(axis=0))
+    narrowest = min(own.posterior_std for own in responses)
+    return _response(np.average(values, 0, weights), error, narrowest)
 
 
 def scaled_response(response: Response, posterior_std: float) -> Response:

@@ -9,9 +9,10 @@ from populations.toys import TOYS, Linear
 from scipy import special, stats
 
 from sbilens.commands.population import population
+from sbilens.data.description import Response
 from sbilens.data.posteriors import Posteriors
 from sbilens.populations.inference import infer_population
-from sbilens.populations.response import measure_response
+from sbilens.populations.response import measure_response, pooled_response
 
 ONE = Linear(np.array([[1.5]]), np.array([0.6]), np.array([0.5]))
 
@@ -249,3 +250,13 @@ def test_a_skewed_prior_does_not_pass_for_a_fault(rng):
     (found,) = measure_response(draws, truth, ["a"], rng.lognormal(0, 0.3, (10**5, 1))).values()
     assert found.gain == pytest.approx(1, abs=3 * found.gain_error)
     assert found.width == pytest.approx(1, abs=3 * found.width_error)
+
+
+def test_pooling_counts_only_the_spread_that_errors_do_not_explain(rng):
+    errors = dict.fromkeys(("gain_error", "width_error", "offset_error"), 0.1)
+    offsets, logs = rng.normal(0.3, np.hypot(0.1, 0.2), 500), rng.normal(-0.2, 0.1, 500)
+    pairs = zip(offsets, np.exp(logs), strict=True)
+    found = pooled_response([Response(offset=a, gain=b, **errors) for a, b in pairs])
+    assert (found.offset, found.offset_error) == pytest.approx((0.3, 0.2), rel=0.1)
+    assert found.gain == pytest.approx(np.exp(-0.2), rel=0.02)
+    assert found.gain_error < 0.04
