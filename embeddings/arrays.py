@@ -10,6 +10,9 @@ from .cnn import MIN_PIXELS, ResidualCNN
 
 SHORTEST_SERIES = 32
 BANDS = 8
+MOST_PATTERNS = 32
+CLEAR_OF_NOISE = 1.3  # times the largest variance that noise alone gives a direction
+NOISE_GAIN = 0.2
 QUANTILES = (0.0, 0.1, 0.3, 0.5, 0.7, 0.9, 1.0)
 
 
@@ -34,10 +37,13 @@ class PlainValues(Embedding):
 
     Along an axis of SHORTEST_SERIES or more it adds their power in bands of frequency, and their
     quantiles. These carry the parameters of a random process, and a perceptron finds them slowly.
+    It also turns down all but the patterns that stand out of the noise, which a perceptron would
+    otherwise learn by heart. Nothing is removed, since a weak signal may lie there.
     """
 
     rows_per_pass = 1024
     bands: Tensor
+    patterns: Tensor
 
     def __init__(self, shape: tuple[int, ...], context: int = 0) -> None:
         count, length = math.prod(shape), max(shape)
@@ -48,18 +54,26 @@ class PlainValues(Embedding):
         # Narrower at low frequencies, where a spectrum changes fastest.
         band = (BANDS * torch.linspace(0, 1, length // 2 + 1)[:-1] ** (2 / 3)).long()
         self.register_buffer("bands", torch.eye(BANDS)[band], persistent=False)
+        self.register_buffer("patterns", torch.zeros(count, MOST_PATTERNS if added else 0))
         self.places = [round(level * (length - 1)) for level in QUANTILES]
 
     def fit_scales(self, inputs: Tensor) -> None:
         self.warp.fit(inputs.flatten(1))
         if self.scale:
-            self.scale.fit(self._of_series(self.warp(inputs.flatten(1)).view_as(inputs)))
+            values = self.warp(inputs.flatten(1))
+            self.scale.fit(self._of_series(values.view(inputs.shape)))
+            _, sizes, axes = torch.linalg.svd(values, full_matrices=False)
+            # The edge of Marchenko and Pastur's law, with the median variance for the noise's.
+            edge = (sizes.median() * (1 + math.sqrt(values.shape[1] / len(values)))) ** 2
+            clear = axes[sizes**2 > CLEAR_OF_NOISE * edge][:MOST_PATTERNS]
+            self.patterns[:, : len(clear)] = clear.T
 
     def forward(self, inputs: Tensor, context: Tensor | None = None) -> tuple[Tensor, Tensor]:
         with torch.autocast(inputs.device.type, enabled=False):
-            parts = [self.warp(inputs.flatten(1))]
+            parts = [values := self.warp(inputs.flatten(1))]
             if self.scale:
-                parts.append(self.scale(self._of_series(parts[0].reshape(inputs.shape))))
+                quiet = (values @ self.patterns @ self.patterns.T).lerp(values, NOISE_GAIN)
+                parts = [quiet, self.scale(self._of_series(values.reshape(inputs.shape)))]
         return torch.cat(parts if context is None else [*parts, context], 1), inputs.new_zeros(())
 
     def _of_series(self, values: Tensor) -> Tensor:

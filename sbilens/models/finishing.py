@@ -22,6 +22,7 @@ from sbilens.models.model import ROWS_PER_PASS
 from sbilens.models.neural import NeuralModel
 from sbilens.models.row_prior import fit_row_prior
 from sbilens.populations.distributions import centres
+from sbilens.populations.response import measure_response
 from sbilens.runtime.seeds import derive_seed
 from sbilens.training.hardware import Hardware
 from sbilens.training.settings import Training, autoregressive_settings
@@ -79,14 +80,15 @@ def finish(
     # for both, a model is recalibrated only if it cannot pass as it is.
     divided = settings.recalibrate and len(held_out) >= 2 * ENOUGH_HELD_OUT
     first = min(kind.verdict_rows, len(held_out) // (1 + divided))
-    judged = partial(_judged, model, unseen, first, data.theta[rows[:20_000]], generator, seed)
+    labels = data.theta[rows[:20_000]]
+    judged = partial(_judged, model, unseen, first, labels, generator, seed)
     if divided:
         _recalibrate(model, embedded, held_out[first:], generator)
-    found, _ = judged()
+    found, judged_draws = judged()
     passes = found.verdict == "pass" and first >= ENOUGH_HELD_OUT
     if fitted := settings.recalibrate and not divided and not passes:
         _recalibrate(model, embedded, held_out, generator)
-        found, _ = judged()
+        found, judged_draws = judged()
     enough = ENOUGH_HELD_OUT * (2 if first >= ENOUGH_HELD_OUT else 1)
     model.card.calibration_verdict, model.card.calibration_summary = held_out_verdict(
         found, math.ceil(enough / settings.validation_fraction), fitted=fitted
@@ -100,6 +102,9 @@ def finish(
     ):
         model.net["prior"] = prior
         model.amend(row_prior=True)
+    else:
+        truth = unseen.theta[:first].numpy()
+        model.card.response = measure_response(judged_draws, truth, model.parameters, labels)
     if data.target is not None:
         source = unseen.summaries[:SHIFT_ROWS].mean(dim=1)
         target = _target_summaries(model, data.target, seed)

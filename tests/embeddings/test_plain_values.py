@@ -39,3 +39,13 @@ def test_a_series_amplitude_can_be_read_off_linearly(shape):
     assert features.shape == (600, network.features)
     slopes = torch.linalg.pinv(features[:400], rtol=1e-4) @ wanted[:400]
     assert (features[400:] @ slopes - wanted[400:]).std() < 0.6 * wanted.std()
+
+
+def test_a_series_keeps_its_signal_and_a_fifth_of_its_noise():
+    torch.manual_seed(0)
+    signal, noise = torch.randn(2000, 1).expand(-1, 64), torch.randn(2000, 64)
+    network = PlainValues((64,))
+    network.fit_scales(signal + noise)
+    given = 2**0.5 * network(signal + noise)[0][:, :64]
+    assert (given.mean(dim=1) - signal[:, 0]).std() == pytest.approx(1 / 8, rel=0.1)
+    assert given.std(dim=1).mean() == pytest.approx(0.2, rel=0.1)
