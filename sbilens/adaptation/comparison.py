@@ -21,7 +21,7 @@ NEEDED = 4.0  # the χ² by which an effect must stand out from any change of po
 # Where a population imitates all but this share of an effect, the rest may be our own error.
 LEAST_SHARE = 0.05
 ITERATIONS = 4
-SETTLED_STRIDE, LONGEST_STRIDE = 0.05, 10  # in the steps that derivatives are taken over
+SETTLED_STRIDE, LONGEST_STRIDE = 0.4, 10  # in the steps that derivatives are taken over
 
 
 @dataclass(frozen=True)

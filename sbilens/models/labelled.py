@@ -113,5 +113,5 @@ def _independent_rows(errors: np.ndarray, groups: np.ndarray) -> float:
     both = np.hstack([errors, np.abs(errors)])
     both -= both.mean(axis=0)
     sums = np.array([np.bincount(groups, column) for column in both.T])
-    repetition = np.square(sums).sum(axis=1) / np.square(both).sum(axis=0) * count / (count - 1)
+    repetition = np.square(sums).sum(axis=1) / np.square(both).sum(axis=0) * count / max(count - 2, 1)
     return max(len(groups) / max(repetition.max(), 1), LEAST_LABELLED)

@@ -96,7 +96,8 @@ def main() -> None:
     parser.add_argument("--problem", choices=list(PRIORS), default="curve")
     parser.add_argument("--seeds", type=int, nargs="+", default=[101, 102, 103])
     parser.add_argument("--changes", choices=list(INSTRUMENTS), nargs="+", default=INSTRUMENTS)
-    methods = ["target's labels", "adapted", "labelled", "MMD 10"]
+    # Of the weights 1 and 100, MMD did better on the line with the first, which is the default.
+    methods = ["target's labels", "adapted", "labelled", "MMD 1"]
     parser.add_argument("--methods", nargs="+", default=methods, help="`none`, or MMD's weight too")
     parser.add_argument("--workers", type=int, default=1)
     given = parser.parse_args()
