@@ -30,6 +30,7 @@ MOST_VALUES, LEAST_ROWS, MOST_ROWS = 2_000_000, 900, 9000  # of each domain that
 GROSS = 0.7  # of the signal: so large a change is not put down to the population
 # For derivatives. A blur renews the finest noise, which would swamp the response to a short step.
 STEPS = {"gain": 0.015, "blur": 0.04, "offset": 0.015, "kernel": 0.05}  # of the signal
+LEAST_NOISE = 1e-3  # of the signal: a source with none is taken to have this
 NOISE_STEP = 0.2  # in its log variance
 ROUGH_PASSES, MOST_ROUNDS = 2, 3
 NEAR_STRIDE = 4  # steps from the change that the features were made for
@@ -60,14 +61,14 @@ class Match:
     errors: dict[str, np.ndarray]
     deviations: dict[str, float]
 
-    def adaptation(self, causes: Sequence[str]) -> Adaptation:
-        """For the card. `causes` names the parameters, and then the context."""
+    def adaptation(self, causes: Sequence[str], unit: float = 1.0) -> Adaptation:
+        """`causes` names the parameters, and then the context. Values were in `unit`."""
         found, size = self.found, {name: self.found.change[own][0] for name, own in EFFECTS.items()}
-        noise = np.sqrt(self.scatter.min() * np.exp([0, size["noise"]]))
+        noise = unit * np.sqrt(self.scatter.min() * np.exp([0, size["noise"]]))
         said = {
             "gain": f"a gain of {np.exp(size['gain']):.4g}",
             "blur": f"a blur of {size['blur']:.2g} samples²",
-            "offset": f"an offset of {size['offset']:.3g}",
+            "offset": f"an offset of {unit * size['offset']:.3g}",
             "noise": f"noise of {noise[1]:.3g}, where the source has {noise[0]:.3g}",
             "correlation": "correlations in its noise",
             "spread": "noise that varies between rows",
@@ -182,18 +183,20 @@ class _Study:
         self.emulator = Emulator(self.causes[self.fitted], source.x[self.fitted], seed)
         # The features' emulator must not have seen the compared rows. This one should see all.
         self.expected = expected_rows(source, seed)
-        self.scatter = self.grid.spectrum(source.x - self.expected) + 1e-30
+        self.scatter = self.grid.spectrum(source.x - self.expected).clip(
+            LEAST_NOISE**2 * source.x.var() + 1e-30
+        )
         self.populations = Reweighting(self.causes[self.compared])
         apart = np.subtract.outer(*[np.arange(len(KNOTS))] * 2)
         smooth = np.exp(-(apart**2) / 18) + 0.05**2 * (apart == 0)
         centred, fine = np.eye(len(KNOTS)) - 1 / len(KNOTS), KNOTS[1:].clip(0, 1) ** 2
+        units, guess = self.units(NO_CHANGE), self.first_guess()
         priors = {
-            "noise": 3.0**2,
+            "noise": np.maximum(guess[EFFECTS["noise"]], 3.0) ** 2,
             "spread": 0.5**2,
             "correlation": 2.0**2 * centred @ smooth @ centred,
             "kernel": 0.15**2 * np.outer(fine, fine) * np.exp(-abs(apart[1:, 1:]) / 3),
         }
-        units, guess = self.units(NO_CHANGE), self.first_guess()
         for name in MIMICS:
             priors[name] = (0.3 * units[name]) ** 2 + guess[EFFECTS[name]] ** 2
         unordered = () if self.grid.axes else ("blur", "kernel", "correlation")

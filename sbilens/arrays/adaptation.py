@@ -11,29 +11,36 @@ from sbilens.adaptation.instrument import Grid, Instrument
 from sbilens.adaptation.matching import (
     LEAST_SOURCE,
     LEAST_TARGET,
+    Match,
     Sampled,
     expected_rows,
     match_instrument,
     rows_to_compare,
 )
 from sbilens.data.feeds import ArrayFeed, Feed
-from sbilens.data.training_set import TrainingSet
+from sbilens.data.training_set import POOR_FIT, TrainingSet
 from sbilens.runtime.seeds import derive_seed
 from sbilens.training.settings import Training
 
 log = logging.getLogger(__name__)
 
+UNLIKE = 2.0  # the ratio of two values' scatter from which they may be in different units
 LEAST_KEPT = 0.5  # of the source's noise. With less, a model would learn the emulator's errors
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReobservedFeed(ArrayFeed):
-    """Rows that the `instrument` has degraded, and that get its noise afresh as examples."""
+    """Rows that the `instrument` has degraded, and that get its noise afresh as examples.
+
+    The instrument takes each value in its own `unit`.
+    """
 
     instrument: Instrument
+    unit: np.ndarray
 
     def examples(self, rows: np.ndarray, seed: int) -> tuple[Any, np.ndarray]:
-        x = self.x[rows] + self.instrument.noise(len(rows), np.random.default_rng(seed))
+        noise = self.instrument.noise(len(rows), np.random.default_rng(seed))
+        x = self.x[rows] + self.unit * noise
         return self.with_context(torch.from_numpy(x), rows), self.labels(rows)
 
 
@@ -47,23 +54,49 @@ def adapted_arrays(data: TrainingSet, settings: Training, seed: int) -> Training
             LEAST_TARGET,
         )
         return data
-    match = match_instrument(own, target, labelled, seed=seed, unseen=settings.instrument_error)
-    adaptation = match.adaptation([*source.parameters, *data.kind.context_names])
+    # The squares of values in physical units could leave the range of single precision.
+    unit = np.exp2(np.log2(own.x.std(dtype=float) or 1).round()).astype(np.float32)
+    match = _matched((own, target, labelled), unit, settings, seed)
+    if match.found.p_value < POOR_FIT:
+        # Values in unlike units, such as summary statistics, are each as noisy as they scatter.
+        plain = own.x / unit
+        scatter = (plain - expected_rows(own._replace(x=plain), seed)).std(
+            axis=0
+        ) + 1e-3 * plain.std(axis=0)
+        scatter = unit * np.where(scatter > 0, scatter, np.float32(1))
+        if scatter.max() > UNLIKE * scatter.min():
+            other = _matched((own, target, labelled), scatter, settings, seed)
+            if other.found.p_value > POOR_FIT:
+                match, unit = other, scatter
+    adaptation = match.adaptation(
+        [*source.parameters, *data.kind.context_names], float(np.median(unit))
+    )
     log.info("The target has %s.", adaptation.changes)
     if not match.found.effects:
         return replace(data, adaptation=adaptation)
-    x = source.x.astype(np.float32)
+    x = source.x.astype(np.float32) / unit
     instrument = Instrument(match.found.change, Grid(x.shape[1:]), match.scatter, LEAST_KEPT)
     expected = None
     if instrument.least_wanted < 1:
-        expected = expected_rows(_rows(source, np.arange(len(x))), seed)
+        expected = expected_rows(_rows(source, np.arange(len(x)))._replace(x=x), seed)
     if instrument.least_wanted < LEAST_KEPT:
         log.warning(
             "On some scales the target has under half of the source's noise, so its posteriors "
             "may be wider than they need be. Simulate the source with less noise, or none."
         )
-    fields = vars(source) | {"x": instrument.degraded(x, expected), "instrument": instrument}
-    return replace(data, source=ReobservedFeed(**fields), adaptation=adaptation)
+    fields = vars(source) | {"x": unit * instrument.degraded(x, expected)}
+    feed = ReobservedFeed(**fields, instrument=instrument, unit=unit)
+    return replace(data, source=feed, adaptation=adaptation)
+
+
+def _matched(
+    samples: tuple[Sampled, Sampled | None, Sampled | None],
+    unit: np.ndarray,
+    settings: Training,
+    seed: int,
+) -> Match:
+    scaled: Any = [rows and rows._replace(x=rows.x / unit) for rows in samples]
+    return match_instrument(*scaled, seed=seed, unseen=settings.instrument_error)
 
 
 def _sampled(feed: Feed | None, seed: int) -> Sampled | None:

@@ -10,7 +10,7 @@ from sbilens.runtime.settings import Settings
 LEAST_DRAWS = 500  # that a posterior's mean and width are taken from
 SIGNIFICANCE = 2.0  # standard errors under which a term is dropped, and over which it is shrunk
 EDGE = 1e-7  # of the prior's range, where single precision ends
-FURTHEST = 2.5  # deviations of the labelled rows, beyond which a trend is not followed
+FURTHEST = 2.5  # deviations of the labelled rows' estimates, where a trend levels off
 
 
 class Correction(Settings):
@@ -28,12 +28,13 @@ class Correction(Settings):
     scale: list[float]
 
     @classmethod
-    def identity(cls, bounds: list[tuple[float | None, float | None]], truth: np.ndarray) -> Self:
-        zeros, spread = [0.0] * len(bounds), truth.std(axis=0)
+    def identity(cls, bounds: list[tuple[float | None, float | None]], means: np.ndarray) -> Self:
+        """No correction, with z scaled to these (N, D) estimates."""
+        zeros = [0.0] * len(bounds)
         return cls(
             bounds=bounds,
-            centre=truth.mean(axis=0).tolist(),
-            spread=np.where(spread > 0, spread, np.inf).clip(max=1e30).tolist(),
+            centre=means.mean(axis=0).tolist(),
+            spread=(means.std(axis=0) + 1e-30).tolist(),
             shift=zeros,
             slope=zeros,
             scale=[1.0] * len(bounds),

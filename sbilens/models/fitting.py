@@ -1,9 +1,7 @@
 """From a training set to a stored model."""
 
 import logging
-from collections.abc import Mapping
 from contextlib import nullcontext
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,25 +11,23 @@ from torch import nn
 
 from sbilens import __version__
 from sbilens.data.architecture import Architecture
-from sbilens.data.feeds import Feed, as_array
-from sbilens.data.given import Given
 from sbilens.data.kinds import Kind, TrainingRequest
-from sbilens.data.training_set import LEAST_LABELLED, TrainingSet
+from sbilens.data.training_set import TrainingSet
 from sbilens.embeddings.base import Embedding
 from sbilens.embeddings.context import data_and_context
 from sbilens.embeddings.plain import count_features
 from sbilens.models.card import Card
 from sbilens.models.finishing import finish
-from sbilens.models.folder import check_model_folder, model_class, save_model
+from sbilens.models.folder import model_class, save_model
 from sbilens.models.labelled import learn_from_labels
 from sbilens.models.model import Model
 from sbilens.models.neural import NeuralModel
+from sbilens.models.reading import check_request, identity_of, read_labelled, read_training_set
 from sbilens.models.target import judge_on_target
-from sbilens.observations.options import ReadOptions
 from sbilens.runtime import files
 from sbilens.runtime.seeds import derive_seed
 from sbilens.training.checkpoint import Checkpoint
-from sbilens.training.hardware import choose_device, training_hardware
+from sbilens.training.hardware import training_hardware
 from sbilens.training.settings import Part, Training
 from sbilens.training.trainer import Trainer, split_rows
 
@@ -45,60 +41,27 @@ def train_model(
     kind: type[Kind], part: Part, request: TrainingRequest, network: nn.Module | None = None
 ) -> Model:
     """Train any kind's model, and write its folder if the request names one."""
-    if request.output:
-        check_model_folder(request.output)
-    choose_device(request.device)  # a mistake is found before the data are read
-    if part.training.alignment != "none" and part.training.alignment_weight and not request.target:
-        raise ValueError(f"alignment: {part.training.alignment} needs a target. Give --target.")
-    if isinstance(labelled := request.labelled, Path) and not kind.holds(labelled):
-        raise ValueError(f"{labelled}: is no data set of {kind.name()}, as --labelled must be.")
+    check_request(kind, part, request)
     part = part.model_copy(update={"training": part.resolved(part.training)})
     if network is None and (model := _own_model(kind, part, request)):
         return model
-    data = _training_set(kind, part, request)
-    options = request.start.card.architecture.options if request.start else {"summarise": False}
-    shape = None if network is not None or options.get("summarise", True) else data.kind.shape
+    data = read_training_set(kind, part, request)
+    # Without a shape, a part sizes itself for a network that it did not choose.
+    inherited = request.start and request.start.card.architecture.options.get("summarise", True)
+    shape = None if network is not None or inherited else data.kind.shape
     return fit_model(data, part.sized_for(len(data.source), shape), request, network)
 
 
 def _own_model(kind: type[Kind], part: Part, request: TrainingRequest) -> Model | None:
     """That of a kind which trains in stages of its own."""
-    if kind.fit.__func__ is not Kind.fit.__func__ and (request.galaxies or request.start):  # type: ignore[attr-defined]
-        raise ValueError(f"{kind.name()}: takes neither galaxies nor a model to start from.")
     if (model := kind.fit(part, request)) is None:
         return None
     if request.labelled is not None:
         if request.output:  # so that a fault in the labelled rows loses no training
             save_model(model, request.output)
-        labelled = _labelled(model.card.inputs, request.labelled, model.parameters)
+        labelled = read_labelled(model.card.inputs, request.labelled, model.parameters)
         learn_from_labels(model, labelled, request.seed, request.workers or 1)
     return _kept(model, request.output)
-
-
-def _training_set(kind: type[Kind], part: Part, request: TrainingRequest) -> TrainingSet:
-    if request.source is None:
-        raise ValueError("source: give --source, a set that `sbilens simulate` made or your own.")
-    source: Any = request.source
-    target: Any = request.target or request.labelled
-    options = request.options
-    if request.galaxies and (target is None or kind.holds(target)):
-        options = ReadOptions()  # they are the galaxies' alone
-    data = kind.training_set(part, source, target, options, request.seed)
-    if request.labelled is not None:
-        labelled = _labelled(data.kind, request.labelled, data.source.parameters)
-        data = replace(data, labelled=labelled)
-    return data.kind.adapted(data, part.training, request)
-
-
-def _labelled(kind: Kind, given: Any, parameters: tuple[str, ...]) -> Feed:
-    feed = kind.read_simulated(given, parameters)
-    if feed.theta is None:
-        raise ValueError(f"labelled: needs the true {', '.join(parameters)} of each row.")
-    unusable = ~np.isfinite(feed.theta).all(axis=1)
-    feed = replace(feed, unusable=unusable if feed.unusable is None else unusable | feed.unusable)
-    if (count := len(feed.usable_rows())) < LEAST_LABELLED:
-        raise ValueError(f"labelled: has {count} usable rows, and {LEAST_LABELLED} are needed.")
-    return feed
 
 
 def provenance(seed: int, settings: Training) -> dict[str, Any]:
@@ -133,7 +96,7 @@ def fit_model(
     model = model or NeuralModel(card, priors, network, seed=seed)
     checkpoint = None
     if output:
-        identity = [card.model_dump(mode="json"), _identity(request)]
+        identity = [card.model_dump(mode="json"), identity_of(request)]
         checkpoint = Checkpoint(
             files.hidden_sibling(output, "checkpoint"), files.fingerprint(identity)
         )
@@ -169,16 +132,10 @@ def _judge_on_target(model: Model, data: TrainingSet, request: TrainingRequest) 
         judge_on_target(model, data.target, request.seed)
 
 
-def _continued(start: Model, card: Card, priors: dict[str, torch.Tensor]) -> NeuralModel:
+def _continued(start: NeuralModel, card: Card, priors: dict[str, torch.Tensor]) -> NeuralModel:
     old = start.card
-    if not isinstance(start, NeuralModel) or old.architecture.method != "network":
-        raise ValueError(f"start: the {old.architecture.method} model cannot be trained further.")
     for what, before, now in [
-        (
-            "observations",
-            (old.inputs.kind, old.inputs.shape),
-            (card.inputs.kind, card.inputs.shape),
-        ),
+        ("shape", old.inputs.shape, card.inputs.shape),
         ("parameters", old.parameters, card.parameters),
         ("context", old.inputs.context_names, card.inputs.context_names),
         ("bounds", old.bounds, card.bounds),
@@ -187,22 +144,6 @@ def _continued(start: Model, card: Card, priors: dict[str, torch.Tensor]) -> Neu
             raise ValueError(f"start: has the {what} {before}, and the source has {now}.")
     card.aligned |= old.aligned
     return start.continued(card, priors)
-
-
-def _identity(request: TrainingRequest) -> list[Any]:
-    """What stands for the inputs of a training."""
-
-    def stamp(given: Given) -> Any:
-        if isinstance(given, Path):
-            return files.stamp(given)
-        parts = (
-            stamp(v) if isinstance(v, Mapping) else as_array(v).tobytes() for v in given.values()
-        )
-        return f"{derive_seed(*parts):x}"
-
-    inputs = [request.source, request.target, request.labelled, *request.galaxies]
-    weights = [request.start.state()] if request.start else []
-    return [repr(request.options), *(stamp(own) for own in (*inputs, *weights) if own)]
 
 
 def _architecture(data: TrainingSet, part: Part, network: nn.Module | None) -> Architecture:

@@ -36,7 +36,7 @@ def learn_from_labels(model: Model, feed: Feed, seed: int, workers: Workers = 1)
     priors = found.prior_samples if found.row_prior_samples is None else None
     population = _Population(truth, priors, model.parameters, rng)
 
-    plain = Correction.identity(card.bounds, truth)
+    plain = Correction.identity(card.bounds, draws.mean(axis=1, dtype=float))
     errors, z = plain.errors(population.posteriors(draws), truth)
     independent = _independent_rows(errors, groups)
     folds = rng.permutation(groups.max() + 1)[groups] % FOLDS
@@ -113,5 +113,7 @@ def _independent_rows(errors: np.ndarray, groups: np.ndarray) -> float:
     both = np.hstack([errors, np.abs(errors)])
     both -= both.mean(axis=0)
     sums = np.array([np.bincount(groups, column) for column in both.T])
-    repetition = np.square(sums).sum(axis=1) / np.square(both).sum(axis=0) * count / max(count - 2, 1)
+    repetition = (
+        np.square(sums).sum(axis=1) / np.square(both).sum(axis=0) * count / max(count - 2, 1)
+    )
     return max(len(groups) / max(repetition.max(), 1), LEAST_LABELLED)

@@ -63,3 +63,14 @@ def test_a_model_is_trained_further_from_a_copy(lines):
     assert first.log_prob(test["theta"], test["x"]).mean() == before
     with pytest.raises(ValueError, match="start: has the parameters"):
         sbilens.train(source=source | {"parameters": ["a", "b"]}, start=first)
+
+
+def test_values_in_unlike_units_each_get_their_own_noise():
+    def rows(count, noise):
+        rng = np.random.default_rng(count)
+        theta = rng.uniform(-1, 1, (count, 2))
+        x = rng.normal(theta[:, [0, 0, 1, 1]], noise) * [1, 100, 0.01, 5]
+        return {"x": x, "theta": theta, "bounds": [[-1, 1]] * 2}
+
+    model = sbilens.train(source=rows(2000, 0.05), target=rows(1000, 0.15)["x"])
+    assert errors(model, rows(1500, 0.15)).std(axis=0) == pytest.approx(1, abs=0.1)
