@@ -13,7 +13,7 @@ import numpy as np
 from scipy import linalg, stats
 
 from sbilens.adaptation.instrument import EFFECTS, NO_CHANGE
-from sbilens.adaptation.populations import Reweighting
+from sbilens.adaptation.populations import PopulationWaves
 
 SWITCH_COST = 2.0  # nats of evidence that each effect, and each changed parameter, must bring
 ANY_POPULATION = 5.0  # times the plausible changes
@@ -43,7 +43,7 @@ class Explanation:
     p_value: float
 
 
-class Comparison:
+class DomainComparison:
     """A target with a source.
 
     Args:
@@ -58,7 +58,7 @@ class Comparison:
     def __init__(
         self,
         simulate: Callable[[np.ndarray], np.ndarray],
-        populations: Reweighting,
+        populations: PopulationWaves,
         reference: np.ndarray,
         target: np.ndarray | None,
         labelled: tuple[np.ndarray, np.ndarray] | None,

@@ -57,6 +57,7 @@ class Features:
         scores = np.arcsinh(np.column_stack([_along(modes, look) for look in looks]))
         powers = np.log1p(grid.band_powers(modes))
         loudness = np.log(_along(modes, modes) ** 2 / modes[0].size + POWER_FLOOR)
+        patterns = np.arcsinh(self.patterns(residuals))
         phases = special.ndtr(estimates)[..., None] * self.waves.astype(np.float32)
         return np.column_stack(
             [
@@ -67,7 +68,8 @@ class Features:
                 powers,
                 loudness,
                 loudness**2,
-                np.arcsinh(self.patterns(residuals)),
+                patterns,
+                *[patterns**2] * (not grid.axes),  # in place of a spectrum
             ]
         )
 

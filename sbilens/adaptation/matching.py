@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.preprocessing import StandardScaler
 
-from sbilens.adaptation.comparison import Comparison, Explanation
+from sbilens.adaptation.comparison import DomainComparison, Explanation
 from sbilens.adaptation.features import Features
 from sbilens.adaptation.instrument import EFFECTS, KNOTS, NO_CHANGE, Grid, Instrument
-from sbilens.adaptation.populations import Reweighting
+from sbilens.adaptation.populations import PopulationWaves
 from sbilens.adaptation.regression import Emulator
 from sbilens.data.training_set import POOR_FIT, Adaptation
 
@@ -37,7 +37,7 @@ NEAR_STRIDE = 4  # steps from the change that the features were made for
 LEAST_SOURCE, LEAST_TARGET = 300, 20
 
 
-class Sampled(NamedTuple):
+class DomainRows(NamedTuple):
     """(N, ...) observations, with (N, C) context and, if they are known, (N, D) parameters."""
 
     x: np.ndarray
@@ -87,7 +87,7 @@ def rows_to_compare(rows: np.ndarray, values: int, seed: int) -> np.ndarray:
     return np.sort(np.random.default_rng(seed).permutation(rows)[:count])
 
 
-def expected_rows(source: Sampled, seed: int) -> np.ndarray:
+def expected_rows(source: DomainRows, seed: int) -> np.ndarray:
     """Each row's expected value, given its parameters and context."""
     causes = StandardScaler().fit_transform(np.hstack([source.theta, source.context]))
     causes = causes.astype(np.float32)
@@ -97,9 +97,9 @@ def expected_rows(source: Sampled, seed: int) -> np.ndarray:
 
 
 def match_instrument(
-    source: Sampled,
-    target: Sampled | None,
-    labelled: Sampled | None = None,
+    source: DomainRows,
+    target: DomainRows | None,
+    labelled: DomainRows | None = None,
     *,
     seed: int,
     effects: Collection[str] = tuple(EFFECTS),
@@ -142,7 +142,9 @@ def match_instrument(
     return Match(found, study.scatter, errors, deviations)
 
 
-def _simplest(comparison: Comparison, start: np.ndarray, units: dict[str, float]) -> Explanation:
+def _simplest(
+    comparison: DomainComparison, start: np.ndarray, units: dict[str, float]
+) -> Explanation:
     explain, allowed = cache(partial(comparison.explain, start)), comparison.priors.keys()
 
     def ranked(choices: Iterable[Iterable[str]], others: Iterable[str]) -> list[Explanation]:
@@ -167,9 +169,9 @@ class _Study:
 
     def __init__(
         self,
-        source: Sampled,
-        target: Sampled | None,
-        labelled: Sampled | None,
+        source: DomainRows,
+        target: DomainRows | None,
+        labelled: DomainRows | None,
         effects: Collection[str],
         seed: int,
     ) -> None:
@@ -186,7 +188,7 @@ class _Study:
         self.scatter = self.grid.spectrum(source.x - self.expected).clip(
             LEAST_NOISE**2 * source.x.var() + 1e-30
         )
-        self.populations = Reweighting(self.causes[self.compared])
+        self.populations = PopulationWaves(self.causes[self.compared])
         apart = np.subtract.outer(*[np.arange(len(KNOTS))] * 2)
         smooth = np.exp(-(apart**2) / 18) + 0.05**2 * (apart == 0)
         centred, fine = np.eye(len(KNOTS)) - 1 / len(KNOTS), KNOTS[1:].clip(0, 1) ** 2
@@ -202,7 +204,7 @@ class _Study:
         unordered = () if self.grid.axes else ("blur", "kernel", "correlation")
         self.priors = {name: priors[name] for name in effects if name not in unordered}
 
-    def _causes(self, rows: Sampled) -> np.ndarray:
+    def _causes(self, rows: DomainRows) -> np.ndarray:
         """Standardised parameters and context. Unknown parameters are zeros."""
         theta = np.zeros((len(rows.x), self.dimensions)) if rows.theta is None else rows.theta
         return self.scaler.transform(np.hstack([theta, rows.context])).astype(np.float32)
@@ -240,7 +242,7 @@ class _Study:
         noise = instrument.noise(len(rows), np.random.default_rng(self.seed))
         return np.stack([degraded + noise, degraded - noise], axis=1).reshape(-1, *self.grid.shape)
 
-    def comparison(self, reference: np.ndarray) -> Comparison:
+    def comparison(self, reference: np.ndarray) -> DomainComparison:
         """By features that are made for this change."""
         features = Features(
             self._observed(self.fitted, reference),
@@ -251,7 +253,7 @@ class _Study:
             self.seed,
         )
 
-        def of(rows: Sampled) -> np.ndarray:
+        def of(rows: DomainRows) -> np.ndarray:
             return features(rows.x, self._causes(rows)[:, self.dimensions :])
 
         def simulate(change: np.ndarray) -> np.ndarray:
@@ -264,12 +266,12 @@ class _Study:
             steps[EFFECTS[name]] = step * units.get(name, 1)
         target = of(self.target) if self.target else None
         labelled = (of(self.labelled), self._causes(self.labelled)) if self.labelled else None
-        return Comparison(
+        return DomainComparison(
             simulate, self.populations, reference, target, labelled, self.priors, steps
         )
 
     def apparent_move(
-        self, comparison: Comparison, change: np.ndarray, step: np.ndarray
+        self, comparison: DomainComparison, change: np.ndarray, step: np.ndarray
     ) -> np.ndarray:
         """(1 + D, D): the move of θ that looks most like a step in the change, linear in θ."""
         count, share = self.dimensions, 0.2  # a whole step might leave the prior

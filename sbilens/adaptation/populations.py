@@ -11,7 +11,7 @@ EDGE_SHARE, EDGE_WIDTH = 0.02, 0.2  # of the rows, within these deviations of an
 TYPICAL_MEAN = 0.7  # of a slow wave, in a population that is clearly not the source's
 
 
-class Reweighting:
+class PopulationWaves:
     """A population is described by its means of K waves in the parameters' ranks.
 
     The mean of any feature is then linear in those, with slopes that the source's rows give.

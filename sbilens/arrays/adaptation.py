@@ -11,8 +11,7 @@ from sbilens.adaptation.instrument import Grid, Instrument
 from sbilens.adaptation.matching import (
     LEAST_SOURCE,
     LEAST_TARGET,
-    Match,
-    Sampled,
+    DomainRows,
     expected_rows,
     match_instrument,
     rows_to_compare,
@@ -24,7 +23,8 @@ from sbilens.training.settings import Training
 
 log = logging.getLogger(__name__)
 
-UNLIKE = 2.0  # the ratio of two values' scatter from which they may be in different units
+UNLIKE, CLEARLY_UNLIKE = 2.0, 10.0  # ratios of two values' scatter about what is expected of them
+NOISELESS = 0.02  # that scatter, over all of a value's
 LEAST_KEPT = 0.5  # of the source's noise. With less, a model would learn the emulator's errors
 
 
@@ -54,20 +54,13 @@ def adapted_arrays(data: TrainingSet, settings: Training, seed: int) -> Training
             LEAST_TARGET,
         )
         return data
-    # The squares of values in physical units could leave the range of single precision.
-    unit = np.exp2(np.log2(own.x.std(dtype=float) or 1).round()).astype(np.float32)
-    match = _matched((own, target, labelled), unit, settings, seed)
-    if match.found.p_value < POOR_FIT:
-        # Values in unlike units, such as summary statistics, are each as noisy as they scatter.
-        plain = own.x / unit
-        scatter = (plain - expected_rows(own._replace(x=plain), seed)).std(
-            axis=0
-        ) + 1e-3 * plain.std(axis=0)
-        scatter = unit * np.where(scatter > 0, scatter, np.float32(1))
-        if scatter.max() > UNLIKE * scatter.min():
-            other = _matched((own, target, labelled), scatter, settings, seed)
-            if other.found.p_value > POOR_FIT:
-                match, unit = other, scatter
+    tried = []
+    for unit in _units(own, seed):
+        scaled: Any = [rows and rows._replace(x=rows.x / unit) for rows in (own, target, labelled)]
+        tried.append((match_instrument(*scaled, seed=seed, unseen=settings.instrument_error), unit))
+        if tried[-1][0].found.p_value > POOR_FIT:
+            break
+    match, unit = max(tried, key=lambda pair: pair[0].found.p_value > POOR_FIT)
     adaptation = match.adaptation(
         [*source.parameters, *data.kind.context_names], float(np.median(unit))
     )
@@ -89,24 +82,33 @@ def adapted_arrays(data: TrainingSet, settings: Training, seed: int) -> Training
     return replace(data, source=feed, adaptation=adaptation)
 
 
-def _matched(
-    samples: tuple[Sampled, Sampled | None, Sampled | None],
-    unit: np.ndarray,
-    settings: Training,
-    seed: int,
-) -> Match:
-    scaled: Any = [rows and rows._replace(x=rows.x / unit) for rows in samples]
-    return match_instrument(*scaled, seed=seed, unseen=settings.instrument_error)
+def _units(source: DomainRows, seed: int) -> list[np.ndarray]:
+    """In which the noise may be the same for all values, the likelier first.
+
+    Values in unlike units, such as summary statistics, are each as noisy as they scatter. Any
+    others still get a unit, as their squares could leave the range of single precision.
+    """
+    common = np.exp2(np.log2(source.x.std(dtype=float) or 1).round()).astype(np.float32)
+    x = source.x / common
+    scatter = (x - expected_rows(source._replace(x=x), seed)).std(axis=0)
+    varying = scatter[x.std(axis=0) > 0]
+    # Without noise, the scatter is only the emulator's error.
+    if not varying.size or np.median(scatter / (x.std(axis=0) + 1e-30)) < NOISELESS:
+        return [common]
+    each, ratio = common * scatter.clip(varying.min()), varying.max() / varying.min()
+    if ratio > CLEARLY_UNLIKE:
+        return [each, common]
+    return [common, each] if ratio > UNLIKE else [common]
 
 
-def _sampled(feed: Feed | None, seed: int) -> Sampled | None:
+def _sampled(feed: Feed | None, seed: int) -> DomainRows | None:
     if not isinstance(feed, ArrayFeed) or len(feed.usable_rows()) < LEAST_TARGET:
         return None
     return _rows(feed, rows_to_compare(feed.usable_rows(), feed.x[0].size, seed))
 
 
-def _rows(feed: ArrayFeed, rows: np.ndarray) -> Sampled:
-    return Sampled(
+def _rows(feed: ArrayFeed, rows: np.ndarray) -> DomainRows:
+    return DomainRows(
         feed.x[rows].astype(np.float32),
         np.empty((len(rows), 0)) if feed.context is None else feed.context[rows],
         None if feed.theta is None else feed.theta[rows],

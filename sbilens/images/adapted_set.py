@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from sbilens.adaptation.instrument import EFFECTS
-from sbilens.adaptation.matching import LEAST_SOURCE, Sampled, match_instrument, rows_to_compare
+from sbilens.adaptation.matching import LEAST_SOURCE, DomainRows, match_instrument, rows_to_compare
 from sbilens.data.feeds import numbered
 from sbilens.data.kinds import TrainingRequest
 from sbilens.data.training_set import LEAST_LABELLED, POOR_FIT, Adaptation, TrainingSet
@@ -100,10 +100,10 @@ def _one_instrument(
     )
 
 
-def _compared(images: Tensor, theta: np.ndarray | None, seed: int) -> Sampled:
+def _compared(images: Tensor, theta: np.ndarray | None, seed: int) -> DomainRows:
     rows = rows_to_compare(np.arange(len(images)), images[0].numel(), seed)
     labels = None if theta is None else theta[rows]
-    return Sampled(images[rows].numpy(), np.empty((len(rows), 0)), labels)
+    return DomainRows(images[rows].numpy(), np.empty((len(rows), 0)), labels)
 
 
 def _many_instruments(

@@ -3,7 +3,7 @@
 import logging
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -19,10 +19,10 @@ from sbilens.embeddings.plain import count_features
 from sbilens.models.card import Card
 from sbilens.models.finishing import finish
 from sbilens.models.folder import model_class, save_model
-from sbilens.models.labelled import learn_from_labels
+from sbilens.models.labelled import learn_from_labels, learn_from_set
 from sbilens.models.model import Model
 from sbilens.models.neural import NeuralModel
-from sbilens.models.reading import check_request, identity_of, read_labelled, read_training_set
+from sbilens.models.reading import check_request, identity_of, read_training_set
 from sbilens.models.target import judge_on_target
 from sbilens.runtime import files
 from sbilens.runtime.seeds import derive_seed
@@ -59,8 +59,7 @@ def _own_model(kind: type[Kind], part: Part, request: TrainingRequest) -> Model 
     if request.labelled is not None:
         if request.output:  # so that a fault in the labelled rows loses no training
             save_model(model, request.output)
-        labelled = read_labelled(model.card.inputs, request.labelled, model.parameters)
-        learn_from_labels(model, labelled, request.seed, request.workers or 1)
+        learn_from_set(model, cast(Path, request.labelled), request.seed, request.workers or 1)
     return _kept(model, request.output)
 
 

@@ -28,6 +28,9 @@ def check_request(kind: type[Kind], part: Part, request: TrainingRequest) -> Non
         raise ValueError(f"alignment: {part.training.alignment} needs a target. Give --target.")
     if isinstance(labelled := request.labelled, Path) and not kind.holds(labelled):
         raise ValueError(f"{labelled}: is no data set of {kind.name()}, as --labelled must be.")
+    given = [request.target, request.labelled]
+    if any(isinstance(own, Mapping) for own in given) and not kind.holds(Path("any.npz")):
+        raise ValueError(f"{kind.name()}: take a target and labelled rows as files, not in memory.")
     if card := request.start and request.start.card:
         if card.architecture.method != "network":
             raise ValueError(
@@ -48,12 +51,12 @@ def read_training_set(kind: type[Kind], part: Part, request: TrainingRequest) ->
         options = ReadOptions()  # they are the galaxies' alone
     data = kind.training_set(part, source, target, options, request.seed)
     if request.labelled is not None:
-        labelled = read_labelled(data.kind, request.labelled, data.source.parameters)
+        labelled = _labelled(data.kind, request.labelled, data.source.parameters)
         data = replace(data, labelled=labelled)
     return data.kind.adapted(data, part.training, request)
 
 
-def read_labelled(kind: Kind, given: Any, parameters: tuple[str, ...]) -> Feed:
+def _labelled(kind: Kind, given: Any, parameters: tuple[str, ...]) -> Feed:
     feed = kind.read_simulated(given, parameters)
     if feed.theta is None:
         raise ValueError(f"labelled: needs the true {', '.join(parameters)} of each row.")

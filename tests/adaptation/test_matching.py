@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from sbilens.adaptation.instrument import EFFECTS, KNOTS, Grid, Instrument
-from sbilens.adaptation.matching import Sampled, match_instrument
+from sbilens.adaptation.matching import DomainRows, match_instrument
 from sbilens.data.training_set import POOR_FIT
 
 pytestmark = pytest.mark.slow
@@ -10,7 +10,7 @@ pytestmark = pytest.mark.slow
 
 def matched(source, target, **settings):
     def sampled(x, theta=None):
-        return Sampled(x.astype(np.float32), x[:, :0], theta)
+        return DomainRows(x.astype(np.float32), x[:, :0], theta)
 
     return match_instrument(
         sampled(source["x"], source["theta"]), sampled(target), seed=0, **settings

@@ -5,12 +5,13 @@ import pytest
 import torch
 from scipy import stats
 
+import sbilens
 from sbilens.arrays.kind import ArrayKind
 from sbilens.data.architecture import Architecture
 from sbilens.data.training_set import Adaptation
 from sbilens.models.card import Card
 from sbilens.models.correction import Correction
-from sbilens.models.labelled import learn_from_labels
+from sbilens.models.labelled import learn_from_labels, learn_from_set
 from sbilens.models.model import Model, Rows
 from sbilens.models.target import judge_on_target
 
@@ -123,3 +124,12 @@ def test_with_a_target_a_pass_needs_more_than_the_source(found, doubt):
     judge_on_target(model := Exact(**found), rows(model, 50, 1).unlabelled(), 0)
     assert model.card.calibration_verdict == ("inconclusive" if doubt else "pass")
     assert doubt in " ".join(model.card.doubts()) if doubt else not list(model.card.doubts())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "count"), [("kappa", 150), ("lens", 30)])
+def test_the_built_in_kinds_are_judged_on_labelled_sets(name, count, tmp_path):
+    path = sbilens.simulate(name, tmp_path / "set.h5", n=count, workers=1)
+    learn_from_set(model := sbilens.load_model(name), path, 0, 1)
+    assert model.card.target_verdict == ("pass" if count > 100 else "inconclusive")
+    assert model.card.correction is None
