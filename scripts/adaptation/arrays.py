@@ -99,15 +99,24 @@ def main() -> None:
     # Of the weights 1 and 100, MMD did better on the line with the first, which is the default.
     methods = ["target's labels", "adapted", "labelled", "MMD 1"]
     parser.add_argument("--methods", nargs="+", default=methods, help="`none`, or MMD's weight too")
+    half = "shift the population in every other case, and try MMD on all four changes alone"
+    parser.add_argument("--half", action="store_true", help=half)
     parser.add_argument("--workers", type=int, default=1)
     given = parser.parse_args()
-    keys, choices = ("method", "seed", "change", "shifted"), (given.seeds, given.changes)
-    jobs = [
-        {"problem": given.problem, "rows": given.n} | dict(zip(keys, own, strict=True))
-        for own in product(given.methods, *choices, (False, True))
-        if (own[0] != "labelled" or own[2] == "gain")
-        and not (own[3] and own[0] in ("target's labels", "none"))
-    ]
+    jobs = []
+    for seed, change, method in product(given.seeds, given.changes, given.methods):
+        shifts = [False, True]
+        if given.half:
+            shifts = [(seed + list(INSTRUMENTS).index(change)) % 2 == 0]
+            if (method, change) == ("adapted", "gain") or (
+                method[:3] == "MMD" and change != "all four"
+            ):
+                continue
+        if method in ("target's labels", "none"):
+            shifts = [False]
+        if method != "labelled" or change == "gain":
+            case = {"problem": given.problem, "rows": given.n, "seed": seed, "change": change}
+            jobs += [case | {"method": method, "shifted": shifted} for shifted in shifts]
     run_jobs(job, jobs, given.output, given.workers)
 
 
