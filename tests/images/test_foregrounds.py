@@ -33,6 +33,7 @@ def with_bright_lenses(source_images, tmp_path_factory):
     return matched(source_images, tmp_path_factory.mktemp("bright"), brighten)
 
 
+@pytest.mark.slow
 def test_a_brighter_lens_galaxy_is_found_and_added(with_bright_lenses):
     data, rows = with_bright_lenses, np.arange(600)
     central, nearby = data.source.foregrounds.shares[0]
@@ -47,6 +48,7 @@ def test_a_brighter_lens_galaxy_is_found_and_added(with_bright_lenses):
     assert bare < wanted / 3
 
 
+@pytest.mark.slow
 def test_small_einstein_radii_are_not_taken_for_galaxies(source_images, tmp_path):
     def confine(galaxy):
         radii = galaxy["MASS_PROFILE_1"]["PARAMETERS"]["theta_E"]["DISTRIBUTION"]
@@ -67,6 +69,7 @@ def test_galaxies_come_as_often_and_as_bright_as_their_weights_say():
         assert own[own > 0].log2().median() == pytest.approx(level, abs=0.2)
 
 
+@pytest.mark.slow
 def test_examples_are_made_on_the_training_device(with_bright_lenses, monkeypatch):
     """torch's meta device computes nothing, but refuses tensors from the CPU as a GPU does."""
     generator = torch.Generator()
