@@ -15,7 +15,8 @@ from sbilens.data.description import Response
 
 _FEWEST, _REPLICAS = 50, 100
 _LEAST_LEARNT = 0.1
-_MOST_ERROR = 0.3  # a few very wide posteriors can leave a response unmeasured
+_MOST_ERROR = 0.3
+_MOST_UNEQUAL = 3.0  # beyond it a few wide posteriors decide the response, and not the typical ones
 
 
 def measure_response(
@@ -32,7 +33,7 @@ def measure_response(
         own, true = draws[..., column].astype(float), truth[:, column].astype(float)
         table = np.array([own.mean(axis=1), own.var(axis=1, ddof=1), true])
         table = table[:, np.isfinite(table).all(axis=0)]
-        if table.shape[1] < _FEWEST:
+        if table.shape[1] < _FEWEST or table[1].mean() > _MOST_UNEQUAL * np.median(table[1]):
             continue
         reference = table[2] if prior is None else prior[:, column].astype(float)
         centre, scale, count = reference.mean(), reference.std(), table.shape[1]

@@ -62,10 +62,12 @@ def coverage(toy: Linear, rng: np.random.Generator, repeats: int) -> dict[str, A
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=50)
-    parser.add_argument("--seed", type=int, default=100)
+    parser.add_argument("--seed", type=int, default=200)
+    parser.add_argument("--toy", action="append", choices=TOYS, help="by default all")
     arguments = parser.parse_args()
-    rng, found = np.random.default_rng(arguments.seed), {}
-    for name, toy in TOYS.items():
+    found = {}
+    for name in arguments.toy or TOYS:
+        toy, rng = TOYS[name], np.random.default_rng([arguments.seed, list(TOYS).index(name)])
         found[name] = coverage(toy, rng, arguments.repeats)
         found[name]["seconds"] = fitted(toy, rng, 1000, 1000)[1]
         print(name, to_json(found[name]), file=sys.stderr)

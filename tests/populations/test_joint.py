@@ -260,3 +260,14 @@ def test_pooling_counts_only_the_spread_that_errors_do_not_explain(rng):
     assert (found.offset, found.offset_error) == pytest.approx((0.3, 0.2), rel=0.1)
     assert found.gain == pytest.approx(np.exp(-0.2), rel=0.02)
     assert found.gain_error < 0.04
+
+
+def test_a_few_posteriors_with_wild_tails_do_no_harm(rng):
+    """As for objects in which a model sees no lens: the prior, and a tail far past it."""
+    truth = rng.lognormal(0.1, 0.2, (40, 1))
+    draws = rng.normal(rng.normal(truth, 0.02), 0.02, (40, 600))
+    draws[:8] = np.exp(0.2 + 0.4 * rng.standard_t(4, (8, 600)))
+    metrics = jointly(Posteriors(draws, prior_samples=rng.lognormal(0.2, 0.4, 8000).clip(0, 4)))
+    assert_holds(metrics["mu"], truth[8:].mean(), 1)
+    assert_holds(metrics["sigma"], truth[8:].std(), 1)
+    assert metrics["mu"]["std"] < 0.06

@@ -16,6 +16,8 @@ from sbilens.calibration.blocks import blocks
 
 _STEPS = (1.0, 0.6, 0.35, 0.2, 0.1, 0.05, 0.02, 0.0)  # of the way from the prior to the population
 _MOST_WEIGHT = 4.0  # of one draw, so that no tail is magnified
+_UNCUT = 0.85  # of the draws
+_MOST_HOLLOW = -0.3  # a deeper hollow, as between two modes, is only local
 _FITTED_DRAWS = 400
 _LEAST_PRECISION, _FURTHEST_PEAK = 1e-6, 8.0  # in standard deviations of all the draws together
 
@@ -162,25 +164,28 @@ class Measurer:
         )
         slope = times(turns.mT, slope)
         # A factor that is flat or hollow has no peak. What is added to give it one is divided out
-        # again for all objects together, so that it neither biases nor narrows the population.
+        # again for those objects together, so that it neither biases nor narrows the population.
         floor = np.clip(np.abs(slope) / _FURTHEST_PEAK, _LEAST_PRECISION, 1)
         raised = np.maximum(curvature, floor)
-        added = (turns * (raised - curvature)[:, None]) @ turns.mT
-        added = added.mean(axis=0) + _LEAST_PRECISION * np.eye(len(basis))
+        extra = raised - np.maximum(curvature, _MOST_HOLLOW)
+        sizes = extra.sum(axis=1) + _LEAST_PRECISION
+        count = sizes.sum() ** 2 / (sizes @ sizes)  # of the objects that got it, in effect
+        added = np.sum((turns * extra[:, None]) @ turns.mT, axis=0) / count
+        added += _LEAST_PRECISION * np.eye(len(basis))
         axes = basis @ turns
-        extra = np.ones((self._design.shape[1],) * 2)
-        extra[0, 1:] = -1  # a standardised covariate is, to second order, half −1 and half +1
+        design = np.ones((self._design.shape[1],) * 2)
+        design[0, 1:] = -1  # a standardised covariate is, to second order, half −1 and half +1
         coefficients = np.linalg.lstsq(self._design, self._means)[0]
         return Measurements(
-            np.concatenate([self._means + times(axes, slope / raised), extra @ coefficients]),
+            np.concatenate([self._means + times(axes, slope / raised), design @ coefficients]),
             np.concatenate(
                 [
                     (axes / raised[:, None]) @ axes.mT,
-                    [basis @ np.linalg.inv(added) @ basis.T] * len(extra),
+                    [basis @ np.linalg.inv(added) @ basis.T] * len(design),
                 ]
             ),
-            np.append(np.ones(len(axes)), [-len(axes) / len(extra)] * len(extra)),
-            np.concatenate([self._design, extra]),
+            np.append(np.ones(len(axes)), [-count / len(design)] * len(design)),
+            np.concatenate([self._design, design]),
         )
 
 
@@ -214,4 +219,10 @@ def _furthest(start: np.ndarray, towards: np.ndarray) -> tuple[np.ndarray, np.nd
     weights /= weights.sum(axis=2, keepdims=True)
     largest = weights.max(axis=2) * weights.shape[2]
     chosen = np.argmax(largest <= np.maximum(largest.min(axis=1, keepdims=True), _MOST_WEIGHT), 1)
-    return weights[np.arange(len(weights)), chosen], np.array(_STEPS)[chosen]
+    rows = np.arange(len(weights))
+    weights, wild = weights[rows, chosen], largest[rows, chosen] > _MOST_WEIGHT
+    if wild.any():  # no step will do, so the heaviest draws are cut down
+        own = logs[rows, chosen][wild]
+        own = np.exp(np.minimum(own - np.quantile(own, _UNCUT, axis=1, keepdims=True), 0))
+        weights[wild] = own / own.sum(axis=1, keepdims=True)
+    return weights, np.array(_STEPS)[chosen]

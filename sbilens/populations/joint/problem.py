@@ -14,8 +14,8 @@ from sbilens.populations.joint.axes import Axis
 from sbilens.populations.joint.injections import Injections
 from sbilens.populations.joint.likelihoods import (
     Factors,
-    Measurer,
     MatchedMoments,
+    Measurer,
     WeightedDraws,
     times,
 )
@@ -109,15 +109,49 @@ def set_up(
         raise ValueError(f"some of {', '.join(objects.names)} determine another. Leave that out.")
     prior = JointPrior(samples)
     priors = [estimate_distribution(own, samples.name) for own in samples.pooled.T]
-    axes = []
     for name, own, marginal in zip(objects.names, theta.T, priors, strict=True):
-        if own.max() <= marginal.support[0] or own.min() >= marginal.support[1]:
-            raise ValueError(
-                f"{name} lies outside its prior. Give the one the draws were made with."
-            )
-        axes.append(Axis.of(own, marginal.support))
-    selection = injections and _selection(injections, objects, axes, design)
+        low, high = marginal.support
+        if own.max() <= low or own.min() >= high:
+            raise ValueError(f"{name} lies outside its prior. Give the one that the draws had.")
+    # A network's faint tails can run far past anything that it was trained on.
+    lows, highs = np.transpose([own.support for own in priors])
+    margins = samples.pooled.std(axis=0)
+    theta = theta.clip(lows - margins, highs + margins, dtype=theta.dtype)
 
+    def about(means: np.ndarray, variances: np.ndarray) -> Problem:
+        parts = zip(theta.T, priors, means, np.sqrt(variances), strict=True)
+        axes = [Axis.of(own, marginal.support, *moments) for own, marginal, *moments in parts]
+        selection = injections and _selection(injections, objects, axes, design)
+        given = objects, design, axes, prior, priors
+        return _matched(*given, theta, distinct, responses, selection, found_elsewhere)
+
+    problem = about(theta.mean(axis=(0, 1), dtype=float), theta.var(axis=(0, 1), dtype=float))
+    # All the draws together are wider than the population, and may reach a bound that it does not.
+    return about(*_moments(problem)) if any(axis.bends for axis in problem.axes) else problem
+
+
+def _moments(problem: Problem) -> np.ndarray:
+    """The mean and variance (2, D) of the best population, widened to what the data resolve."""
+    found = problem.model.populations(problem.peak[None])
+    means = problem.design.rows @ found.coefficients[0]
+    widths = np.sqrt(means.var(axis=0) + np.diag(found.covariance[0]) + problem.model.knee**2 / 4)
+    parts = zip(problem.axes, means.mean(axis=0), widths, strict=True)
+    return np.transpose([axis.moments(mean, width) for axis, mean, width in parts])
+
+
+def _matched(
+    objects: Objects,
+    design: Design,
+    axes: list[Axis],
+    prior: JointPrior,
+    priors: list[Distribution],
+    theta: np.ndarray,
+    distinct: np.ndarray,
+    responses: list[Response],
+    selection: FoundShare | None,
+    found_elsewhere: bool,
+) -> Problem:
+    samples = prior.samples
     u, log_prior = np.empty(theta.shape, np.float32), np.empty(theta.shape[:2])
     rates = np.empty((len(theta), len(axes)))
     for rows in blocks(len(theta), theta[0].size):

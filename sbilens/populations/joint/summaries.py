@@ -6,7 +6,6 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-from numpy.polynomial.hermite_e import hermegauss
 from scipy.ndimage import gaussian_filter
 from scipy.special import ndtr
 
@@ -25,7 +24,6 @@ HYPERPRIOR = {
     "correlation_prior": f"LKJ({model.LKJ_SHAPE:g})",
 }
 
-_NODES, _WEIGHTS = hermegauss(24)
 _CELLS, _POINTS = 256, 256
 _MOST_UNSIMULATED = 0.05
 
@@ -59,12 +57,10 @@ def quantities(problem: Problem, points: np.ndarray) -> np.ndarray:
     """(K, Q). With a trend, μ is at the covariate's mean and σ is the scatter about the trend."""
     found, design = problem.model.populations(points), problem.design
     means, widths = design.groups @ found.coefficients, np.linalg.norm(found.root, axis=2)
-    shares, weights = design.counts / design.counts.sum(), _WEIGHTS / _WEIGHTS.sum()
+    shares = design.counts / design.counts.sum()
     parts = []
     for column, axis in enumerate(problem.axes):
-        values = axis.to_values(means[..., [column]] + widths[:, column, None, None] * _NODES)
-        mean = values @ weights
-        variance = (values - mean[..., None]) ** 2 @ weights
+        mean, variance = axis.moments(means[..., column], widths[:, [column]])
         trends = (mean * shares) @ design.groups[:, 1:] / design.unit
         parts.append(np.column_stack([mean @ shares, np.sqrt(variance @ shares), trends]))
     correlations = found.covariance / (widths[:, :, None] * widths[:, None])
