@@ -30,7 +30,7 @@ JUDGED_SHARE = 1 / 6  # of the fits, which nothing is trained on
 def train_chain(kind: Any, part: LensPart, request: TrainingRequest) -> LensModel:
     """A small source gives a fifth of its rows to the fits. A killed training resumes."""
     source, seed, views, fits = request.source, request.seed, part.views, part.fits
-    for name in ("target", "labelled", "galaxies"):
+    for name in ("target", "galaxies"):
         if getattr(request, name):
             raise ValueError(f"--{name}: a lens chain takes none. Give its recipe your imaging.")
     if source is not None:
