@@ -17,7 +17,7 @@ from scipy import ndimage
 
 import sbilens
 from sbilens.calibration.verdict import judge
-from sbilens.images.fitting.bands import Band, chosen_bands
+from sbilens.images.fitting.bands import chosen_bands
 from sbilens.images.fitting.masses import CENTER, MASS, MassModel
 from sbilens.images.lenses.frames import with_measured_noise
 from sbilens.images.lenses.labels import PARAMETERS
@@ -25,6 +25,7 @@ from sbilens.images.lenses.network.centres import candidate_centres
 from sbilens.images.lenses.simulation import cutouts as simulation
 from sbilens.images.lenses.simulation.cutouts import SimulatedLens
 from sbilens.images.lenses.simulation.population import DrawnLenses, draw_population
+from sbilens.observations.exposures.band import Band
 from sbilens.observations.native import find_objects, read_object
 from sbilens.runtime import files
 from sbilens.runtime.seeds import derive_seed

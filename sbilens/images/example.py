@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 from astropy.io import fits
 
-from sbilens.images.fitting.bands import Band
 from sbilens.images.lenses.simulation.cutouts import SimulatedLens, simulate_lenses
+from sbilens.observations.exposures.band import Band
 
 CANDIDATES = 40
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from sbilens.images.fitting.bands import Band
 from sbilens.observations import limits
 from sbilens.observations.exposures import placing, psfs, repeats
+from sbilens.observations.exposures.band import Band
 from sbilens.observations.exposures.resampling import resample, resampler
 from sbilens.observations.exposures.zero_points import NANOMAGGY, NoZeroPoint
 from sbilens.observations.options import ReadOptions

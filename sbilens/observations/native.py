@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from sbilens.images.fitting.bands import Band
 from sbilens.observations.exposures import placing, psfs, quality, repeats
+from sbilens.observations.exposures.band import Band
 from sbilens.observations.exposures.layouts import ObjectFiles
 from sbilens.observations.exposures.zero_points import NoZeroPoint
 from sbilens.observations.options import ReadOptions

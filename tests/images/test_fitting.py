@@ -16,7 +16,6 @@ from lenstronomy.LightModel.light_model import LightModel
 from scipy.signal import fftconvolve
 
 from sbilens.images.fitting import FIT_VERSION, priors
-from sbilens.images.fitting.bands import Band
 from sbilens.images.fitting.blur import Blur, binned_psf
 from sbilens.images.fitting.exports import coolest_model, lenstronomy_model
 from sbilens.images.fitting.fit import fit_lens
@@ -24,6 +23,7 @@ from sbilens.images.fitting.masses import Extra, MassModel
 from sbilens.images.fitting.panels import SIDE, draw_panels, residual_caption
 from sbilens.images.fitting.scene import Drawing, Ellipse, FitScene
 from sbilens.images.fitting.stamps import cut_stamp
+from sbilens.observations.exposures.band import Band
 from sbilens.simulators.lensing.mass import Isothermal, Multipole
 
 MASS = np.array([1.2, 0.12, -0.08, 0.3, -0.2, 0.03, 0.02, 2.05])

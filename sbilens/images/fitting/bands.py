@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sbilens.images.fitting.bands import Band
+from sbilens.observations.exposures.band import Band
 
 BLUE = 480.0  # nm: where sources stand out best from their lenses
 RED_RATIO = 1.65  # as from g to i

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 from scipy.ndimage import uniform_filter
 
-from sbilens.images.fitting.bands import Band
+from sbilens.observations.exposures.band import Band
 
 from .likelihood import FitLikelihood
 from .scene import Drawing, FitScene, Role

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from sbilens.images.fitting.bands import Band
+from sbilens.observations.exposures.band import Band
 
 from .evidence import Trial
 from .galaxy import find_center, fit_galaxy

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.ndimage import maximum_filter
 
-from sbilens.images.fitting.bands import Band
+from sbilens.observations.exposures.band import Band
 
 from .likelihood import FitLikelihood
 from .priors import clump

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sbilens.images.fitting.bands import Band
+from sbilens.observations.exposures.band import Band
 
 from .blur import Blur, binned_psf, core_width, smooth
 

@@ -8,7 +8,7 @@ import numpy as np
 from sbilens.data.feeds import batches
 from sbilens.data.kinds import Inference, Request
 from sbilens.data.posteriors import Posteriors, flag_of
-from sbilens.images.fitting.bands import Band, chosen_bands
+from sbilens.images.fitting.bands import chosen_bands
 from sbilens.images.fitting.fit import fit_lens
 from sbilens.images.fitting.masses import CENTER, MASS, THETA_E, mass_vector
 from sbilens.images.fitting.result import LensFit
@@ -19,6 +19,7 @@ from sbilens.images.prior_flags import AT_AN_END, NO_ARCS
 from sbilens.images.trained_scene import TrainedScene
 from sbilens.models.passes import WORKER_STARTUP_SECONDS
 from sbilens.observations.cutouts import Cutouts
+from sbilens.observations.exposures.band import Band
 from sbilens.runtime.journal import Arrays, open_journal
 from sbilens.runtime.seeds import derive_seed
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sbilens.images.fitting.bands import Band
 from sbilens.images.fitting.result import LensFit
+from sbilens.observations.exposures.band import Band
 
 NO_LENS = "no lens: no lensed source is needed to explain the image"
 POINT_SOURCE = "point source: lensed quasars and supernovae are not modelled"

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
-from sbilens.images.fitting.bands import Band
+from sbilens.observations.exposures.band import Band
 from sbilens.simulators.images.psf import moffat
 
 FINEST_PIXEL = 0.074  # arcsec: the network sees finer pixels binned

@@ -11,7 +11,6 @@ from sbilens.data.architecture import Architecture
 from sbilens.data.feeds import numbered
 from sbilens.data.kinds import Inference, Kind, Request, SimulationRequest, TrainingRequest
 from sbilens.embeddings.base import Embedding
-from sbilens.images.fitting.bands import Band
 from sbilens.images.inputs import is_image_set
 from sbilens.images.lenses import flags, page
 from sbilens.images.lenses.feed import LensFeed
@@ -19,6 +18,7 @@ from sbilens.images.lenses.network.layers import PolarNetwork
 from sbilens.images.lenses.part import LensPart
 from sbilens.images.lenses.quantities import DERIVED, PERIODS
 from sbilens.images.lenses.simulation.sets import open_set, write_lens_set
+from sbilens.observations.exposures.band import Band
 from sbilens.observations.native import ObservedObject, find_objects, read_object
 from sbilens.observations.options import ReadOptions
 from sbilens.runtime import files

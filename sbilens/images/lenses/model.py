@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from sbilens.data.posteriors import Posteriors, flag_of
 from sbilens.images.fitting import FIT_VERSION
-from sbilens.images.fitting.bands import Band, chosen_bands
+from sbilens.images.fitting.bands import chosen_bands
 from sbilens.images.fitting.result import LensFit
 from sbilens.images.lenses import flags, page
 from sbilens.images.lenses.feed import LensFeed
@@ -23,6 +23,7 @@ from sbilens.images.lenses.quantities import QUANTITIES, is_prior_only, with_der
 from sbilens.models.card import Card
 from sbilens.models.model import Model
 from sbilens.models.passes import Rows
+from sbilens.observations.exposures.band import Band
 from sbilens.observations.exposures.repeats import repeat_flags
 from sbilens.runtime.seeds import derive_seed
 from sbilens.training.checkpoint import under

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
-from sbilens.images.fitting.bands import Band
 from sbilens.observations import limits
+from sbilens.observations.exposures.band import Band
 from sbilens.observations.exposures.resampling import resampler
 
 WINGS = 0.05  # of the peak: a blank pixel out there can be taken as zero

@@ -5,7 +5,7 @@ from lenstronomy.LightModel.light_model import LightModel
 from lenstronomy.Util.param_util import phi_q2_ellipticity
 from scipy.signal import fftconvolve
 
-from sbilens.images.fitting.bands import Band
+from sbilens.observations.exposures.band import Band
 from sbilens.simulators.images.psf import moffat
 
 

@@ -5,13 +5,14 @@ import pytest
 import torch
 from lenstronomy.Util.param_util import phi_q2_ellipticity
 
-from sbilens.images.fitting.bands import Band, chosen_bands
+from sbilens.images.fitting.bands import chosen_bands
 from sbilens.images.lenses.frames import binned, with_measured_noise
 from sbilens.images.lenses.labels import move_matrix, to_labels, to_parameters
 from sbilens.images.lenses.network import polar
 from sbilens.images.lenses.network.centres import candidate_centres
 from sbilens.images.lenses.network.layers import Views
 from sbilens.images.lenses.quantities import with_derived
+from sbilens.observations.exposures.band import Band
 from sbilens.simulators.images.psf import moffat
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from sbilens.images.fitting.bands import Band
+from sbilens.observations.exposures.band import Band
 
 SEARCH_RADIUS = 1.35  # arcsec
 MAX_PEAKS = 4

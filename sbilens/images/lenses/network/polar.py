@@ -11,7 +11,7 @@ import numba
 import numpy as np
 from scipy.interpolate import BSpline
 
-from sbilens.images.fitting.bands import Band
+from sbilens.observations.exposures.band import Band
 
 RINGS, SPOKES = 40, 64
 RADII = np.geomspace(0.14, 5.0, RINGS)  # arcsec

@@ -12,12 +12,12 @@ from torch import nn
 from sbilens.data.architecture import Architecture
 from sbilens.estimators.estimator import Estimator
 from sbilens.estimators.mixture import GaussianMixture
-from sbilens.images.fitting.bands import Band
 from sbilens.images.lenses.frames import binned, binning, with_measured_noise, with_psf
 from sbilens.images.lenses.labels import DIMENSIONS, move_matrix
 from sbilens.images.lenses.network import polar
 from sbilens.images.lenses.network.centres import candidate_centres
 from sbilens.images.lenses.network.layers import REFERENCE_FWHM, PolarNetwork, Views
+from sbilens.observations.exposures.band import Band
 
 COMPONENTS = 4
 MOVES = ((0, False), (17, True), (34, False), (51, True))  # spokes turned, and whether mirrored

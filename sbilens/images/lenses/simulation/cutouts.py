@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from sbilens.images.fitting.bands import Band
 from sbilens.images.fitting.masses import MASS
 from sbilens.images.lenses.simulation.population import Columns, DrawnLenses, draw_population
 from sbilens.images.lenses.simulation.priors import Dice, Priors
+from sbilens.observations.exposures.band import Band
 from sbilens.simulators.images import flaws
 from sbilens.simulators.images.observe import noise_level
 from sbilens.simulators.images.psf import blur, moffat

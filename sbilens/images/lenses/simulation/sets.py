@@ -10,11 +10,12 @@ import numpy as np
 from sbilens.data.feeds import batches
 from sbilens.data.kinds import SimulationRequest
 from sbilens.images.dataset import ImageData
-from sbilens.images.fitting.bands import Band, chosen_bands
+from sbilens.images.fitting.bands import chosen_bands
 from sbilens.images.fitting.masses import MASS
 from sbilens.images.lenses.labels import PARAMETERS, RENAMED
 from sbilens.images.lenses.simulation.cutouts import BANDS, SimulatedLens, simulate_lenses
 from sbilens.images.lenses.simulation.priors import Priors
+from sbilens.observations.exposures.band import Band
 from sbilens.runtime import files, hdf5
 from sbilens.runtime.journal import open_journal
 from sbilens.runtime.seeds import derive_seed
