@@ -18,6 +18,7 @@ from sbilens.images.lenses.simulation.sets import open_set
 from sbilens.images.lenses.training import stages
 from sbilens.models.card import Card
 from sbilens.models.fitting import provenance
+from sbilens.populations.response import measure_response
 from sbilens.runtime import files
 from sbilens.runtime.journal import open_journal
 from sbilens.runtime.shards import resolve_workers
@@ -72,6 +73,7 @@ def train_chain(kind: Any, part: LensPart, request: TrainingRequest) -> LensMode
         architecture=reader.architecture,
         calibration_verdict=verdict.verdict,
         calibration_summary=verdict.summary,
+        response=measure_response(draws, theta[judged], PARAMETERS, theta[rows]),
         provenance=made,
     )
     prior = torch.from_numpy(with_derived(theta)).float()
