@@ -146,7 +146,7 @@ class DomainComparison:
         gap, slopes = self._gap(found.change)
         others = found.effects - deviations.keys()
         response = self.response[:, [EFFECTS[name].start for name in deviations]]
-        response = response * list(deviations.values())
+        response = response * (sizes := np.array([*deviations.values()]))
         loose, fixed = (
             np.linalg.solve(self._covariance(slopes, others, found.free, freedom), response).T
             for freedom in (ANY_POPULATION, 0.0)
@@ -158,7 +158,7 @@ class DomainComparison:
             shares, axes = linalg.eigh(information, whole)
             information = whole @ axes * (shares * (shares > LEAST_SHARE)) @ axes.T @ whole
         covariance = np.linalg.inv(information + unit) + np.outer(lean, lean)
-        return covariance * np.outer(*[list(deviations.values())] * 2)
+        return covariance * np.outer(sizes, sizes)
 
     def _gap(self, change: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The target's means less the source's, and their slopes with the waves' means."""

@@ -133,7 +133,8 @@ class Instrument:
         else:
             noise *= self.added
         draws = rng.standard_normal((count, *[1] * len(grid.shape)), np.float32)
-        noise = np.exp(spread**0.5 * draws / 2 - spread / 4) * noise[(..., *map(slice, grid.shape))]
+        inside = tuple(slice(length) for length in (count, *grid.shape))
+        noise = np.exp(spread**0.5 * draws / 2 - spread / 4) * noise[inside]
         if self.restored.any():
             noise += grid.invert(self.restored * rng.standard_normal(noise.shape, np.float32))
         return noise

@@ -89,6 +89,7 @@ def rows_to_compare(rows: np.ndarray, values: int, seed: int) -> np.ndarray:
 
 def expected_rows(source: DomainRows, seed: int) -> np.ndarray:
     """Each row's expected value, given its parameters and context."""
+    assert source.theta is not None
     causes = StandardScaler().fit_transform(np.hstack([source.theta, source.context]))
     causes = causes.astype(np.float32)
     rows = rows_to_compare(np.arange(len(causes)), source.x[0].size, seed)

@@ -50,7 +50,8 @@ def adapted_images(data: TrainingSet, settings: Training, request: TrainingReque
     if request.galaxies:
         galaxies = data.kind.read_observed(request.galaxies, request.options)
         return _on_galaxies(replace(data, source=source), galaxies, seed)
-    own, theirs, preparation = _samples(source, seed), _samples(target, seed), ()
+    own, theirs = _samples(source, seed), _samples(target, seed)
+    preparation: tuple[Degradation, ...] = ()
     # Where the labels are all that was drawn, they say what each image should look like.
     plain = len(drawn.drawn) == len(drawn.parameters)
     if plain and (found := _one_instrument(source, own, theirs, seed)):

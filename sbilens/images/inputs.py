@@ -37,9 +37,8 @@ class ImageInputs(Kind):
 
     @classmethod
     def of(cls, data: ImageData) -> Self:
-        return cls(
-            bands=tuple(data.bands), num_pix=data.images.shape[-1], pixel_scale=data.pixel_scale
-        )
+        grid = {"num_pix": data.images.shape[-1], "pixel_scale": data.pixel_scale}
+        return cls.model_validate(grid | {"bands": data.bands})
 
     def __str__(self) -> str:
         return f"{self.num_pix} pixels of {self.pixel_scale:g}″ in {','.join(self.bands)}"

@@ -40,7 +40,7 @@ def simulate(
 ) -> dict[str, Any]:
     """A shifted population is brighter, and much narrower in its brightness."""
     rng, bounds = np.random.default_rng(seed), np.array([*PRIORS[problem].values()])
-    theta = rng.uniform(*bounds.T, (count, len(bounds)))
+    theta = rng.uniform(bounds[:, 0], bounds[:, 1], (count, len(bounds)))
     if shifted:
         theta[:, 0] = rng.normal(2.4, 0.15, count).clip(1, 3)
     if problem == "curve":  # Bazin et al. 2009

@@ -11,6 +11,7 @@ import tempfile
 import time
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import yaml
@@ -63,7 +64,7 @@ def job(reference: str, design: bool, rows: int, epochs: int, seed: int, method:
     given = np.delete(galaxies, tested, axis=0)
     overrides = [f"seed={seed}", f"epochs={epochs}", "width=16"]
     with tempfile.TemporaryDirectory() as name:
-        folder, inputs = Path(name), {}
+        folder, inputs = Path(name), dict[str, Any]()
         if method == "target's labels":
             inputs["source"] = arcs_on(given, rows, 3 * seed, folder / "source")
         else:
@@ -83,7 +84,7 @@ def job(reference: str, design: bool, rows: int, epochs: int, seed: int, method:
         test = sbilens.ImageData.read(
             arcs_on(galaxies[tested], TEST_ROWS, 3 * seed + 2, folder / "test")
         )
-        found = score(model, np.array(test.images), test.theta)
+        found = score(model, np.array(test.images), np.array(test.theta))
     return found | {"seconds": seconds, "summary": model.card.calibration_summary}
 
 
