@@ -1,10 +1,11 @@
-"""The reasons to distrust a population, from its metrics."""
+"""The reasons to distrust a population."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
+from sbilens.data.description import Description
 from sbilens.populations.convergence import are_mixed
 
 MAX_FRACTION_OUTSIDE = 0.025
@@ -21,6 +22,25 @@ _COUNTS = {
     "flagged_dropped": "Flagged observations left out: {}. That selects on the data, and biases "
     "the population if they belong to it.",
 }
+
+
+def of_model(config: Description, metrics: Mapping[str, Any]) -> Iterator[str]:
+    """What the posteriors say against themselves."""
+    yield from config.warnings
+    if (
+        config.observed
+        and config.centred_on == "random"
+        and "z_lens" in metrics.get("redshifts", ())
+    ):
+        yield (
+            "These fields were taken for random directions. If they are of lenses, each lens's own "
+            "group raises μ, by about 0.03. Run `infer kappa` again, centred on lenses."
+        )
+    if config.derived and not config.response:
+        yield (
+            "The model's response was not measured, so a parameter that leans on the prior, like "
+            "the slope, may be off by more than its error. Infer again with a newly trained model."
+        )
 
 
 def warnings(metrics: Mapping[str, Any]) -> Iterator[str]:

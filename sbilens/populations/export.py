@@ -93,7 +93,8 @@ def write_population_hierarc(path: Path | str, population: Population) -> None:
         len(posteriors.parameters) == 1
         and len(set(posteriors.names)) == len(posteriors) <= _MOST_LENSES
     ):
-        lenses = _each_lens(posteriors, population, "PDF")
+        used = population.objects.used
+        lenses = _each_lens(posteriors if used.all() else posteriors.take(used), population, "PDF")
     _write(
         Path(path),
         metrics["label"],

@@ -190,4 +190,6 @@ def _completed(found: Population, names: Sequence[str]) -> dict[str, Any]:
             metrics["h0"]["bias"] = h0_bias(mu["median"], metrics["truth"]["mu"])
     if controls := budget.control_forecast(posteriors, metrics):
         metrics["controls"] = controls
-    return metrics | {"warnings": [*config.warnings, *cautions.warnings(metrics)]}
+    return metrics | {
+        "warnings": [*cautions.of_model(config, metrics), *cautions.warnings(metrics)]
+    }

@@ -235,6 +235,8 @@ def test_h0_terms_follow_the_paper(observe):
         (0.02, 0.0, {}, {"sigma_prior": "log_uniform"}, "upper limit"),
         (0.12, 0.02, {}, {}, "past the training support"),
         (0.02, 0.02, {"calibration_verdict": "fail"}, {}, "failed calibration"),
+        (0.02, 0.02, {"observed": True, "centred_on": "random", "z_lens": 0.5}, {}, "own group"),
+        (0.02, 0.02, {"derived": ["shear"]}, {}, "response was not measured"),
         (0.02, 0.02, {}, {"mu_range": (0.03, 0.1)}, "`mu_range`"),
     ],
 )

@@ -59,6 +59,7 @@ def test_correlations_match_the_closed_form(rng):
     assert infer_population(posteriors, parameter="p1").metrics["method"] == "samples"
 
 
+@pytest.mark.slow
 def test_a_trend_matches_least_squares_and_is_drawn(rng, tmp_path):
     toy = TOYS["trending"]
     data, posteriors = toy.observe(rng, 200, 400)
@@ -144,6 +145,7 @@ def test_the_population_picks_the_mode_of_each_posterior(rng):
     assert metrics["sigma"]["median"] == pytest.approx(0.05, abs=0.012)
 
 
+@pytest.mark.slow
 def test_what_the_data_cannot_tell_apart_stays_uncertain(rng):
     toy = replace(TOYS["degenerate"], mixing=np.array([[3.0], [3.0]]))
     metrics = infer_population(toy.observe(rng, 500, 400)[1], parameter="p0").metrics

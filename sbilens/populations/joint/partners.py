@@ -9,6 +9,7 @@ from sbilens.populations.results import Objects
 
 _MOST_ROWS, _MOST_DRAWS = 1000, 400
 _LEAST_LEAK, _ERROR_SHARE, _SIGNIFICANCE = 0.02, 0.3, 3.5
+_MOST_CLASSES = 20  # of a parameter that is fixed or discrete
 _LEAST_LEARNT = 0.02
 
 
@@ -28,7 +29,7 @@ def with_partners(objects: Objects) -> Objects:
     rows = np.flatnonzero(objects.used)
     draws = posteriors.samples[rows[:: -(-len(rows) // _MOST_ROWS)]]
     draws = draws[:, :: -(-draws.shape[1] // _MOST_DRAWS)]
-    others = [k for k in others if np.isfinite(draws[..., k]).all() and np.ptp(draws[0, :, k])]
+    others = [k for k in others if _is_continuous(draws[..., k])]
     if not others:
         return objects
     columns = np.array([*asked, *others])
@@ -42,6 +43,10 @@ def with_partners(objects: Objects) -> Objects:
     for _ in others:
         taken = taken | links[taken].any(axis=0)
     return replace(objects, columns=tuple(columns[free][taken].tolist()))
+
+
+def _is_continuous(draws: np.ndarray) -> bool:
+    return bool(np.isfinite(draws).all()) and len(np.unique(draws[:10])) > _MOST_CLASSES
 
 
 def _links(draws: np.ndarray, prior: np.ndarray, prior_count: float, count: int) -> np.ndarray:
