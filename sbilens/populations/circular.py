@@ -1,5 +1,7 @@
 """The population of an angle: a Gaussian wrapped round the circle, and uniform for a large σ."""
 
+from typing import Any
+
 import numpy as np
 
 from sbilens.calibration.blocks import blocks
@@ -49,7 +51,7 @@ def circular_population(objects: Objects, hyperprior: Hyperprior, period: float)
     shifts = {error: np.array([own.mean(), 0]) for error, own in errors.items()}
     upper_limit = diagnostics.is_upper_limit(grid, hyperprior)
     whole, summaries = budget.with_shared_errors(grid, shifts, upper_limit=upper_limit)
-    metrics = {
+    metrics: dict[str, Any] = {
         "family": "wrapped gaussian",
         "circular": {
             "period": period,

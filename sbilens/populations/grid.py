@@ -73,7 +73,8 @@ def fit_cells(objects: Objects, hyperprior: Hyperprior, *, kappa: bool = False) 
     posteriors, used = objects.posteriors, objects.used
     likelihood = CellLikelihood(in_cells(posteriors, objects.columns[0], used, zoom=True))
     _check_resolution(likelihood)
-    hyperprior = hyperprior.within(*likelihood.edges[[0, -1]].tolist(), likelihood.cells.step)
+    low, high = likelihood.edges[[0, -1]].tolist()
+    hyperprior = hyperprior.within(low, high, likelihood.cells.step)
     fit = partial(_fit, likelihood, hyperprior)
 
     grid = fit()

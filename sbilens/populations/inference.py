@@ -63,7 +63,10 @@ def infer_population(
     """
     ranges = {"mu": mu_range, "sigma": sigma_range, "xi": xi_range}
     hyperprior = Hyperprior(family, sigma_prior, {name: r for name, r in ranges.items() if r})
-    given = [parameter] if isinstance(parameter, str) else list(dict.fromkeys(parameter or [None]))
+    given: list[str | None] = [
+        *dict.fromkeys([parameter] if isinstance(parameter, str) else parameter or ())
+    ]
+    given = given or [None]
     columns = tuple(parameter_column(posteriors, name) for name in given)
     names = [name or posteriors.parameters[k] for name, k in zip(given, columns, strict=True)]
     estimated, flagged = screen(posteriors, *columns)

@@ -102,12 +102,14 @@ class JointModel:
         from sbilens.populations.joint.kernel import log_likelihood  # only joint fits load numba
 
         widths = np.full(len(found.root), self.widths, float)
-        return log_likelihood(
-            *self.data.by_object, found.coefficients.copy(), found.covariance, widths
+        coefficients, (peaks, errors, powers, design) = (
+            found.coefficients.copy(),
+            self.data.by_object,
         )
+        return log_likelihood(peaks, errors, powers, design, coefficients, found.covariance, widths)
 
     @cached_property
-    def _pairs(self) -> tuple[np.ndarray, ...]:
+    def _pairs(self) -> tuple[np.ndarray, np.ndarray]:
         return np.tril_indices(len(self.scale), -1)
 
     def _split(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -117,5 +119,6 @@ class JointModel:
 
     def _rows(self, entries: np.ndarray) -> np.ndarray:
         rows = np.tile(np.eye(len(self.scale)), (len(entries), 1, 1))
-        rows[:, *self._pairs] = np.sinh(entries)
+        row, column = self._pairs
+        rows[:, row, column] = np.sinh(entries)
         return rows

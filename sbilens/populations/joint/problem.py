@@ -121,7 +121,7 @@ def set_up(
     def about(means: np.ndarray, variances: np.ndarray) -> Problem:
         parts = zip(theta.T, priors, means, np.sqrt(variances), strict=True)
         axes = [Axis.of(own, marginal.support, *moments) for own, marginal, *moments in parts]
-        selection = injections and _selection(injections, objects, axes, design)
+        selection = _selection(injections, objects, axes, design) if injections else None
         given = objects, design, axes, prior, priors
         return _matched(*given, theta, distinct, responses, selection, found_elsewhere)
 
@@ -177,12 +177,12 @@ def _matched(
     least += np.mean((len(axes) + 2) / distinct) + 3 * np.mean(2 / distinct / len(u)) ** 0.5
 
     width, width_error = _width(responses, variances.mean(axis=0) / spread**2)
-    matched, means, peak = draws.reweighted(), np.zeros(estimates.shape), None
+    matched, means = draws.reweighted(), np.zeros(estimates.shape)
     for step in range(_MATCHINGS):
         measurer = Measurer(draws, design.rows, matched.likelihoods, means, least)
         data = measurer.measured(matched.likelihoods)
         model = JointModel(data, centre, scale, knee, np.array([width]), selection)
-        if peak is None:
+        if step == 0:
             peak, root = model.start(), curvature_root(model, model.start()[None])
         peak = find_peak(model, peak, root)
         root, found = curvature_root(model, peak[None]), model.populations(peak[None])

@@ -184,6 +184,7 @@ def _distribution(problem: Problem, layout: QuantityIndex, draws: np.ndarray) ->
     draws = draws[:: max(1, len(draws) // _POINTS)]
     along = problem.design.unit * np.linalg.norm(draws[:, layout.trend[:1]], axis=1)
     mu, sigma = draws[:, layout.mu[0]], np.hypot(draws[:, layout.sigma[0]], along)
-    edges = np.linspace(*np.quantile([mu - 5 * sigma, mu + 5 * sigma], [0.02, 0.98]), _CELLS + 1)
+    low, high = np.quantile([mu - 5 * sigma, mu + 5 * sigma], [0.02, 0.98])
+    edges = np.linspace(low, high, _CELLS + 1)
     masses = unbounded_masses(edges, np.column_stack([mu, sigma])).mean(axis=0)
     return Distribution.from_cells(edges, masses)
