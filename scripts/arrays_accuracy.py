@@ -31,7 +31,7 @@ def errors(rows: int, folder: Path) -> dict[str, object]:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, nargs="+", default=[3000, 20_000, 100_000])
+    parser.add_argument("--rows", type=int, nargs="+", default=[3000, 20_000])
     sizes = parser.parse_args().rows
     with tempfile.TemporaryDirectory() as scratch:
         print(to_json([errors(rows, Path(scratch)) for rows in sizes]))

@@ -184,7 +184,14 @@ def test_mmd_draws_a_shifted_target_to_the_source(tmp_path):
         arrays["x"] = np.column_stack([arrays["x"], rng.normal(offset, 1, len(arrays["x"]))])
     path = saved(tmp_path / "target.npz", x=target["x"])
     for alignment in ("mmd", "none"):
-        model = train(tmp_path, source, "epochs=8", f"alignment={alignment}", target=path)
+        model = train(
+            tmp_path,
+            source,
+            "epochs=8",
+            f"alignment={alignment}",
+            "match_conditions=false",
+            target=path,
+        )
         losses.append(-model.log_prob(target["theta"], target["x"]).mean())
     assert losses[0] < losses[1] - 0.02
     assert model.card.shift_p_value < 0.01
