@@ -3,7 +3,7 @@
 seed: 0
 kappa:
   size: 1000 # fields that `simulate` writes
-  skies: 700 # that `train` simulates, if it is given no --source
+  skies: 452 # that `train` simulates, if it is given no --source
   patches: 16 # of each sky, 18′ wide
   prior: # the least and the most
     source_redshifts: [0.3, 4.0]
@@ -11,6 +11,12 @@ kappa:
     depths: [22.0, 26.0] # AB
     apertures: [45.0, 120.0] # arcsec
     shear_errors: [0.003, 0.1]
+    lenses: # the galaxies on which fields are centred, drawn by cross-section
+      dispersion: 200.0 # km/s, at 1e11 solar masses of stars
+      slope: 0.29 # of log dispersion against log stellar mass
+      scatter: 0.04 # dex
+      least_dispersion: 190.0 # km/s, below which few lenses are found
+      zero_point_error: 0.04 # dex
     family: # of skies: the least, the likeliest and the most
       omega_m: [0.25, 0.3111, 0.35]
       S_8: [0.74, 0.825, 0.91]
@@ -28,5 +34,5 @@ kappa:
       most_lost: 0.35 # of a catalog's rows
   training:
     width: 160
-    epochs: 5
+    epochs: 3
     batch_size: 1024

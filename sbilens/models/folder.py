@@ -70,7 +70,7 @@ def load_model(folder: Path | str, *, network: nn.Module | None = None) -> Model
         if version == 1:
             stored, tensors = format_1.upgraded_card(stored), format_1.upgraded_tensors(tensors)
         if version == 2 and stored["architecture"]["method"] == "conditioned":
-            stored["inputs"] = {"kind": "kappa"}  # whose defaults are what format 2 took
+            stored["inputs"] = {"kind": "kappa", "prior": {"lenses": None}}
         card = Card.model_validate(stored)
         if card.architecture.network == "own" and network is None:
             raise LookupError("needs its own network. Pass it to load_model in Python.")

@@ -1,5 +1,6 @@
 """Control fields: how much sky they sample, and how to get them for a simulated set."""
 
+import logging
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,8 @@ from sbilens.observations.sky import unit_vectors
 from sbilens.runtime.seeds import derive_seed
 from sbilens.simulators.sightlines.photometry import Catalogs, observe
 from sbilens.simulators.sightlines.settings import SightlineSettings, Survey
+
+log = logging.getLogger(__name__)
 
 LEAST_CONTROLS = 100
 # Neighbouring fields are correlated, so the error falls more slowly than the root of the area.
@@ -71,6 +74,15 @@ def check_enough(count: int, origin: object) -> None:
             f"{origin}: has {count} usable controls, and κ's zero point needs {LEAST_CONTROLS}. "
             "Give more, or leave them out."
         )
+
+
+def check_random(centred_on: str | None, has_lens: bool) -> None:
+    """For a model that was trained on random directions alone."""
+    problem = "this model knows only random directions, and takes a lens's own group for more κ"
+    if centred_on == "lens":
+        raise ValueError(f"--centred-on lens: {problem}. Use the built-in kappa model.")
+    if centred_on is None and has_lens:
+        log.warning("z_lens: %s. Use the built-in kappa model for real lenses.", problem)
 
 
 def unlike_any_sky(relative_count: np.ndarray, galaxies: int, trusted: tuple[float, float]) -> str:

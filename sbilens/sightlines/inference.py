@@ -88,6 +88,7 @@ class FieldKind(Kind):
         statements = [_meaning(posteriors, found, sampling), *results.remarks]
         for statement in statements:
             log.info("%s", statement)
+        statements += config.warnings
         return Inference(posteriors, _files(posteriors, found, statements, results, request))
 
 
@@ -116,7 +117,7 @@ def _with_budget(posteriors: Posteriors, sampling: Sampling | None) -> Posterior
 
 def _meaning(posteriors: Posteriors, found: SurveyFields, sampling: Sampling | None) -> str:
     ranges = redshift_ranges(posteriors, posteriors.estimated)
-    which = describe_kappa(posteriors.config.label, ranges)
+    which = describe_kappa(posteriors.config.label, ranges, posteriors.config.centred_on)
     if len(found.lenses.modelled.x):
         which += " It leaves out the halos of the modelled galaxies."
     if sampling is not None:

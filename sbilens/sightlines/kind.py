@@ -19,7 +19,7 @@ from sbilens.observations.options import ReadOptions
 from sbilens.observations.survey import Accepted, SurveyFields
 from sbilens.runtime.seeds import derive_seed
 from sbilens.sightlines import one_sky
-from sbilens.sightlines.controls import Sampling, simulated_controls
+from sbilens.sightlines.controls import Sampling, check_random, simulated_controls
 from sbilens.sightlines.dataset import SightlineData
 from sbilens.sightlines.feed import SightlineFeed, already_observed, feed_with_own_errors
 from sbilens.sightlines.inference import (
@@ -143,6 +143,7 @@ class SightlineKind(FieldKind):
         sky = self.simulation
         return {
             "label": sky.label_name,
+            "centred_on": "random",
             "z_source": sky.source_redshift,
             "z_lens": sky.lens_redshift,
         }
@@ -170,6 +171,7 @@ class SightlineKind(FieldKind):
                 "--modelled: this model's κ includes every halo. Use the built-in kappa."
             )
         found = read_request(request, Accepted(), self.survey)
+        check_random(request.options.centred_on, self.simulation.lens_redshift is not None)
         if np.isfinite(found.lenses.gamma_ext).any():
             log.warning("gamma_ext: is not used by this model. The built-in kappa model takes it.")
         lenses = one_sky.at_trained_redshifts(found.lenses, self.simulation, request.options)

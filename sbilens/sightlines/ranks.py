@@ -23,6 +23,9 @@ ERRORS = {
     "amplitude of controls": SharedError(kind="scale", from_controls=True),
     "amplitude": SharedError(kind="scale"),
     "sky": SharedError(),
+    "surroundings": SharedError(kind="scale"),
+    "satellites": SharedError(kind="scale"),
+    "lens masses": SharedError(),
 }
 
 

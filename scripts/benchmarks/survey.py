@@ -14,7 +14,6 @@ from sbilens.simulators.sightlines.sky import BuiltInSky
 SKY = SightlineSettings.model_validate(
     {"source_redshift": 3.0, "galaxy_halo": {"stellar_mass_shift": 0.1, "satellite_abundance": 0.7}}
 )
-SITES = 40  # places for lenses in each patch
 
 
 def write_survey(folder: Path, side: int, lenses: int) -> int:
@@ -24,7 +23,7 @@ def write_survey(folder: Path, side: int, lenses: int) -> int:
     """
     rng, rows = np.random.default_rng(0), 0
     pool: list[pd.DataFrame] = []
-    patches = survey_patches(BuiltInSky(SKY, seed=0, role="test"), side, SITES, rng)
+    patches = survey_patches(BuiltInSky(SKY, seed=0, role="test"), side, rng)
     (folder / "tiles").mkdir(parents=True)
     for number in range(side):
         galaxies, places = zip(*islice(patches, side), strict=True)

@@ -72,6 +72,11 @@ _BLUE_FINE, _RED_FINE = _resample(_BLUE), _resample(_RED)
 _TO_BANDS = np.array([[(band <= k < 3) - (3 <= k < band) for band in range(6)] for k in range(5)])
 
 
+def red_sequence(redshift: np.ndarray) -> np.ndarray:
+    """(..., 6) the ugrizy magnitudes of a red galaxy, less its i."""
+    return _RED_FINE[np.rint(redshift / _STEP).astype(np.intp)] @ _TO_BANDS
+
+
 def draw_magnitudes(
     i: np.ndarray, redshift: np.ndarray, red: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:

@@ -55,9 +55,14 @@ def choose(
     sigmas = np.clip((kappa - target.mean) / target.std, -_REACH, _REACH)
     bins = np.rint((sigmas + _REACH) * _BINS_PER_SIGMA).astype(np.intp)
     weight = np.exp(-(sigmas**2) / 2) / np.bincount(bins)[bins]
+    return draw_distinct(weight, n, rng)
+
+
+def draw_distinct(weight: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray:
+    """`n` rows in random order, each with a chance in proportion to its weight, or else 1."""
     chance = capped_chances(weight, n)
     # Pareto sampling (Rosén 1997) honours unequal chances at a fixed sample size.
-    uniform = rng.random(len(kappa))
+    uniform = rng.random(len(weight))
     rank = uniform / (1 - uniform) * (1 - chance) / chance
     return rng.permutation(np.argpartition(rank, n - 1)[:n])
 

@@ -1,4 +1,4 @@
-"""The built-in `kappa` model, as a user meets it."""
+"""The built-in `kappa` model on random directions, as a user meets it."""
 
 import csv
 import json
@@ -22,7 +22,7 @@ def infer(model, folder, output, lenses=None, catalog=None, **given):
         lenses.write(pointings := output.with_name("given.csv"), overwrite=True)
     if catalog is not None:
         catalog.write(galaxies := output.with_name("given.fits"), overwrite=True)
-    options = sbilens.ReadOptions(pointings=pointings, **given)
+    options = sbilens.ReadOptions(pointings=pointings, centred_on="random", **given)
     return sbilens.infer(model, galaxies, output, options=options, draws=400, pictures=False)
 
 
@@ -189,11 +189,12 @@ def test_bands_may_come_in_any_order(kappa_model, fields):
 
 
 @pytest.mark.slow
-def test_j1206_agrees_with_its_published_kappa_and_h0(reference_data, tmp_path):
-    from validation.j1206 import check_j1206
+def test_j1206_agrees_with_its_published_kappa_and_h0(reference_data):
+    from validation.published import check_published
 
-    found = check_j1206("kappa", reference_data, tmp_path)
-    low, _, high = found["published_kappa"]
-    assert not found["flag"]
-    assert low < found["kappa"][1] < high
-    assert found["h0"][1] == pytest.approx(found["published_h0"][1], rel=0.03)
+    found = check_published("kappa", reference_data)
+    low, _, high = found["published"]["kappa_s"]
+    assert not found["lens"]["flag"]
+    assert low < found["random"]["kappa_s"][1] < high
+    assert found["lens"]["h0"][1] == pytest.approx(found["published"]["h0"][1], rel=0.03)
+    assert found["unmodelled"]["kappa_ext"][1] > found["lens"]["kappa_ext"][1] + 0.01

@@ -1,5 +1,6 @@
 """`kappa` through the commands that every experiment has."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -36,6 +37,10 @@ def test_a_model_of_format_2_gives_its_stored_posterior(tmp_path):
     found = sbilens.infer(model, catalog, tmp_path / "p.h5", options=options, draws=20)
     assert found.samples == pytest.approx(stored.samples, abs=1e-4)
     assert found.row_prior_density == pytest.approx(stored.row_prior_density, abs=1e-3)
+    with pytest.raises(ValueError, match="knows only random directions"):
+        sbilens.infer(
+            model, catalog, tmp_path / "p.h5", options=replace(options, centred_on="lens")
+        )
 
 
 @pytest.fixture(scope="module")

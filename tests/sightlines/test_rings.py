@@ -6,7 +6,7 @@ from astropy.cosmology import FlatLambdaCDM
 
 from sbilens.sightlines.kappa import geometry, surveys
 from sbilens.sightlines.kappa.classes import CLASSES
-from sbilens.sightlines.kappa.patches import SITE, observe_patch
+from sbilens.sightlines.kappa.patches import PatchView, blank_sites, observe_patch
 from sbilens.sightlines.kappa.reading import bands_of
 from sbilens.sightlines.kappa.rings import RING_EDGES, count_in_rings, ring_areas
 from sbilens.sightlines.kappa.surveys import SurveyBands
@@ -51,7 +51,7 @@ def test_rough_distances_are_within_four_percent():
     z = np.array([0.1, 0.5, 1, 2, 4])
     cosmology = FlatLambdaCDM(70, 0.3)
     wanted = (cosmology.comoving_distance(z) / cosmology.hubble_distance).value
-    assert geometry._distance(z) == pytest.approx(wanted, rel=0.04)
+    assert geometry.distance_to(z) == pytest.approx(wanted, rel=0.04)
 
 
 def test_training_sees_a_field_as_inference_does(kappa_model):
@@ -64,11 +64,12 @@ def test_training_sees_a_field_as_inference_does(kappa_model):
         "limiting_magnitudes": limits,
     }
     settings = SightlineSettings(lens_redshift=0.5, survey=survey)
-    sky, rng, sites = BuiltInSky(settings, seed=0), np.random.default_rng(1), np.zeros(30, SITE)
+    sky, rng, sites = BuiltInSky(settings, seed=0), np.random.default_rng(1), blank_sites(30)
     patch, (x, y) = sky.open(0), rng.uniform(90, 990, (2, 30))
     sites["x"], sites["y"] = x, y
     sites[["z_lens", "z_source", "aperture", "inner_mask"]] = (0.5, 2, 70, 5)
-    seen = observe_patch(sky, patch, patch.all_galaxies(), bands_of(settings.survey), sites, rng)
+    view = PatchView.of(patch.all_galaxies(), bands_of(settings.survey), rng)
+    seen = observe_patch(sky, patch, view, sites, rng)
     trained = kappa_model.census.rings_of_patch(seen)
     truth = cut_catalogs(patch.all_galaxies(), x, y, 0 * x, settings)
     fields = observe(truth, range(30), stored_bands="gri", survey=settings.survey, seed=0)

@@ -5,16 +5,19 @@ import torch
 from torch import Tensor, nn
 
 from sbilens.data.feeds import batches
+from sbilens.sightlines.kappa.centres import IMAGE_REACH, neighbour_weights
 from sbilens.sightlines.kappa.classes import CLASSES, FIRST_MASSIVE, SLICES, TYPES
 from sbilens.sightlines.kappa.classifier import GalaxyClassifier
-from sbilens.sightlines.kappa.patches import ObservedPatch
+from sbilens.sightlines.kappa.patches import ObservedPatch, Pairs
 from sbilens.sightlines.kappa.rings import (
+    BLUR_REACH,
     MODELLED_EDGES,
     MODELLED_RINGS,
-    RING_EDGES,
+    RINGS,
     ExpectedCounts,
     RingBaseline,
     RingCounts,
+    blurred,
     count_in_rings,
 )
 from sbilens.sightlines.kappa.surveys import SurveyBands
@@ -62,8 +65,11 @@ class TypicalSky(nn.Module):
 
 
 class Census(nn.Module):
-    def __init__(self) -> None:
+    """One that `knows_lenses` takes any inner mask to hold a lens, with images around it."""
+
+    def __init__(self, knows_lenses: bool) -> None:
         super().__init__()
+        self.knows_lenses = knows_lenses
         self.classifier, self.typical = GalaxyClassifier(), TypicalSky()
 
     def expectation(self, survey: SurveyBands) -> ExpectedCounts:
@@ -74,36 +80,58 @@ class Census(nn.Module):
         catalogs: Catalogs,
         survey: SurveyBands,
         areas: np.ndarray,
+        cuts: tuple[float, float],
         modelled: Catalogs | None = None,
     ) -> RingCounts:
-        """Catalogs that are already cut to the survey, with their observed `areas` in each ring."""
+        """Catalogs to the survey's depth, with `areas` between an inner mask and an aperture."""
         count = len(catalogs)
         neighbours = np.zeros((count, MODELLED_RINGS, CLASSES), np.float32)
         if modelled is not None and len(modelled.x):
-            neighbours = self._counted(modelled, survey, MODELLED_EDGES)
-        counts = self._counted(catalogs, survey, RING_EDGES)
+            shares = self.classifier(modelled.magnitudes, survey)
+            neighbours = count_in_rings(count, *pairs_of(modelled), shares, MODELLED_EDGES)
+        counts = np.empty((count, RINGS, CLASSES), np.float32)
+        size = 1 + _GALAXIES_PER_PASS * count // max(len(catalogs.x), 1)
+        for rows in batches(np.arange(count), size):
+            own = catalogs.take(rows)
+            field, radius, galaxy = pairs_of(own)
+            radius = np.where(radius > cuts[1] + 0.01, -1, np.minimum(radius, cuts[1]))
+            shares, masks = self.classifier(own.magnitudes, survey), np.full(len(rows), cuts[0])
+            counts[rows] = self._counted(
+                (field, radius, galaxy), masks, own.magnitudes, shares, survey
+            )
         return RingCounts(counts, np.broadcast_to(areas, counts.shape[:2]), neighbours)
 
     def rings_of_patch(self, patch: ObservedPatch) -> RingCounts:
         """Each galaxy is classified once, for all the fields that hold it."""
-        count, shares = len(patch.sites), self.classifier(patch.magnitudes, patch.survey)
+        sites, shares = patch.sites, self.classifier(patch.magnitudes, patch.survey)
         counted, modelled = patch.pairs()
         return RingCounts(
-            count_in_rings(count, *counted, shares),
-            patch.sites["areas"],
-            count_in_rings(count, *modelled, shares, MODELLED_EDGES),
+            self._counted(counted, sites["inner_mask"], patch.magnitudes, shares, patch.survey),
+            sites["areas"],
+            count_in_rings(len(sites), *modelled, shares, MODELLED_EDGES),
         )
 
-    def _counted(self, catalogs: Catalogs, survey: SurveyBands, edges: np.ndarray) -> np.ndarray:
-        counts = np.empty((len(catalogs), len(edges) - 1, CLASSES), np.float32)
-        size = 1 + _GALAXIES_PER_PASS * len(catalogs) // max(len(catalogs.x), 1)
-        for rows in batches(np.arange(len(catalogs)), size):
-            ends = catalogs.offsets[rows[0] : rows[-1] + 2]
-            own = slice(ends[0], ends[-1])
-            field = np.repeat(np.arange(len(rows)), np.diff(ends))
-            radius = np.minimum(np.hypot(catalogs.x[own], catalogs.y[own]), RING_EDGES[-1])
-            shares = self.classifier(catalogs.magnitudes[own], survey)
-            counts[rows] = count_in_rings(
-                len(rows), field, radius, np.arange(len(field)), shares, edges
-            )
+    def _counted(
+        self,
+        pairs: Pairs,
+        inner_mask: np.ndarray,
+        magnitudes: np.ndarray,
+        shares: np.ndarray,
+        survey: SurveyBands,
+    ) -> np.ndarray:
+        (field, radius, galaxy), count = pairs, len(inner_mask)
+        close = np.flatnonzero(radius < max(IMAGE_REACH, BLUR_REACH))
+        mask, plain = inner_mask[field[close]], radius.copy()
+        masked, near_lens = radius[close] < mask - 1e-3, (mask > 0) & self.knows_lenses
+        plain[close[masked | near_lens]] = -1
+        counts = count_in_rings(count, field, plain, galaxy, shares)
+        field, radius, galaxy = (own[close[near_lens & ~masked]] for own in pairs)
+        weights = neighbour_weights(radius, magnitudes[galaxy], survey)
+        for radii, parts in zip(*blurred(radius), strict=True):
+            counts += count_in_rings(count, field, radii, galaxy, shares, weights=weights * parts)
         return counts
+
+
+def pairs_of(catalogs: Catalogs) -> Pairs:
+    field = np.repeat(np.arange(len(catalogs)), np.diff(catalogs.offsets))
+    return field, np.hypot(catalogs.x, catalogs.y), np.arange(len(field))

@@ -79,7 +79,7 @@ def write_set(part: KappaPart, request: SimulationRequest) -> Path:
 
 def _skies(part: KappaPart, size: int, request: SimulationRequest) -> Iterator[SimulatedSky]:
     each = max(size // _ENOUGH_SKIES, _FEWEST_PER_SKY)
-    fields = min(each, FIELDS_PER_PATCH // 2)
+    fields = min(each, FIELDS_PER_PATCH)
     patches, seed = min(each // fields, part.patches), derive_seed(request.seed, request.test)
     simulate, done = partial(simulate_sky, part.prior, seed, patches, fields), 0
     while size > 0:  # a few fields of each sky are unusable

@@ -11,6 +11,7 @@ from sbilens.sightlines.kappa.classes import true_classes
 from sbilens.sightlines.kappa.classifier import classifier_inputs
 from sbilens.sightlines.kappa.feed import RingFeed
 from sbilens.sightlines.kappa.inputs import field_inputs, scale_of
+from sbilens.sightlines.kappa.lenses import LIKE_A_LENS, RANDOM
 from sbilens.sightlines.kappa.part import KappaPrior
 from sbilens.sightlines.kappa.rings import RingBaseline, RingCounts
 from sbilens.sightlines.kappa.skies import (
@@ -26,7 +27,7 @@ from sbilens.simulators.sightlines.structure import PATCH_SIDE
 
 _SAMPLED_PATCHES = 48
 _SURVEYS_PER_PATCH, _GALAXIES_PER_SURVEY = 48, 350
-_CLASSIFIER_EPOCHS = 15
+_CLASSIFIER_EPOCHS = 10
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Examples:
 
 def fit_census(prior: KappaPrior, *, patches: int, seed: int) -> Census:
     """Sample the default sky, and train the classifier on `patches` skies of the family."""
-    census, rng = Census(), np.random.default_rng([seed, 0])
+    census, rng = Census(prior.lenses is not None), np.random.default_rng([seed, 0])
     sky = BuiltInSky(base := base_settings(prior.depths[1] + 0.7), seed=seed)
     sampled = min(patches, _SAMPLED_PATCHES)
     magnitudes = [sky.open(k).all_galaxies().magnitudes.astype("f4") for k in range(sampled)]
@@ -81,15 +82,14 @@ def examples_of(census: Census, sky: SimulatedSky) -> Examples:
     rings = [census.rings_of_patch(patch) for patch in patches]
     expected = {survey: census.expectation(survey) for survey in {own.survey for own in patches}}
     sites = np.concatenate([patch.sites for patch in sky.controlled])
-    controls = ~sites["models_neighbours"]
-    baseline = RingBaseline.of_controls(
-        RingCounts.concatenate(rings[: len(sky.controlled)]).take(controls),
-        expected[patches[0].survey].baseline,
-    )
-    baselines = [baseline] * len(sky.controlled) + [None] * len(sky.uncontrolled)
+    controls = (sites["centre"] == RANDOM) & ~sites["models_neighbours"]
+    shared = RingCounts.concatenate(rings[: len(sky.controlled)])
+    baseline = RingBaseline.of_controls(shared.take(controls), expected[patches[0].survey].baseline)
+    tied = baseline, baseline.surroundings(shared.take(sites["centre"] == LIKE_A_LENS))
+    baselines: list[tuple] = [tied] * len(sky.controlled) + [(None,)] * len(sky.uncontrolled)
     inputs = np.concatenate(
         [
-            field_inputs(own, patch.lenses, expected[patch.survey], against)
+            field_inputs(own, patch.lenses, expected[patch.survey], *against)
             for own, patch, against in zip(rings, patches, baselines, strict=True)
         ]
     )

@@ -9,7 +9,7 @@ from sbilens.sightlines.kappa.classes import (
     SLICES,
     TYPES,
 )
-from sbilens.sightlines.kappa.lenses import KnownLenses
+from sbilens.sightlines.kappa.lenses import LIKE_A_LENS, RANDOM, KnownLenses
 from sbilens.sightlines.kappa.rings import (
     GROUPS,
     MODELLED_RINGS,
@@ -30,10 +30,16 @@ _WIDTHS = {
     "shear": 4,
     "modelled": MODELLED_RINGS * (TYPES + 1),
     "contrasts": RINGS * CLASSES,
+    "centre": SLICES + 9,  # 0 for a random direction
+    "surroundings": 2 * GROUPS,
 }
 _ENDS = np.cumsum(list(_WIDTHS.values())).tolist()
 PARTS = {name: slice(end - _WIDTHS[name], end) for name, end in zip(_WIDTHS, _ENDS, strict=True)}
 PARTS["controlled"] = slice(PARTS["lens"].stop - 3, PARTS["lens"].stop - 2)
+PARTS["own slice"] = slice(PARTS["centre"].start, PARTS["centre"].start + SLICES)
+PARTS["centred"] = slice(PARTS["own slice"].stop, PARTS["own slice"].stop + 1)
+PARTS["like a lens"] = slice(PARTS["centred"].stop, PARTS["centred"].stop + 1)
+PARTS["lens mass"] = slice(PARTS["centre"].stop - 5, PARTS["centre"].stop)
 INPUTS = _ENDS[-1]
 
 
@@ -56,9 +62,16 @@ def statistics(inputs: Tensor) -> dict[str, Tensor]:
 
 
 def field_inputs(
-    rings: RingCounts, lenses: KnownLenses, expected: ExpectedCounts, controls: RingBaseline | None
+    rings: RingCounts,
+    lenses: KnownLenses,
+    expected: ExpectedCounts,
+    controls: RingBaseline | None,
+    surroundings: np.ndarray | float = 0.0,
 ) -> np.ndarray:
-    """(N, INPUTS), with counts measured against the controls, or else against the simulation."""
+    """(N, INPUTS), with counts measured against the controls, or else against the simulation.
+
+    `surroundings` are those of the controls that are centred on galaxies like lenses.
+    """
     count, scale = len(rings), lenses.scale
     weights = geometry.slice_weights(lenses.z_lens, lenses.z_source)
     modelled = rings.modelled.reshape(count, MODELLED_RINGS, SLICES, TYPES)
@@ -97,11 +110,23 @@ def field_inputs(
         "contrasts": (controls or expected.baseline)
         .contrasts(rings)
         .reshape(count, RINGS * CLASSES),
+        "centre": _centre(lenses),
+        "surroundings": 2 * (lenses.centre != RANDOM)[:, None] * surroundings,
     }
     inputs = np.empty((count, INPUTS), np.float32)
     for name, values in parts.items():
         inputs[:, PARTS[name]] = values
     # Softened, so that a cluster does not swamp the rest.
-    counts = inputs[:, PARTS["modelled"].start :]
+    counts = inputs[:, PARTS["modelled"].start : PARTS["contrasts"].stop]
     counts /= np.sqrt(np.sqrt(1 + (counts / 4) ** 2))
     return inputs
+
+
+def _centre(lenses: KnownLenses) -> np.ndarray:
+    brightness, dispersion = np.maximum(lenses.brightness, -1.5), np.log10(lenses.dispersion / 220)
+    redshift = [np.isfinite(lenses.z_centre), np.log(lenses.z_centre / 0.5)]
+    kind = [lenses.centre != RANDOM, lenses.centre == LIKE_A_LENS]
+    light = [np.isfinite(brightness), 1.5 * brightness, brightness**2 / 2]
+    mass = [np.isfinite(dispersion), np.clip(12 * dispersion, -3, 3)]
+    own_slice = 2 * geometry.slice_shares(lenses.z_centre)
+    return np.nan_to_num(np.column_stack([own_slice, *kind, *redshift, *light, *mass]))

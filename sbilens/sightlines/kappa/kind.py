@@ -1,11 +1,8 @@
 """Catalogs of any survey at any redshifts, as the `kappa` recipe takes them."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
-
-import numpy as np
 
 from sbilens.data.architecture import Architecture
 from sbilens.data.feeds import Feed
@@ -16,22 +13,19 @@ from sbilens.observations.survey import Accepted, SurveyFields
 from sbilens.runtime import hdf5
 from sbilens.sightlines.controls import Sampling
 from sbilens.sightlines.inference import (
-    COMPARED,
     FieldKind,
     FieldResults,
     posteriors_of,
     read_request,
 )
-from sbilens.sightlines.kappa import geometry, surveys
+from sbilens.sightlines.kappa import surveys
 from sbilens.sightlines.kappa.dataset import KappaData, write_set
-from sbilens.sightlines.kappa.lenses import checked_lenses
 from sbilens.sightlines.kappa.part import KappaPart, KappaPrior
 from sbilens.sightlines.kappa.rings import RING_EDGES
 
 if TYPE_CHECKING:  # simulating needs no torch
     from sbilens.embeddings.base import Embedding
 
-_COMPARED_REDSHIFT = 2.0
 _MOST_CONTROL_GALAXIES = 2_000_000  # more would take longer, and sample the same structures
 
 
@@ -52,8 +46,10 @@ class KappaKind(FieldKind):
     def fit(cls, part: KappaPart, request: TrainingRequest) -> Any:
         from sbilens.sightlines.kappa.training import prepared, train
 
-        if request.target is not None:
-            raise ValueError("--target: kappa needs none, since controls tie it to each survey.")
+        if request.target is not None or request.labelled is not None:
+            raise ValueError("kappa: takes no target or labels, since controls tie it to a survey.")
+        if not isinstance(request.source, Path | None):
+            raise ValueError("source: give the file that `simulate kappa` wrote.")
         data = KappaData.read(request.source) if request.source else None
         if data and part.prior not in (data.prior, KappaPrior()):
             raise ValueError(f"{data.path}: has another prior. Simulate again with this one.")
@@ -63,7 +59,7 @@ class KappaKind(FieldKind):
     def build_network(self, architecture: Architecture) -> "Embedding":
         from sbilens.sightlines.kappa.network import RingNetwork
 
-        return RingNetwork(architecture.width)
+        return RingNetwork(architecture.width, self.prior.lenses is not None)
 
     def own_model(self, method: str) -> Any:
         from sbilens.sightlines.kappa.model import KappaModel
@@ -101,7 +97,7 @@ class KappaKind(FieldKind):
             raise ValueError("--z-source: is needed, with --z-lens for the external convergence.")
         accepted = Accepted(
             ring_edges=tuple(RING_EDGES.tolist()),
-            inner_mask=surveys.INNER_MASK,
+            inner_mask=0.0 if self.prior.lenses else self.prior.inner_mask,
             depths=self.prior.depths,
             apertures=self.prior.apertures,
             least_covered=surveys.LEAST_COVERED,
@@ -112,27 +108,6 @@ class KappaKind(FieldKind):
     def infer_survey(
         self, model: Any, found: SurveyFields, sampling: Sampling | None, request: Request
     ) -> FieldResults:
-        own = found.lenses
-        lenses, problems = checked_lenses(
-            self.prior, own.z_lens, own.z_source, own.gamma_ext, own.gamma_ext_err
-        )
-        flags = tuple(flag or problem for flag, problem in zip(own.flags, problems, strict=True))
-        if all(flags):
-            reason = next(filter(None, problems))
-            raise ValueError(f"{request.options.pointings or '--z-lens, --z-source'}: {reason}")
-        fields = model.counter.real(found, lenses, sampling)
-        feed, unusable = model.prepare(fields), np.array(flags) != ""
-        feed.context[:, :2] = np.transpose(
-            [np.where(own.z_lens > 0, own.z_lens, np.nan), own.z_source]
-        )
-        feed = replace(feed, names=tuple(own.names), flags=flags, unusable=unusable, observed=True)
-        posteriors = posteriors_of(model, [feed], request)
-        relative = posteriors.context["relative_count"]
-        if fields.controls is None:
-            return FieldResults(posteriors, relative, {})
-        levels = model.tie(fields.controls, fields.expected, _COMPARED_REDSHIFT).compared()
-        scale = geometry.kappa_scale(np.zeros(1), np.array([_COMPARED_REDSHIFT]))
-        compared = {f"{COMPARED}, at z = {_COMPARED_REDSHIFT:g}": (np.sinh(levels) - 1) * scale}
-        ratio = fields.controls.baseline.galaxies / fields.expected.baseline.galaxies
-        remark = f"The controls hold {ratio:.2f} times the simulated sky's galaxies."
-        return FieldResults(posteriors, relative, compared, [remark])
+        from sbilens.sightlines.kappa.inference import infer_real_fields
+
+        return infer_real_fields(model, found, sampling, request)

@@ -1,34 +1,53 @@
 """What is known of each lens beside its field."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from sbilens.sightlines.controls import check_random
 from sbilens.sightlines.kappa import geometry
 from sbilens.sightlines.kappa.part import KappaPrior
 
 log = logging.getLogger(__name__)
 
 ASSUMED_SHEAR_ERROR = 0.03  # lens models' shears hold about this much that is not external
+DISPERSIONS = (100.0, 450.0)  # km/s
+
+RANDOM, LENS, LIKE_A_LENS = range(3)
+"""What a field is centred on. The last is a control, chosen by its photometry alone."""
 
 
 @dataclass(frozen=True)
 class KnownLenses:
-    """What is known of N lenses, each (N,). `z_lens` 0 asks for kappa_s; NaN is no shear."""
+    """What is known of N lenses, each (N,), with NaN for what is not.
+
+    `z_lens` 0 asks for kappa_s. The last three are of the galaxy at the `centre`: its redshift,
+    its magnitudes over one of 1e11 solar masses, and its velocity dispersion in km/s.
+    """
 
     z_lens: np.ndarray
     z_source: np.ndarray
     shear: np.ndarray
     shear_error: np.ndarray
+    centre: np.ndarray
+    z_centre: np.ndarray
+    brightness: np.ndarray
+    dispersion: np.ndarray
 
     @classmethod
-    def at(cls, count: int, z_lens: float, z_source: float) -> "KnownLenses":
-        """KnownLenses of one pair of redshifts, and no shear."""
-        return cls(*(np.full(count, value) for value in (z_lens, z_source, np.nan, np.nan)))
+    def at(cls, count: int, z_lens: ArrayLike, z_source: ArrayLike) -> "KnownLenses":
+        """Random directions, with no shear."""
+        values = z_lens, z_source, np.nan, np.nan, RANDOM, np.nan, np.nan, np.nan
+        return cls(*(np.full(count, value) for value in values))
 
     def take(self, rows: np.ndarray | slice) -> "KnownLenses":
         return KnownLenses(*(values[rows] for values in vars(self).values()))
+
+    @property
+    def centred(self) -> bool:
+        return bool(np.any(self.centre != RANDOM))
 
     @property
     def scale(self) -> np.ndarray:
@@ -37,12 +56,21 @@ class KnownLenses:
 
 def checked_lenses(
     prior: KappaPrior,
-    z_lens: np.ndarray,
-    z_source: np.ndarray,
-    shear: np.ndarray,
-    shear_error: np.ndarray,
+    count: int,
+    *,
+    centred_on: str | None = None,
+    z_source: ArrayLike | None = None,
+    z_lens: ArrayLike | None = None,
+    gamma_ext: ArrayLike | None = None,
+    gamma_ext_err: ArrayLike | None = None,
+    theta_E: ArrayLike | None = None,
+    sigma_v: ArrayLike | None = None,
 ) -> tuple[KnownLenses, list[str]]:
-    """KnownLenses that the network can take, and for each "" or why it had to be replaced."""
+    """Lenses that the network can take, and for each "" or why it had to be replaced."""
+    given = z_lens, z_source, gamma_ext, gamma_ext_err, theta_E, sigma_v
+    z_lens, z_source, shear, shear_error, radius, dispersion = (
+        np.broadcast_to(np.asarray(values, float), count) for values in given
+    )
     (nearest, farthest), (least, most) = prior.source_redshifts, prior.lens_redshifts
     has_lens = ~np.isnan(z_lens) & (z_lens != 0)
     faults = {
@@ -66,10 +94,32 @@ def checked_lenses(
         )
     error = np.maximum(np.nan_to_num(shear_error, nan=ASSUMED_SHEAR_ERROR), prior.shear_errors[0])
     used = fit & ~np.isnan(shear) & (error <= prior.shear_errors[1])
-    lenses = KnownLenses(
-        np.where(fit & has_lens, z_lens, 0.0),
-        np.where(fit, z_source, farthest),
-        np.where(used, shear, np.nan),
-        np.where(used, error, np.nan),
+    z_lens, z_source = np.where(fit & has_lens, z_lens, 0.0), np.where(fit, z_source, farthest)
+    lenses = replace(
+        KnownLenses.at(count, z_lens, z_source),
+        shear=np.where(used, shear, np.nan),
+        shear_error=np.where(used, error, np.nan),
     )
+    if _is_centred(prior, centred_on, bool(has_lens.any())):
+        z_centre = np.where(z_lens > 0, z_lens, np.nan)
+        implied = geometry.isothermal_dispersion(radius, z_centre, z_source)
+        dispersion = np.where(np.isnan(dispersion), implied, dispersion)
+        if np.any(odd := (dispersion < DISPERSIONS[0]) | (dispersion > DISPERSIONS[1])):
+            log.warning(
+                "sigma_v or theta_E: %d are not a galaxy's, of %g to %g km/s, and are not used.",
+                *(odd.sum(), *DISPERSIONS),
+            )
+        dispersion = np.where(odd, np.nan, dispersion)
+        lenses = replace(
+            lenses, centre=np.full(count, LENS), z_centre=z_centre, dispersion=dispersion
+        )
     return lenses, problems.tolist()
+
+
+def _is_centred(prior: KappaPrior, centred_on: str | None, has_lens: bool) -> bool:
+    if centred_on not in (None, "lens", "random"):
+        raise ValueError(f"centred_on: must be lens or random, not {centred_on!r}.")
+    if prior.lenses is None:
+        check_random(centred_on, has_lens)
+        return False
+    return centred_on == "lens" or (centred_on is None and has_lens)

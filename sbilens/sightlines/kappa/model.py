@@ -26,6 +26,7 @@ from sbilens.sightlines.kappa.inputs import (
     statistics,
 )
 from sbilens.sightlines.kappa.lenses import KnownLenses
+from sbilens.sightlines.kappa.part import KappaPrior
 from sbilens.sightlines.kappa.reading import Controls, CountedFields, FieldCounter
 from sbilens.sightlines.kappa.rings import ExpectedCounts
 from sbilens.sightlines.ranks import ERRORS, SkyErrors, Tie
@@ -37,6 +38,10 @@ if TYPE_CHECKING:
 CONTEXT = ("z_lens", "z_source", "gamma_ext", "gamma_ext_err", "covered", "relative_count")
 # Ranks are found for kappa_s to these redshifts. A lens takes those that weigh the same slices.
 NODES = np.array([0.4, 0.8, 1.4, 2.4, 4.0])
+# A rich group may be a heavy central's own, or a satellite's host. So a sample of satellites
+# comes out low, and one of the heaviest galaxies high. By these sizes each is off by 1.5σ to 2σ.
+SATELLITES = 0.3  # of the mean's excess over the prior's
+LENS_MASSES = (0.08, 0.12)  # of κ's scale, where the lens's mass is known and where it is not
 _PRIOR_DRAWS = 200
 
 
@@ -52,7 +57,11 @@ def _node_weights(lenses: KnownLenses) -> np.ndarray:
 
 
 class KappaModel(NeuralModel):
-    """The architecture's `options` are its `SkyErrors`."""
+    """The architecture's `options` are its `SkyErrors`, and two more in units of κ's scale.
+
+    Around lenses, `sky_around_lenses` stands for `sky`, and `surroundings` is how far the prior's
+    mean is off from one sky to another.
+    """
 
     estimator: ScaledEstimator
 
@@ -67,13 +76,17 @@ class KappaModel(NeuralModel):
         torch.manual_seed(derive_seed(seed, "density"))
         components = self.card.architecture.components
         self.estimator = ScaledEstimator("mixture", 1, self.network.features - 1, components)
-        self.census = Census()
+        self.census = Census(self.prior.lenses is not None)
         self.net.update({"estimator": self.estimator, "census": self.census})
 
     @property
-    def counter(self) -> FieldCounter:
+    def prior(self) -> KappaPrior:
         kind: Any = self.card.inputs
-        return FieldCounter(self.census, kind.prior)
+        return kind.prior
+
+    @property
+    def counter(self) -> FieldCounter:
+        return FieldCounter(self.census, self.prior)
 
     def feed(self, observations: Any, context: Context = None) -> Feed:
         """`context` has `survey` and `z_source`, and may have `z_lens`, `gamma_ext`,
@@ -96,37 +109,70 @@ class KappaModel(NeuralModel):
         whole = np.column_stack([rings.counts.sum(axis=2), 1e4 * known])
         feed = RingFeed(
             names=numbered(len(rings)),
-            x=field_inputs(rings, lenses, expected, baseline),
+            x=field_inputs(rings, lenses, expected, *(controls.against if controls else (None,))),
             context=np.column_stack([known, np.broadcast_to(covered, len(rings)), relative]),
             keys=np.rint(np.nan_to_num(whole)).astype(np.int64),
+            centred=lenses.centred,
             theta=None if truth is None else truth[:, None].astype(np.float32),
         )
         if controls is None:
             return feed
-        weights = _node_weights(lenses)
-        origins, spread = np.zeros((len(rings), len(LEVELS))), np.zeros(len(rings))
-        for node in np.flatnonzero(weights.any(axis=0)):
-            tie = self.tie(controls, expected, NODES[node])
-            origins += weights[:, node, None] * tie.origins
-            spread += weights[:, node] * tie.spread
+        if controls.like is None:
+            weights = _node_weights(lenses)
+            nodes = np.flatnonzero(weights.any(axis=0))
+            weights, ties = (
+                weights[:, nodes],
+                [self.tie(controls, expected, NODES[k]) for k in nodes],
+            )
+        else:
+            weights, ties = np.ones((len(rings), 1)), [self.tie(controls, expected, None)]
+        few = 0.0 if controls.like is None else 1 / len(controls.like.z_source)
+        origins, spread = (
+            weights @ [tie.origins for tie in ties],
+            weights @ [tie.spread for tie in ties],
+        )
         return replace(
             feed,
             origins=origins.astype(np.float32),
             spread=spread * lenses.scale,
-            independent=controls.sampling.independent_fields(lenses.z_source),
+            independent=1 / (1 / controls.sampling.independent_fields(lenses.z_source) + few),
         )
 
     @torch.no_grad()
-    def tie(self, controls: Controls, expected: ExpectedCounts, z_source: float) -> Tie:
-        """In levels, for a source at this redshift and no lens."""
-        densities = []
-        for rows in batches(np.arange(len(controls.rings)), 2 * ROWS_PER_PASS):
-            rings, lenses = controls.rings.take(rows), KnownLenses.at(len(rows), 0.0, z_source)
-            inputs = torch.from_numpy(field_inputs(rings, lenses, expected, controls.baseline))
+    def tie(self, controls: Controls, expected: ExpectedCounts, z_source: float | None) -> Tie:
+        """In levels: of the random controls with this source, or else of those like lenses."""
+        if z_source in controls.ties:
+            return controls.ties[z_source]
+        rings, lenses = controls.around, controls.like
+        if z_source is not None or rings is None or lenses is None:
+            rings, lenses = (
+                controls.rings,
+                KnownLenses.at(len(controls.rings), 0.0, z_source or 2.0),
+            )
+        densities, priors = [], []
+        for rows in batches(np.arange(len(rings)), 2 * ROWS_PER_PASS):
+            own = field_inputs(rings.take(rows), lenses.take(rows), expected, *controls.against)
+            inputs = torch.from_numpy(own)
             densities.append(self.estimator.level_density(LEVELS, self.network.members(inputs)))
-        natural = self.estimator.level_density(LEVELS, self.blind(inputs[:1]))[0]
-        parts = LEVELS, from_level(LEVELS, 1.0), torch.cat(densities), natural
-        return Tie.of(*(part.double().numpy() for part in parts))
+            blind = self.blind(inputs if lenses.centred else inputs[:1])
+            priors.append(self.estimator.level_density(LEVELS, blind))
+        parts = LEVELS, from_level(LEVELS, 1.0), torch.cat(densities), torch.cat(priors).mean(dim=0)
+        return controls.ties.setdefault(z_source, Tie.of(*(own.double().numpy() for own in parts)))
+
+    @torch.no_grad()
+    def quantiles(self, feed: RingFeed, ranks: Sequence[float]) -> np.ndarray:
+        """(N, R) of each field's κ. This takes far less time than its posterior."""
+        found = np.empty((len(feed), len(ranks)))
+        for rows in batches(np.arange(len(feed)), 2 * ROWS_PER_PASS):
+            inputs = feed.inputs(rows)
+            density = self.estimator.level_density(LEVELS, self.network.members(inputs)).numpy()
+            below = (density.cumsum(axis=1) - density / 2) / (density.sum(axis=1)[:, None] + 1e-30)
+            levels = np.array([np.interp(ranks, own, LEVELS) for own in below])
+            if feed.origins is not None:
+                pairs = zip(levels, feed.origins[rows], strict=True)
+                levels = np.array([np.interp(own, origins, LEVELS) for own, origins in pairs])
+            found[rows] = from_level(torch.from_numpy(levels), scale_of(inputs)[:, None])
+        return found
 
     def blind(self, inputs: Tensor) -> Tensor:
         """The embeddings under which the estimator gives each row's prior."""
@@ -170,13 +216,27 @@ class KappaModel(NeuralModel):
         mean, prior_mean = (
             found[name] @ grid / found[name].sum(dim=1) for name in ("density", "row_prior_density")
         )
-        sizes, excess = SkyErrors(**self.card.architecture.options), (mean - prior_mean).numpy()
-        if feed.origins is None:
-            errors = sizes.untied(excess, scale_of(inputs).numpy())
-        else:
-            errors = sizes.tied(excess, feed.spread, feed.independent)
+        errors = self._shared_errors(feed, inputs, (mean - prior_mean).numpy())
         arrays = {name: values.numpy() for name, values in found.items()}
         return Rows(flags, arrays | {f"shared_errors/{n}": e[:, None] for n, e in errors.items()})
+
+    def _shared_errors(
+        self, feed: Any, inputs: Tensor, excess: np.ndarray
+    ) -> dict[str, np.ndarray]:
+        sizes, scale = self.card.architecture.options, scale_of(inputs).numpy()
+        centred = inputs[:, PARTS["centred"].start].numpy() > 0
+        sky = SkyErrors(*(sizes[name] for name in SkyErrors._fields))
+        if feed.origins is not None:
+            errors = sky.tied(excess, feed.spread, feed.independent)
+        else:
+            errors = sky.untied(excess, scale)
+            errors["sky"][centred] = sizes.get("sky_around_lenses", 0) * scale[centred]
+        if feed.centred:
+            weighed = inputs[:, PARTS["lens mass"]].any(dim=1).numpy()
+            errors["surroundings"] = sizes["surroundings"] * scale * centred
+            errors["satellites"] = SATELLITES * excess * centred
+            errors["lens masses"] = np.where(weighed, *LENS_MASSES) * scale * centred
+        return errors
 
     def posteriors(self, feeds: Sequence[Feed], **settings: Any) -> Posteriors:
         """The model was trained on the natural sky, so that is its prior."""
@@ -186,5 +246,6 @@ class KappaModel(NeuralModel):
             name: error.model_copy(update={"in_rows": not error.from_controls})
             for name, error in ERRORS.items()
         }
-        config = found.config.updated(label=label, errors=errors)
+        centred_on = "lens" if "surroundings" in found.shared_errors else "random"
+        config = found.config.updated(label=label, errors=errors, centred_on=centred_on)
         return replace(found, row_natural_density=found.row_prior_density, config=config)

@@ -5,8 +5,11 @@ from typing import Annotated, ClassVar
 from pydantic import AfterValidator, Field
 
 from sbilens.runtime.settings import Settings
+from sbilens.simulators.sightlines.deflectors import LensGalaxies
 from sbilens.simulators.sightlines.family import SkyFamily, rising
 from sbilens.training.settings import Part, Size
+
+LENS_RADIUS = 1.5  # arcsec, within which a row is the lens itself
 
 _Depth = Annotated[float, Field(ge=21.0, le=26.0)]
 _Aperture = Annotated[float, Field(ge=45.0, le=120.0)]
@@ -17,7 +20,10 @@ _RISING = AfterValidator(rising)
 
 
 class KappaPrior(Settings):
-    """The least and the most of what a model takes, and its skies. Apertures are in arcsec."""
+    """The least and the most of what a model takes, and its skies. Apertures are in arcsec.
+
+    With no `lenses` it is trained on random directions alone.
+    """
 
     source_redshifts: Annotated[tuple[_Source, _Source], _RISING] = (0.3, 4.0)
     lens_redshifts: Annotated[tuple[_Lens, _Lens], _RISING] = (0.05, 2.0)
@@ -25,6 +31,12 @@ class KappaPrior(Settings):
     apertures: Annotated[tuple[_Aperture, _Aperture], _RISING] = (45.0, 120.0)
     shear_errors: Annotated[tuple[_Error, _Error], _RISING] = (0.003, 0.1)
     family: SkyFamily = SkyFamily()
+    lenses: LensGalaxies | None = LensGalaxies()
+
+    @property
+    def inner_mask(self) -> float:
+        """Of real fields. A model that knows no lens galaxies must keep well clear of them."""
+        return LENS_RADIUS if self.lenses else 5.0
 
 
 class KappaPart(Part):
@@ -33,7 +45,7 @@ class KappaPart(Part):
     recipes: ClassVar = {
         "default": {
             "width": 160,
-            "epochs": 5,
+            "epochs": 3,
             "batch_size": 1024,
             "learning_rate": 2e-3,
             "weight_decay": 0.1,
@@ -41,5 +53,5 @@ class KappaPart(Part):
     }
     size: Size = 1000
     prior: KappaPrior = KappaPrior()
-    skies: int = Field(default=700, ge=3, le=20_000)
+    skies: int = Field(default=452, ge=3, le=20_000)
     patches: int = Field(default=16, ge=1, le=256)

@@ -1,12 +1,12 @@
 """Real catalogs, simulated sets and arrays in Python, as counts in rings."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from sbilens.data.feeds import batches
 from sbilens.observations.fields.cutting import Fields
@@ -14,10 +14,11 @@ from sbilens.observations.survey import SurveyFields
 from sbilens.sightlines.controls import Sampling, check_enough, simulated_controls
 from sbilens.sightlines.dataset import SightlineData
 from sbilens.sightlines.kappa import surveys
-from sbilens.sightlines.kappa.census import Census
+from sbilens.sightlines.kappa.census import Census, pairs_of
+from sbilens.sightlines.kappa.centres import lens_brightness
 from sbilens.sightlines.kappa.dataset import KappaData
 from sbilens.sightlines.kappa.lenses import KnownLenses, checked_lenses
-from sbilens.sightlines.kappa.part import KappaPrior
+from sbilens.sightlines.kappa.part import LENS_RADIUS, KappaPrior
 from sbilens.sightlines.kappa.rings import (
     RING_AREAS,
     ExpectedCounts,
@@ -25,23 +26,46 @@ from sbilens.sightlines.kappa.rings import (
     RingCounts,
     ring_areas,
 )
+from sbilens.sightlines.kappa.surroundings import around_like_lenses
+from sbilens.sightlines.ranks import Tie
 from sbilens.simulators.sightlines.photometry import Catalogs, limiting_magnitudes
 from sbilens.simulators.sightlines.settings import Survey
 
+FEWEST_LIKE_LENSES = 10
 _ROWS_PER_READ = 2048
 
 
 @dataclass(frozen=True)
 class Controls:
-    """Random fields of the lenses' survey, where they lie, and what they hold on average."""
+    """Random fields of the lenses' survey, where they lie, and what they hold on average.
+
+    Fields that are centred on lenses also get some `around` galaxies that are `like` them.
+    """
 
     rings: RingCounts
     sampling: Sampling
     baseline: RingBaseline
+    around: RingCounts | None = None
+    like: KnownLenses | None = None
+    ties: dict[float | None, Tie] = field(default_factory=dict, init=False)  # those found so far
 
     @classmethod
     def of(cls, rings: RingCounts, sampling: Sampling, expected: ExpectedCounts) -> "Controls":
         return cls(rings, sampling, RingBaseline.of_controls(rings, expected.baseline))
+
+    @cached_property
+    def against(self) -> tuple[RingBaseline, np.ndarray | float]:
+        """What `field_inputs` takes of them."""
+        around = self.around
+        return self.baseline, 0.0 if around is None else self.baseline.surroundings(around)
+
+
+class FieldCatalogs(NamedTuple):
+    """Fields to their survey's depth, with the observed `areas` (N, RINGS) of their rings."""
+
+    catalogs: Catalogs
+    areas: np.ndarray
+    modelled: Catalogs | None = None
 
 
 @dataclass(frozen=True)
@@ -68,15 +92,18 @@ class FieldCounter:
     ) -> CountedFields:
         observing = found.observing
         survey = surveys.nearest_survey(observing.bands, observing.limits, observing.depth)
-        expected, controls = self.census.expectation(survey), None
 
-        def rings(own: Fields) -> RingCounts:
-            areas = own.open_fraction * RING_AREAS
-            return self.census.rings(own.catalogs, survey, areas, own.modelled)
+        def catalogs(own: Fields) -> FieldCatalogs:
+            return FieldCatalogs(own.catalogs, own.open_fraction * RING_AREAS, own.modelled)
 
+        controls = None
         if found.controls is not None and sampling is not None:
-            controls = Controls.of(rings(found.controls), sampling, expected)
-        return CountedFields(rings(found.lenses), lenses, expected, controls, found.lenses.covered)
+            controls = catalogs(found.controls), sampling
+        cuts = observing.inner_mask, observing.aperture
+        counted = self._counted(
+            catalogs(found.lenses), lenses, controls, survey, cuts, self.prior.inner_mask
+        )
+        return replace(counted, covered=found.lenses.covered)
 
     def skies(self, path: Path) -> Iterator[CountedFields]:
         """The rows of a set from `simulate kappa`, a patch at a time."""
@@ -85,6 +112,8 @@ class FieldCounter:
             theirs = getattr(data.prior, name)
             if isinstance(ours, tuple) and not ours[0] <= theirs[0] <= theirs[1] <= ours[1]:
                 raise ValueError(f"{path}: has {name} of {theirs}, and the model takes {ours}.")
+        if data.prior.lenses and not self.prior.lenses:
+            raise ValueError(f"{path}: has fields on lenses. For this model, give lenses=null.")
         left = data.size
         for patch in (own for index in range(data.skies) for own in data.sky(index).uncontrolled):
             if len(sites := patch.sites[:left]):
@@ -107,7 +136,9 @@ class FieldCounter:
             )
         survey = self._accepted(sky.survey, path)
         z_lens = sky.lens_redshift if label == "kappa_ext" else None
-        lenses = self._lenses(len(data), sky.source_redshift, z_lens)
+        lenses = self._lenses(
+            len(data), centred_on="random", z_source=sky.source_redshift, z_lens=z_lens
+        )
         expected, controls = self.census.expectation(bands_of(survey)), None
         if sky.light_cone is None:
             catalogs, sampling = simulated_controls(sky, survey, seed)
@@ -125,7 +156,7 @@ class FieldCounter:
         *,
         survey: Survey | Mapping[str, Any],
         controls: Catalogs | None = None,
-        **known: ArrayLike,
+        **known: Any,
     ) -> CountedFields:
         """Whole fields in Python. Controls are taken to be independent of one another."""
         survey = self._accepted(Survey.model_validate(survey), "survey")
@@ -135,21 +166,57 @@ class FieldCounter:
             given.check(survey.bands)
             if np.isnan(given.magnitudes).any() or not np.isfinite(given.x + given.y).all():
                 raise ValueError(f"{name}: hold NaN. A non-detection's magnitude is +inf.")
-        expected, tied = self.census.expectation(bands_of(survey)), None
+        lenses, tied = self._lenses(len(catalogs), **known), None
         if controls is not None:
             check_enough(len(controls), "controls")
             sampling = Sampling.in_patches(len(controls), len(controls))
-            tied = Controls.of(self.whole(controls.within(survey), survey), sampling, expected)
-        rings = self.whole(catalogs.within(survey), survey)
-        return CountedFields(rings, self._lenses(len(catalogs), **known), expected, tied)
+            tied = _whole(controls.within(survey), survey), sampling
+        fields = _whole(catalogs.within(survey.model_copy(update={"inner_mask": 0.0})), survey)
+        cuts, least = (survey.inner_mask, survey.aperture), LENS_RADIUS * lenses.centred
+        return self._counted(fields, lenses, tied, bands_of(survey), cuts, least)
 
     def whole(self, catalogs: Catalogs, survey: Survey) -> RingCounts:
-        """Fields with no holes, already cut to the survey, whose bands may be in any order."""
-        seen = bands_of(survey)
-        order = [survey.bands.index(band) for band in seen.bands]
-        if order != sorted(order):
-            catalogs = replace(catalogs, magnitudes=catalogs.magnitudes[:, order])
-        return self.census.rings(catalogs, seen, ring_areas(survey.inner_mask, survey.aperture))
+        """Fields with no holes, already cut to the survey."""
+        catalogs, areas, _ = _whole(catalogs, survey)
+        return self.census.rings(
+            catalogs, bands_of(survey), areas, (survey.inner_mask, survey.aperture)
+        )
+
+    def _counted(
+        self,
+        fields: FieldCatalogs,
+        lenses: KnownLenses,
+        controls: tuple[FieldCatalogs, Sampling] | None,
+        survey: surveys.SurveyBands,
+        cuts: tuple[float, float],
+        least_mask: float,
+    ) -> CountedFields:
+        """`cuts` are the inner mask and aperture of the areas. The mask grows to `least_mask`."""
+        used = max(cuts[0], least_mask), cuts[1]
+        kept, expected = (
+            ring_areas(*used) / (ring_areas(*cuts) + 1e-12),
+            self.census.expectation(survey),
+        )
+
+        def rings(own: FieldCatalogs) -> RingCounts:
+            return self.census.rings(own.catalogs, survey, kept * own.areas, used, own.modelled)
+
+        for own in filter(None, (fields.catalogs, fields.modelled)):
+            seen = lens_brightness(lenses.z_centre, *pairs_of(own)[:2], own.magnitudes, survey)
+            lenses = replace(lenses, brightness=np.fmax(lenses.brightness, seen))
+        if controls is None:
+            return CountedFields(rings(fields), lenses, expected)
+        tied = Controls.of(rings(controls[0]), controls[1], expected)
+        if lenses.centred:
+            catalogs, areas, like = around_like_lenses(*controls[0][:2], survey, cuts, self.prior)
+            around = self.census.rings(catalogs, survey, areas, (LENS_RADIUS, cuts[1]))
+            if len(around) < FEWEST_LIKE_LENSES:
+                raise ValueError(
+                    f"controls: hold {len(around)} massive red galaxies, too few to show a lens's "
+                    "surroundings. Check the bands and zero points, or give more controls."
+                )
+            tied = replace(tied, around=around, like=like)
+        return CountedFields(rings(fields), lenses, expected, tied)
 
     def _accepted(self, survey: Survey, origin: object) -> Survey:
         """The survey, cut down to the model's depth and aperture."""
@@ -162,17 +229,8 @@ class FieldCounter:
             raise ValueError(f"{origin}: its inner_mask must be {widest:g} or less.")
         return survey.model_copy(update=cuts)
 
-    def _lenses(
-        self,
-        count: int,
-        z_source: ArrayLike | None = None,
-        z_lens: ArrayLike | None = None,
-        gamma_ext: ArrayLike | None = None,
-        gamma_ext_err: ArrayLike | None = None,
-    ) -> KnownLenses:
-        given = (z_lens, z_source, gamma_ext, gamma_ext_err)
-        columns = (np.broadcast_to(np.asarray(x, float), count) for x in given)
-        lenses, problems = checked_lenses(self.prior, *columns)
+    def _lenses(self, count: int, **known: Any) -> KnownLenses:
+        lenses, problems = checked_lenses(self.prior, count, **known)
         if any(problems):
             raise ValueError(next(filter(None, problems)))
         return lenses
@@ -180,3 +238,12 @@ class FieldCounter:
 
 def bands_of(survey: Survey) -> surveys.SurveyBands:
     return surveys.nearest_survey(survey.bands, limiting_magnitudes(survey), survey.depth)
+
+
+def _whole(catalogs: Catalogs, survey: Survey) -> FieldCatalogs:
+    """With no holes, and with the bands in the usual order."""
+    order = [survey.bands.index(band) for band in bands_of(survey).bands]
+    if order != sorted(order):
+        catalogs = replace(catalogs, magnitudes=catalogs.magnitudes[:, order])
+    areas = ring_areas(survey.inner_mask, survey.aperture)
+    return FieldCatalogs(catalogs, np.tile(areas, (len(catalogs), 1)))

@@ -13,9 +13,13 @@ MODELLED_EDGES = np.array([1.5, 5, 12.5, 30, 120])
 RINGS, MODELLED_RINGS = len(RING_EDGES) - 1, len(MODELLED_EDGES) - 1
 RING_AREAS = np.pi * np.diff(RING_EDGES**2) / 3600  # arcmin²
 
+_BLURRED, _BLUR = RING_EDGES[2:5], 0.35  # edges, and the share of their areas on each side
+BLUR_REACH = _BLURRED[-1] * np.sqrt(1 + _BLUR)
+
 # The spread of counts is measured from 5″ to 45″, which every aperture holds.
 _CELL = slice(3, 8)
 CELL_AREA = RING_AREAS[_CELL].sum()
+_NEAR_AND_FAR = slice(3, 6), slice(6, 8)  # to 20″, and to 45″
 AREA_EXPONENT = 0.6  # the spread of clustered counts grows a little faster than Poisson's
 _LEAST_SPREAD = 0.1  # galaxies, so that a class which a survey cannot see stays quiet
 _CLIP = 4.0  # spreads; a few clusters would otherwise decide the variance
@@ -36,15 +40,36 @@ def count_in_rings(
     galaxy: np.ndarray,
     shares: np.ndarray,
     edges: np.ndarray = RING_EDGES,
+    weights: np.ndarray | float = 1.0,
 ) -> np.ndarray:
     """(fields, rings, K) sums of `shares` (G, K), over pairs of field and galaxy."""
     rings = len(edges) - 1
     ring = np.zeros(len(radius), np.int8)
     for edge in edges[1:-1].astype(radius.dtype):
         ring += radius >= edge
-    inside = ((radius >= edges[0]) & (radius <= edges[-1])).astype(np.float32)
+    inside = (((radius >= edges[0]) & (radius <= edges[-1])) * weights).astype(np.float32)
     pairs = coo_array((inside, (field * rings + ring, galaxy)), (fields * rings, len(shares)))
     return (pairs @ shares).reshape(fields, rings, shares.shape[1])
+
+
+def blurred(radius: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(2, G) radii and shares, which part a galaxy near an inner edge between its two rings.
+
+    So κ changes smoothly with a bright neighbour's distance. Each ring keeps its area.
+    """
+    edge = _BLURRED[np.searchsorted(np.sqrt(_BLURRED[1:] * _BLURRED[:-1]), radius)]
+    outer = np.clip(0.5 + ((radius / edge) ** 2 - 1) / (2 * _BLUR), 0, 1)
+    radii = np.minimum(radius, 0.99 * edge), np.maximum(radius, 1.01 * edge)
+    return np.array(radii), np.array([1 - outer, outer])
+
+
+def shared_areas(distance: np.ndarray, radii: np.ndarray, other: float) -> np.ndarray:
+    """(N, R) arcmin² that circles of (R,) `radii` share with one that is (N,) arcsec away."""
+    d, area = np.maximum(distance, 1e-6)[:, None], np.zeros((len(distance), len(radii)))
+    for own, far in ((radii, other), (other, radii)):
+        angle = np.arccos(np.clip((d**2 + own**2 - far**2) / (2 * d * own + 1e-12), -1, 1))
+        area += own**2 * (angle - np.sin(2 * angle) / 2)
+    return area / 3600
 
 
 def ring_areas(inner_mask: np.ndarray | float, aperture: np.ndarray | float) -> np.ndarray:
@@ -125,6 +150,13 @@ class RingBaseline:
         unit = (RING_AREAS[:, None] / CELL_AREA) ** AREA_EXPONENT * self.spread[:CLASSES]
         excess = rings.counts - rings.areas[..., None].astype(np.float32) * density
         return excess / unit.astype(np.float32)
+
+    def surroundings(self, around: RingCounts) -> np.ndarray:
+        """(2 GROUPS,) how much denser it is `around` some galaxies, near and far: logarithms."""
+        counts, areas = around.counts.sum(axis=0) @ _SUMS[:, CLASSES:], around.areas.sum(axis=0)
+        expected = areas[:, None] * self.density[CLASSES:]
+        ratios = [(counts[own].sum(0) + 1) / (expected[own].sum(0) + 1) for own in _NEAR_AND_FAR]
+        return np.log(np.concatenate(ratios))
 
     def departures(self, typical: "RingBaseline") -> np.ndarray:
         """(2 GROUPS,) how much denser, and how much more clustered, this sky is: logarithms."""

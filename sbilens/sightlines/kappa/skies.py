@@ -1,22 +1,27 @@
 """Drawing from the `kappa` model's prior: skies, their surveys, and fields on them."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from sbilens.sightlines.kappa import surveys
+from sbilens.sightlines.kappa.lenses import LENS, LIKE_A_LENS, RANDOM
 from sbilens.sightlines.kappa.part import KappaPrior
-from sbilens.sightlines.kappa.patches import SITE, ObservedPatch, observe_patch
-from sbilens.sightlines.kappa.rings import RING_EDGES, ring_areas
+from sbilens.sightlines.kappa.patches import ObservedPatch, PatchView, observe_patch
+from sbilens.sightlines.kappa.rings import ring_areas
+from sbilens.sightlines.kappa.sites import lens_sites, like_sites, random_sites
 from sbilens.simulators.sightlines.family import draw_sky
+from sbilens.simulators.sightlines.lightcone import SkyGalaxies
 from sbilens.simulators.sightlines.settings import SightlineSettings
-from sbilens.simulators.sightlines.sky import BuiltInSky
-from sbilens.simulators.sightlines.structure import PATCH_SIDE
+from sbilens.simulators.sightlines.sky import BuiltInPatch, BuiltInSky
 
-FIELDS_PER_PATCH = 192
+FIELDS_PER_PATCH = 96  # without controls
 KAPPA_RANGE = (-0.25, 0.75)
 MOST_COLOUR_SCATTER = 0.08  # mag, for what real photometry has beyond its errors
 SKIES_PER_COSMOLOGY = 4  # since a cosmology's tables take as long as several patches
+_CONTROLLED = (128, 56, 32)  # fields on a patch, by their centre
+_LENS_SHARE = 0.42
 _PATCHES_PER_SURVEY = 4
 _DEEPEST = 26.7  # true magnitude
 
@@ -52,44 +57,47 @@ def simulate_sky(
     sky = BuiltInSky(settings, seed=int(rng.integers(2**62)))
     scatter = max(rng.uniform(-0.5, 1), 0) * MOST_COLOUR_SCATTER
 
-    found = SimulatedSky([], [])
-    for number in range(patches):
-        patch = sky.open(number)
-        galaxies = patch.all_galaxies()
-        noise = scatter * rng.standard_normal(galaxies.magnitudes.shape, np.float32)
-        galaxies = galaxies._replace(magnitudes=galaxies.magnitudes.astype("f4") + noise)
-        for seen, survey, count in (
-            (found.controlled, shared, FIELDS_PER_PATCH),
-            (found.uncontrolled, others[number // _PATCHES_PER_SURVEY], fields),
-        ):
-            mask = surveys.SurveyMask.draw(rng) if rng.random() < 0.45 else None
-            sites = draw_sites(prior, count, rng)
-            seen.append(_usable(observe_patch(sky, patch, galaxies, survey, sites, rng, mask)))
-    return found
-
-
-def draw_sites(prior: KappaPrior, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Random places, lenses and apertures. A quarter have no lens, and most no shear."""
-    sites, (low, high) = np.zeros(count, SITE), prior.apertures
-    sites["x"], sites["y"] = rng.uniform(RING_EDGES[-1], PATCH_SIDE - RING_EDGES[-1], (2, count))
-    aperture = np.where(rng.random(count) < 0.1, 60, rng.uniform(low - 10, high + 20, count))
-    sites["aperture"] = np.clip(aperture, low, high)
-    inner_mask = np.maximum(surveys.WIDEST_INNER_MASK * rng.uniform(-1, 1, count), 0)
-    sites["inner_mask"] = np.where(rng.random(count) < 0.6, surveys.INNER_MASK, inner_mask)
-    sites["models_neighbours"] = rng.random(count) < 0.25
-
-    low, high = np.sqrt(prior.source_redshifts)
-    z_source = np.clip(rng.uniform(low - 0.02, high + 0.05, count) ** 2, *prior.source_redshifts)
-    nearest, farthest = (
-        prior.lens_redshifts[0],
-        np.minimum(z_source - 0.05, prior.lens_redshifts[1]),
+    opened = [sky.open(number) for number in range(patches)]
+    galaxies = [_scattered(patch.all_galaxies(), scatter, rng) for patch in opened]
+    own = [others[number // _PATCHES_PER_SURVEY] for number in range(patches)]
+    lenses = round(fields * _LENS_SHARE) if prior.lenses else 0
+    observe = partial(_observed, prior, sky, opened, galaxies, rng)
+    return SimulatedSky(
+        observe([shared] * patches, _CONTROLLED if prior.lenses else (sum(_CONTROLLED), 0, 0)),
+        observe(own, (fields - lenses, lenses, 0)),
     )
-    z_lens = nearest + (farthest - nearest) * rng.beta(1.1, 1.8, count)
-    sites["z_source"] = z_source
-    sites["z_lens"] = np.where((rng.random(count) < 0.25) | (farthest < nearest), 0.0, z_lens)
-    error = np.exp(rng.uniform(*np.log(prior.shear_errors), count))
-    sites["shear_error"] = np.where(rng.random(count) < 0.35, error, np.nan)
-    return sites
+
+
+def _scattered(galaxies: SkyGalaxies, scatter: float, rng: np.random.Generator) -> SkyGalaxies:
+    noise = scatter * rng.standard_normal(galaxies.magnitudes.shape, np.float32)
+    return galaxies._replace(magnitudes=galaxies.magnitudes.astype("f4") + noise)
+
+
+def _observed(
+    prior: KappaPrior,
+    sky: BuiltInSky,
+    patches: list[BuiltInPatch],
+    galaxies: list[SkyGalaxies],
+    rng: np.random.Generator,
+    seen_by: list[surveys.SurveyBands],
+    counts: tuple[int, ...],
+) -> list[ObservedPatch]:
+    """With about `counts` fields of each kind of centre on a patch, in random order."""
+    views = [
+        PatchView.of(
+            own, survey, rng, surveys.SurveyMask.draw(rng) if rng.random() < 0.45 else None
+        )
+        for own, survey in zip(galaxies, seen_by, strict=True)
+    ]
+    kinds = [[random_sites(prior, counts[RANDOM], rng) for _ in patches]]
+    if counts[LENS]:
+        kinds.append(lens_sites(prior, sky, patches, galaxies, counts[LENS], rng))
+    if counts[LIKE_A_LENS]:
+        kinds.append(like_sites(prior, patches, views, counts[LIKE_A_LENS], rng))
+    return [
+        _usable(observe_patch(sky, patch, view, rng.permutation(np.concatenate(sites)), rng))
+        for patch, view, *sites in zip(patches, views, *kinds, strict=True)
+    ]
 
 
 def _usable(patch: ObservedPatch) -> ObservedPatch:

@@ -10,7 +10,7 @@ from sbilens.simulators.sightlines.photometry import noisy
 from sbilens.simulators.sightlines.settings import BANDS, selection_band
 from sbilens.simulators.sightlines.structure import PATCH_SIDE
 
-INNER_MASK, WIDEST_INNER_MASK = 5.0, 8.0
+WIDEST_INNER_MASK = 8.0  # arcsec
 LIMIT_MARGINS = (-2.5, 4.5)  # of a band's 5-sigma depth over the cut
 LEAST_COVERED = 0.5
 MOST_MODELLED = 8

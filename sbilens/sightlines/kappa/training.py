@@ -6,7 +6,6 @@ from itertools import chain
 
 import numpy as np
 import torch
-from torch.nn.functional import normalize
 
 from sbilens.calibration.verdict import judge
 from sbilens.data.architecture import Architecture
@@ -18,10 +17,10 @@ from sbilens.populations.distributions import centres
 from sbilens.runtime.shards import map_shards, resolve_workers
 from sbilens.sightlines.kappa.census import Census
 from sbilens.sightlines.kappa.dataset import KappaData
-from sbilens.sightlines.kappa.estimator import LEVELS, from_level, to_level
+from sbilens.sightlines.kappa.estimator import to_level
 from sbilens.sightlines.kappa.examples import Examples, examples_of, fit_census, gather
 from sbilens.sightlines.kappa.feed import RingFeed
-from sbilens.sightlines.kappa.inputs import PARTS, scale_of, statistics
+from sbilens.sightlines.kappa.inputs import scale_of, statistics
 from sbilens.sightlines.kappa.model import KappaModel
 from sbilens.sightlines.kappa.part import KappaPart
 from sbilens.sightlines.kappa.skies import (
@@ -30,6 +29,7 @@ from sbilens.sightlines.kappa.skies import (
     SimulatedSky,
     simulate_sky,
 )
+from sbilens.sightlines.kappa.sky_errors import measure_errors
 from sbilens.training.hardware import training_hardware
 from sbilens.training.settings import Training
 from sbilens.training.trainer import Trainer
@@ -48,8 +48,8 @@ def prepared(
     prior, skies, seed = (data or part).prior, (data or part).skies, request.seed
     if skies < 3:
         raise ValueError(f"{request.source}: has too few skies to hold some out. Simulate more.")
-    census = fit_census(prior, patches=int(np.clip(skies * part.patches // 100, 2, 112)), seed=seed)
-    source = partial(simulate_sky, prior, seed, part.patches, FIELDS_PER_PATCH // 2)
+    census = fit_census(prior, patches=int(np.clip(skies * part.patches // 100, 2, 72)), seed=seed)
+    source = partial(simulate_sky, prior, seed, part.patches, FIELDS_PER_PATCH)
     found = map_shards(
         partial(_examples, census, data.sky if data else source),
         batches(np.arange(skies), SKIES_PER_COSMOLOGY),
@@ -104,40 +104,9 @@ def train(
     with training_hardware(settings.precision, device) as hardware:
         trainer = Trainer(model.network, model.estimator, feed, target, settings, seed, hardware)
         card.provenance["history"] = trainer.fit(rows, validation[:_VALIDATION_ROWS])
-    model.amend(options=_sky_errors(model, feed, np.flatnonzero(held_out)))
+    model.amend(options=measure_errors(model, feed, np.flatnonzero(held_out)))
     card.calibration_verdict = _verdict(model, feed, validation[:_VERDICT_ROWS], seed)
     return model
-
-
-@torch.no_grad()
-def _sky_errors(model: KappaModel, feed: RingFeed, rows: np.ndarray) -> dict[str, float]:
-    """How far the posterior means are off, from one held-out sky to another: see `SkyErrors`."""
-    assert feed.groups is not None
-    found: dict[str, list[float]] = {"sky": [], "free_amplitude": [], "amplitude": []}
-    controlled = feed.x[rows, PARTS["controlled"]][:, 0] > 0
-    changes = np.diff(feed.groups[rows]) | np.diff(controlled)
-    for own in np.split(rows, np.flatnonzero(changes) + 1):
-        inputs = feed.inputs(own)
-        kappa, scale = torch.from_numpy(feed.labels(own))[:, 0], scale_of(inputs)
-        posterior, prior = (
-            normalize(model.estimator.level_density(LEVELS, embeddings), p=1)
-            for embeddings in (model.network.members(inputs), model.blind(inputs))
-        )
-        # In levels, since a few clusters would decide any moment of κ itself.
-        within, whole = ((p @ LEVELS**2 - (p @ LEVELS) ** 2).mean() for p in (posterior, prior))
-        moments = (torch.stack([posterior @ LEVELS, to_level(kappa, scale)]) - prior @ LEVELS).cov()
-        # A population's mean is the response of its posterior means, over what the model expects.
-        response = moments[0, 1] / moments[1, 1]
-        if inputs[0, PARTS["controlled"]] > 0:
-            stretch = (whole / (moments[0, 0] + within)).sqrt()  # as ranks would
-            found["amplitude"].append(float(response * whole / (stretch * moments[0, 0]) - 1))
-        else:
-            found["free_amplitude"].append(float(response / (1 - within / whole) - 1))
-            found["sky"].append(float((posterior @ from_level(LEVELS, 1.0) - kappa / scale).mean()))
-    return {
-        name: round(float(np.linalg.norm(own) / np.sqrt(len(own) or 1)), 4)
-        for name, own in found.items()
-    }
 
 
 @torch.no_grad()
