@@ -12,7 +12,7 @@ from typing import Any
 
 import jinja2
 import numpy as np
-from validation.report import summarise_skies
+from validation.skies import summarise_skies
 
 ROOT = Path(__file__).parents[1]
 FOLDER, PAGE = ROOT / "results", ROOT / "docs/results.md"

@@ -31,7 +31,7 @@ TESTED = (
     "stellar masses −0.25 dex",
     "half the satellites, +0.1 dex",
     "30% of rows lost",
-    "release 0.1",
+    "twice the clustering, a sixth less κ",
 )
 PATCHES, FIELDS = 10, 160  # of each training sky
 SETTINGS = KappaPart.resolved(Training(width=64, epochs=3, batch_size=512, weight_decay=0.25))

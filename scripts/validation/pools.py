@@ -1,18 +1,15 @@
 """Pools of random fields on a test sky, from which populations and controls are drawn."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
-from sbilens.data.feeds import batches
 from sbilens.data.posteriors import Posteriors
 from sbilens.populations.inference import infer_population
 from sbilens.sightlines.controls import Sampling
-from sbilens.sightlines.dataset import SightlineData
 from sbilens.sightlines.kappa.lenses import KnownLenses
 from sbilens.sightlines.kappa.model import KappaModel
-from sbilens.sightlines.kappa.patches import SITE, observe_patch
+from sbilens.sightlines.kappa.patches import PatchView, blank_sites, observe_patch
 from sbilens.sightlines.kappa.reading import Controls, CountedFields, bands_of
 from sbilens.sightlines.kappa.rings import ExpectedCounts, RingCounts
 from sbilens.simulators.sightlines.selection import choose
@@ -38,15 +35,15 @@ class Pool:
         cls, model: KappaModel, settings: SightlineSettings, *, patches: int, fields: int, seed: int
     ) -> "Pool":
         """`fields` on each patch, of sky that no model was trained on."""
-        survey, sites = settings.survey, np.zeros(fields, SITE)
+        survey, sites = settings.survey, blank_sites(fields)
         sites["z_lens"], sites["z_source"] = settings.lens_redshift or 0.0, settings.source_redshift
         sites["aperture"], sites["inner_mask"] = survey.aperture, survey.inner_mask
-        sites["shear_error"] = np.nan
         sky, rng = BuiltInSky(settings, seed=seed, role="test"), np.random.default_rng(seed)
         rings, kappa, margin = [], [], settings.cone_radius
         for patch in map(sky.open, range(patches)):
             sites["x"], sites["y"] = rng.uniform(margin, PATCH_SIDE - margin, (2, fields))
-            found = observe_patch(sky, patch, patch.all_galaxies(), bands_of(survey), sites, rng)
+            view = PatchView.of(patch.all_galaxies(), bands_of(survey), rng)
+            found = observe_patch(sky, patch, view, sites, rng)
             rings.append(model.census.rings_of_patch(found))
             kappa.append(found.sites["kappa"])
         return cls(
@@ -55,25 +52,6 @@ class Pool:
             np.repeat(np.arange(patches), fields),
             found.lenses.take(np.tile(np.arange(fields), patches)),
             model.census.expectation(found.survey),
-        )
-
-    @classmethod
-    def read(cls, model: KappaModel, path: Path) -> "Pool":
-        """A set that any release of `sbilens simulate` wrote with `kappa=null`."""
-        data = SightlineData.read(path)
-        sky, survey = data.settings, data.settings.survey
-        if sky.kappa is not None:
-            raise ValueError(f"{path}: its fields are not random. Simulate it with kappa=null.")
-        parts = [
-            model.counter.whole(data.observe(rows, seed=data.seed), survey)
-            for rows in batches(np.arange(len(data)), 2048)
-        ]
-        return cls(
-            RingCounts.concatenate(parts),
-            data.theta[:, 0].astype(float),
-            np.unique(data.patch, return_inverse=True)[1],
-            KnownLenses.at(len(data), sky.lens_redshift or 0.0, sky.source_redshift),
-            model.census.expectation(bands_of(survey)),
         )
 
     def control_rows(self, rng: np.random.Generator | None = None) -> np.ndarray:

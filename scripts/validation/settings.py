@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -9,17 +10,18 @@ import numpy as np
 from sbilens.calibration.verdict import judge
 from sbilens.commands.train import train
 from sbilens.experiments.experiment import Experiment
-from sbilens.models.model import Model
 from sbilens.sightlines.controls import Sampling, simulated_controls
 from sbilens.sightlines.dataset import SightlineData
 from sbilens.sightlines.kappa import surveys
 from sbilens.sightlines.kappa.lenses import KnownLenses
 from sbilens.sightlines.kappa.model import KappaModel
-from sbilens.sightlines.kappa.patches import observe_patch
+from sbilens.sightlines.kappa.patches import PatchView, observe_patch
 from sbilens.sightlines.kappa.reading import Controls, CountedFields
 from sbilens.sightlines.kappa.rings import RingCounts, ring_areas
-from sbilens.sightlines.kappa.skies import base_settings, draw_sites
+from sbilens.sightlines.kappa.sites import random_sites
+from sbilens.sightlines.kappa.skies import base_settings
 from sbilens.sightlines.simulate import simulate_sightlines
+from sbilens.simulators.sightlines.photometry import Catalogs
 from sbilens.simulators.sightlines.settings import SightlineSettings
 from sbilens.simulators.sightlines.sky import BuiltInSky
 
@@ -42,7 +44,7 @@ SETTINGS = {
                     "bands": bands,
                     "depth": depth,
                     "aperture": aperture,
-                    "inner_mask": surveys.INNER_MASK if z_lens else 0,
+                    "inner_mask": 5 if z_lens else 0,
                 },
             }
         )
@@ -60,42 +62,32 @@ BINS = {
 ROWS_PER_BIN, _DRAWS = 1500, 250
 
 
-def train_dedicated(settings: SightlineSettings, folder: Path, *, size: int, seed: int) -> Model:
-    """The default recipe, on the natural κ of this one sky and survey."""
-    source = simulate_sightlines(settings, folder / "train.h5", n=size, seed=seed)
-    experiment = Experiment.model_validate({"seed": seed, "sightlines": {}})
-    model = train(experiment, source=source, output=folder / "model")
-    source.unlink()
-    return model
-
-
-def against_dedicated(
-    model: KappaModel, dedicated: Model, folder: Path, *, size: int, seed: int
-) -> dict[str, float]:
-    """Mean log posteriors on the same new fields; the built-in model has 20 deg² of controls."""
-    settings = dedicated.card.inputs.simulation  # type: ignore[attr-defined]
-    data = SightlineData.read(
-        simulate_sightlines(settings, folder / "test.h5", n=size, seed=seed + 1)
-    )
-    catalogs = data.observe(range(size), seed=seed)
-    known = {
-        "survey": settings.survey,
-        "z_lens": settings.lens_redshift,
-        "z_source": settings.source_redshift,
-        "controls": simulated_controls(settings, settings.survey, seed, patches=222, per_patch=24)[
-            0
-        ],
-    }
-    ours = model.log_prob(data.theta, catalogs, context=known)
-    alone = model.log_prob(data.theta, catalogs, context=known | {"controls": None})
-    theirs = dedicated.log_prob(data.theta, catalogs)
-    by_patch = np.bincount(data.patch, ours - theirs) / np.bincount(data.patch)
+def log_posteriors(model: KappaModel, name: str, *, size: int, seed: int) -> dict[str, float]:
+    """The mean of the true κ's, on new fields of one setting, with 20 deg² of controls and none."""
+    settings, (theta, catalogs) = SETTINGS[name], _test_fields(name, size, seed)
+    controls = simulated_controls(settings, settings.survey, seed, patches=222, per_patch=24)[0]
+    known = {"survey": settings.survey, "centred_on": "random"}
+    known |= {"z_lens": settings.lens_redshift, "z_source": settings.source_redshift}
     return {
-        "built_in": float(ours.mean()),
-        "without_controls": float(alone.mean()),
-        "dedicated": float(theirs.mean()),
-        "error": float(by_patch.std() / np.sqrt(len(by_patch))),
+        key: float(model.log_prob(theta, catalogs, context=known | {"controls": own}).mean())
+        for key, own in {"built_in": controls, "without_controls": None}.items()
     }
+
+
+def dedicated_log_posterior(name: str, *, rows: int, size: int, seed: int) -> float:
+    """The same for the default recipe, trained on the natural κ of this one sky and survey."""
+    with TemporaryDirectory() as folder:
+        source = simulate_sightlines(SETTINGS[name], Path(folder, "train.h5"), n=rows, seed=seed)
+        experiment = Experiment.model_validate({"seed": seed, "sightlines": {}})
+        model = train(experiment, source=source, output=Path(folder, "model"))
+    return float(model.log_prob(*_test_fields(name, size, seed)).mean())
+
+
+def _test_fields(name: str, size: int, seed: int) -> tuple[np.ndarray, Catalogs]:
+    with TemporaryDirectory() as folder:
+        path = simulate_sightlines(SETTINGS[name], Path(folder, "test.h5"), n=size, seed=seed + 1)
+        data = SightlineData.read(path)
+        return data.theta, data.observe(range(size), seed=seed)
 
 
 def calibration_in_bins(model: KappaModel, *, patches: int, seed: int) -> list[dict[str, Any]]:
@@ -111,19 +103,27 @@ def calibration_in_bins(model: KappaModel, *, patches: int, seed: int) -> list[d
             samples, truth = found["samples"][rows], found["truth"][rows]
             # The shear is data, so the truths in a bin of it do not follow the prior.
             prior = None if name == "shear" else found["prior"][rows]
-            verdict = judge(samples, truth, prior_samples=prior, rng=rng)
-            ranks = (samples < truth[:, None]).mean(axis=1)
-            results.append(
-                {
-                    "bin": f"{name} {low:g} to {high:.2g}",
-                    "fields": len(rows),
-                    "coverage_68": float(np.mean(np.abs(ranks - 0.5) < 0.3413)),
-                    "mean_rank": float(ranks.mean()),
-                    "verdict": verdict.verdict,
-                    "faults": list(verdict.faults),
-                }
-            )
+            results.append(verdict_of(f"{name} {low:g} to {high:.2g}", samples, truth, prior, rng))
     return results
+
+
+def verdict_of(
+    name: str,
+    samples: np.ndarray,
+    truth: np.ndarray,
+    prior: np.ndarray | None,
+    rng: np.random.Generator,
+) -> dict[str, Any]:
+    verdict = judge(samples, truth, prior_samples=prior, rng=rng)
+    ranks = (samples < truth[:, None]).mean(axis=1)
+    return {
+        "bin": name,
+        "fields": len(truth),
+        "coverage_68": float(np.mean(np.abs(ranks - 0.5) < 0.3413)),
+        "mean_rank": float(ranks.mean()),
+        "verdict": verdict.verdict,
+        "faults": list(verdict.faults),
+    }
 
 
 def _survey(
@@ -135,8 +135,12 @@ def _survey(
     )
     for patch in map(sky.open, range(patches)):
         mask = surveys.SurveyMask.draw(rng) if rng.random() < 0.45 else None
-        own = draw_sites(model.counter.prior, 64, rng)
-        found.append(observe_patch(sky, patch, patch.all_galaxies(), survey, own, rng, mask))
+        own = random_sites(model.prior, 64, rng)
+        found.append(
+            observe_patch(
+                sky, patch, PatchView.of(patch.all_galaxies(), survey, rng, mask), own, rng
+            )
+        )
     sites = np.concatenate([own.sites for own in found])
     inner_mask, aperture, offered = (
         sites["inner_mask"],

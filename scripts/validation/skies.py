@@ -1,7 +1,7 @@
 """The mean κ of populations on skies unlike the simulated one, with and without controls."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import TypeAdapter
@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 from sbilens.sightlines.controls import unlike_any_sky
 from sbilens.sightlines.kappa.kind import KappaKind
 from sbilens.sightlines.kappa.model import KappaModel
-from sbilens.sightlines.kappa.rings import RING_EDGES
+from sbilens.sightlines.kappa.rings import RING_EDGES, RingCounts
 from sbilens.simulators.sightlines.settings import (
     TEST_SETS,
     WMAP7,
@@ -20,6 +20,7 @@ from sbilens.simulators.sightlines.settings import (
 from validation.pools import Pool, recover
 
 MEANS, WIDTH = (-0.02, 0.01, 0.04, 0.08), 0.02
+MOST_BIAS = {0.08: 0.006}  # by mean; 0.003 for the others
 SURVEYS, LENSES_PER_SURVEY = 2, 300  # for coverage
 
 
@@ -27,7 +28,7 @@ def _sky(galaxies: Mapping[str, float] | None = None, **others: Any) -> Sightlin
     return SightlineSettings.model_validate({"galaxy_halo": galaxies or {}, **others})
 
 
-def _release_1_sky(galaxies: Mapping[str, float] | None = None, **others: Any) -> SightlineSettings:
+def _clustered_sky(galaxies: Mapping[str, float] | None = None, **others: Any) -> SightlineSettings:
     given = {"cosmology": WMAP7, "galaxy_halo": {"stellar_mass_scatter": 0.25, **(galaxies or {})}}
     return TypeAdapter(StoredSettings).validate_python(given | others)
 
@@ -50,9 +51,9 @@ SKIES = {
         {"stellar_mass_shift": -0.25, "satellite_abundance": 0.7},
         catalog_errors={"magnitude_offsets": 0.2, "lost_fraction": 0.3},
     ),
-    "release 0.1": _release_1_sky(),
-    "release 0.1, Planck": _release_1_sky(cosmology={}),
-    "release 0.1, Planck, half the satellites, +0.1 dex, too faint": _release_1_sky(
+    "twice the clustering, a sixth less κ": _clustered_sky(),
+    "twice the clustering, Planck": _clustered_sky(cosmology={}),
+    "twice the clustering, Planck, half the satellites, +0.1 dex, too faint": _clustered_sky(
         _FEWER, cosmology={}, catalog_errors={"magnitude_offsets": 0.2}
     ),
 }
@@ -76,14 +77,25 @@ class RelativeCounts:
         self._curves = np.array(weights) @ self._blended(values)
 
     @staticmethod
-    def _relative(pool: Pool) -> np.ndarray:
-        counts = pool.rings.counts.sum(axis=2)
+    def _sums(rings: RingCounts) -> np.ndarray:
         radii = (RING_EDGES[1:] + RING_EDGES[:-1]) / 2
-        values = counts @ np.column_stack([radii > 0, radii < 45, 1 / np.maximum(radii, 10)])
+        weights = np.column_stack([radii > 0, radii < 45, 1 / np.maximum(radii, 10)])
+        return rings.counts.sum(axis=2) @ weights
+
+    def _relative(self, pool: Pool) -> np.ndarray:
+        values = self._sums(pool.rings)
         return values / values.mean(axis=0)
 
     def _blended(self, values: np.ndarray) -> np.ndarray:
         return np.column_stack([values, values[:, [0, 2]] @ self._blend])
+
+    def estimates(self, rings: RingCounts, controls: RingCounts) -> dict[str, float]:
+        """Of the mean κ of these fields."""
+        found = self._blended(self._sums(rings) / self._sums(controls).mean(axis=0)).mean(axis=0)
+        return {
+            name: float(np.interp(value, curve, self._means))
+            for name, value, curve in zip(self.STATISTICS, found, self._curves.T, strict=True)
+        }
 
     def biases(self, pool: Pool, mean: float) -> dict[str, float]:
         weights = _weights(pool.kappa, mean)
@@ -158,3 +170,33 @@ def _recover_all(
         recover(posteriors.take(np.searchsorted(union, rows)), pool.kappa[rows].mean() - zero)
         for rows in drawn
     ]
+
+
+class SkySummary(NamedTuple):
+    """Over all skies and means. `statistic` is that of relative counts whose worst bias is least,
+    and `tied` and `alone` say which intervals hold μ with controls and without.
+    """
+
+    cases: int
+    met: int
+    worst: float
+    statistic: str
+    counts_worst: float
+    tied: list[bool]
+    alone: list[bool]
+
+
+def summarise_skies(found: Mapping[str, Sequence[Mapping[str, Any]]]) -> SkySummary:
+    cases = [case for own in found.values() for case in own]
+    biases = [abs(case["controls"]["bias"]) if case["controls"] else np.inf for case in cases]
+    met = sum(
+        bias <= MOST_BIAS.get(case["mean"], 0.003) for bias, case in zip(biases, cases, strict=True)
+    )
+    worst = {
+        name: max(abs(case["relative_counts"][name]) for case in cases)
+        for name in RelativeCounts.STATISTICS
+    }
+    best = min(worst, key=worst.__getitem__)
+    tied = [bool(own and own["covered"]) for case in cases for own in case["surveys"]]
+    alone = [case["no_controls"]["covered"] for case in cases if case["no_controls"]]
+    return SkySummary(len(cases), met, max(biases), best, worst[best], tied, alone)
