@@ -20,6 +20,7 @@ ANY_POPULATION = 5.0  # times the plausible changes
 NEEDED = 4.0  # the χ² by which an effect must stand out from any change of population
 # Where a population imitates all but this share of an effect, the rest may be our own error.
 LEAST_SHARE = 0.05
+TRUSTED_SHARE = 0.25  # the same for shrinking a shared error, where it is safer to doubt
 ITERATIONS = 4
 SETTLED_STRIDE, LONGEST_STRIDE = 0.4, 10  # in the steps that derivatives are taken over
 
@@ -156,7 +157,7 @@ class DomainComparison:
         if not self.has_labels:
             whole = fixed @ response + unit
             shares, axes = linalg.eigh(information, whole)
-            information = whole @ axes * (shares * (shares > LEAST_SHARE)) @ axes.T @ whole
+            information = whole @ axes * (shares * (shares > TRUSTED_SHARE)) @ axes.T @ whole
         covariance = np.linalg.inv(information + unit) + np.outer(lean, lean)
         return covariance * np.outer(sizes, sizes)
 
