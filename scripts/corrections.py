@@ -5,6 +5,7 @@ python scripts/corrections.py REFERENCE_DATA -o out/corrections
 
 import argparse
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -89,10 +90,9 @@ def densities(model: Any, test: Path) -> Iterator[tuple[str, dict[str, Any]]]:
 
 def sightline_trials(seed: int, folder: Path) -> Iterator[tuple[str, dict[str, Any]]]:
     settings = [f"seed={seed}", "epochs=3", "width=32", "estimator=autoregressive"]
-    source, test = (
-        sbilens.simulate("kappa-lsst", folder / name, workers=1, overrides=settings, **more)
-        for name, more in {"sky.h5": {"n": 20_000}, "new_sky.h5": {"n": 4000, "test": True}}.items()
-    )
+    simulated = partial(sbilens.simulate, "kappa-lsst", workers=1, overrides=settings)
+    source = simulated(folder / "sky.h5", n=20_000)
+    test = simulated(folder / "new_sky.h5", n=4000, test=True)
     model: Any = sbilens.train("kappa-lsst", source=source, overrides=settings)
     yield "an autoregressive density", scores(model, test)
     model.estimator = model.guide
