@@ -14,8 +14,13 @@ from sbilens.populations.export import read_hierarc
 H0, DISTANCE_ERROR = 70.0, 0.04
 
 
-def through_hierarc(posteriors: Posteriors, lenses: pandas.DataFrame, rows: np.ndarray) -> float:
-    """The likeliest H0 over the true one, less 1. The distances have an error, but no noise."""
+def through_hierarc(
+    posteriors: Posteriors, lenses: pandas.DataFrame, rows: np.ndarray
+) -> float | None:
+    """The likeliest H0 over the true one, less 1. The distances have an error, but no noise.
+
+    It is None if hierArc finds no H0 possible, as with a lens in a cluster's core.
+    """
     from hierarc.Likelihood.cosmo_likelihood import CosmoLikelihood
     from lenstronomy.Cosmo.lens_cosmo import LensCosmo
 
@@ -39,5 +44,7 @@ def through_hierarc(posteriors: Posteriors, lenses: pandas.DataFrame, rows: np.n
     for step in steps:
         np.random.seed(0)  # hierArc draws κ from the global generator
         values.append(likelihood.likelihood([H0 * (1 + step)]))
+    if np.ptp(values) == 0:
+        return None
     curvature, slope, _ = np.polyfit(steps, np.ravel(values), 2)
     return float(-slope / (2 * curvature))

@@ -66,7 +66,7 @@ def test_a_small_model_is_trained_and_takes_only_its_own_range(
     simulated, stored, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(examples, "_SURVEYS_PER_PATCH", 4)
-    overrides = [*SHALLOW, "skies=4", "patches=1", "width=16", "epochs=3", "batch_size=128"]
+    overrides = [*SHALLOW, "skies=4", "patches=1", "width=16", "epochs=9", "batch_size=128"]
     source = simulated if stored else None
     sbilens.train("kappa", source=source, output=tmp_path / "m", overrides=overrides, workers=1)
     model = sbilens.load_model(tmp_path / "m")

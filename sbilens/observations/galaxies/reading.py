@@ -106,12 +106,12 @@ class Catalog:
         tasks = [(self.files[tile].absolute(), self.marks[tile], given[tile]) for tile in given]
         settings: dict = {"workers": self._workers, "startup_seconds": _STARTUP_SECONDS}
         results = map_shards(function, tasks, description="Reading tiles", **settings)
-        for task, result in zip(tasks, results, strict=True):
+        for tile, task, result in zip(given, tasks, results, strict=True):
             if not (result := result or function(task)):
                 raise ValueError(f"{task[0]}: changed while it was read. Run again.")
             if str(chosen := result[0]) not in self._logged:
                 self._logged.add(str(chosen))
-                chosen.log(task[0])
+                chosen.log(self.files[tile])
             yield result[1]
 
 

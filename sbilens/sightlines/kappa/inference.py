@@ -60,7 +60,9 @@ def infer_real_fields(
         ratio = controls.baseline.galaxies / fields.expected.baseline.galaxies
         remarks.append(f"The controls hold {ratio:.2f} times the simulated sky's galaxies.")
         if controls.around is not None:
-            remarks[-1] += f" {len(controls.around):,} of theirs that are like lenses tie κ."
+            remarks.append(
+                f"{len(controls.around):,} massive galaxies in them show a lens's group."
+            )
         if usable.sum() >= mismatch.FEWEST_FIELDS:
             posteriors = _with_mismatch(model, posteriors, feed, fields, found)
     return FieldResults(posteriors, posteriors.context["relative_count"], compared, remarks)
