@@ -57,8 +57,9 @@ GIVEN = {
         "fields.h5": "kappa.h5",
         "lenses.h5": "radii.h5",
     },
-    "real-data.md": FIELDS,
-    "kappa.md": FIELDS,
+    "real-data.md": FIELDS
+    | {"survey": "wide", "part1.csv": "lenses.csv", "part2.csv": "lenses.csv"},
+    "kappa.md": FIELDS | {"mine.yaml": "kappa.yaml"},
     "lens.md": {"slacs": "cutouts", "my-lens.yaml": "recipe.yaml"},
     "cutouts.md": {"euclid": "cutouts", "slacs": "cutouts", "lenses.csv": "manifest.csv"},
     "settings.md": {"my_source.yaml": "source.yaml", "my_survey.yaml": "target.yaml"},
@@ -132,6 +133,11 @@ def made_up(tmp_path_factory, make_catalog):
     )
     write_example_lenses(folder / "cutouts", 1, seed=0)
     (folder / "manifest.csv").write_text(f"name,image\nA,{folder}/cutouts/lens1/image.fits\n")
+    (folder / "wide").mkdir()
+    make_catalog(center=(181.62354, 43.53886), half_width=2400, depth=23).write(
+        folder / "wide/tile.parquet"
+    )
+    (folder / "kappa.yaml").write_text(sbilens.init("kappa"))
     (folder / "recipe.yaml").write_text("lenses: {views: 100, fits: 40}")
     exact_posteriors("kappa", 0.01, 0.04).write(folder / "kappa.h5")
     exact_posteriors("theta_E", 1.5, 0.3).write(folder / "radii.h5")
@@ -349,14 +355,17 @@ def test_links_lead_somewhere(page):
 @pytest.mark.slow
 def test_the_three_scripts_in_turn(tiny, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(cli, "main", lambda program: program(standalone_mode=False))
     for name in ("des_source", "des_target"):
         Path(f"{name}.yaml").write_text(sbilens.init(name))
     for line in [
         "train_npe.py des_source.yaml --target des_target.yaml -o out -n 300 epochs=1 width=4",
+        "train_npe.py kappa-lsst -o kappa -n 300 --device cpu epochs=1 width=4",
         "calibration_report.py out/posteriors.h5 -o calibration",
         "infer_population.py out/posteriors.h5 population --parameter theta_E",
     ]:
         monkeypatch.setattr(sys, "argv", line.split())
         runpy.run_path(str(ROOT / "scripts" / sys.argv[0]), run_name="__main__")
+    assert sbilens.Posteriors.read("kappa/posteriors.h5").parameters == ("kappa",)
     assert Path("calibration/report.html").exists()
     assert Path("population/report.html").exists()
