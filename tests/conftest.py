@@ -1,12 +1,24 @@
 import os
 from pathlib import Path
 
+# Tests run in several processes, and with one thread each they round alike on any machine.
+os.environ.update(OMP_NUM_THREADS="1", MKL_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+
 import numpy as np
 import pytest
 from astropy.table import Table
 from astropy.wcs import WCS
 
 import sbilens
+
+SLOW_FIXTURES = {"image_model", "field_model", "field_sightlines"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if SLOW_FIXTURES & set(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="session")

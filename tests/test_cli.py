@@ -26,6 +26,7 @@ def command(monkeypatch, tmp_path, capsys):
     return run
 
 
+@pytest.mark.slow
 def test_a_researchers_configs_go_through_every_command(command, reference_data, tmp_path):
     configs = reference_data / "deeplenstronomy"
     for line in [
@@ -60,6 +61,7 @@ def test_bad_input_gives_status_2_one_line_and_no_output(command, tmp_path, line
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_help_calibrate_and_population_do_not_import_torch(tmp_path):
     rng = np.random.default_rng(0)
     truth = rng.normal(size=(50, 1))

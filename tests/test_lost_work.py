@@ -83,6 +83,7 @@ def messages(caplog):
     return caplog
 
 
+@pytest.mark.slow
 def test_killed_images_resume_and_their_workers_stop(tmp_path, messages):
     whole = sbilens.simulate("images-des", tmp_path / "whole.h5", n=2 * IMAGES, workers=1)
     process = start(f"simulate images-des -o out.h5 -n {2 * IMAGES} --workers 2", tmp_path)
@@ -97,6 +98,7 @@ def test_killed_images_resume_and_their_workers_stop(tmp_path, messages):
     assert names(tmp_path) == ["out.h5", "whole.h5"]
 
 
+@pytest.mark.slow
 def test_killed_sightlines_resume_past_a_damaged_record(tmp_path, few_sightlines, messages):
     process = start("simulate kappa-lsst -o out.h5 -n 220 --workers 1", tmp_path)
     wait_for(process, tmp_path, ".out.h5.resume/*/cut-0.npz")
@@ -126,6 +128,7 @@ def test_other_settings_or_code_start_again(tmp_path, interrupted, messages, mon
     assert names(tmp_path) == ["out.h5"]
 
 
+@pytest.mark.slow
 def test_a_config_without_a_seed_resumes_under_the_one_it_drew(tmp_path, interrupted, messages):
     config, document = tmp_path / "lenses.yaml", yaml.safe_load(sbilens.init("des_source"))
     document["DATASET"]["PARAMETERS"].pop("SEED", None)
@@ -139,6 +142,7 @@ def test_a_config_without_a_seed_resumes_under_the_one_it_drew(tmp_path, interru
     np.testing.assert_equal(resumed, contents(whole))
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_to_the_same_posteriors(tmp_path, messages):
     tiny = [
         "sightlines=null",
@@ -161,6 +165,7 @@ def test_a_killed_run_resumes_to_the_same_posteriors(tmp_path, messages):
     assert not list(tmp_path.rglob(".*"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "room"),
     [

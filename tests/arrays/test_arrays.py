@@ -34,11 +34,12 @@ def train(folder, arrays, *overrides, **options):
 
 @pytest.fixture(scope="module")
 def linear_model(tmp_path_factory):
-    return train(tmp_path_factory.mktemp("linear"), linear(20_000, 1), "epochs=6")
+    return train(tmp_path_factory.mktemp("linear"), linear(20_000, 1))
 
 
+@pytest.mark.slow
 def test_a_linear_gaussian_problem_gets_its_exact_posterior(tmp_path, linear_model):
-    test = linear(100, 2)
+    test = linear(300, 2)
     found = sbilens.infer(
         linear_model, saved(tmp_path / "test.npz", **test), tmp_path / "p.h5", draws=10_000
     )
@@ -165,6 +166,7 @@ def test_images_of_any_layout_are_aligned(tmp_path, shape):
     assert model.card.aligned and np.isfinite(model.sample(2 * x, 5)).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("estimator", ["spline", "maf", "gaussian"])
 def test_any_estimator_trains_with_context_and_mmd(tmp_path, estimator):
     arrays = linear(100, 0) | {"context": np.random.default_rng(0).random((100, 2))}

@@ -19,20 +19,24 @@ def assert_rarely_refused(judgements):
     assert refused <= stats.binom.ppf(0.95, len(judgements), 0.05)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("draws", "number"), [(20, 200), (100, 120), (1000, 30)])
 def test_an_exact_posterior_passes(gaussian, rng, draws, number):
     assert_rarely_refused(trials(gaussian, number, rng, draws=draws, correlation=0.5))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("dimensions", "draws"), [(1, 20), (1, 100), (3, 20)])
 def test_an_exact_bounded_and_skewed_posterior_passes(binomial, rng, dimensions, draws):
     assert_rarely_refused(trials(binomial, 80, rng, dimensions=dimensions, draws=draws))
 
 
+@pytest.mark.slow
 def test_two_modes_are_informative_though_their_variance_is_the_priors(mirror, rng):
     assert_rarely_refused(trials(mirror, 30, rng))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "start", "end"),
     [

@@ -27,6 +27,7 @@ def arrays(*, count=300, draws=50, dimensions=1, width=1.0):
     }
 
 
+@pytest.mark.slow
 def test_any_tools_npz_gives_a_whole_report_without_torch(tmp_path):
     np.savez(tmp_path / "other.npz", **{key: value[..., 0] for key, value in arrays().items()})
     program = (

@@ -81,6 +81,7 @@ def test_data_that_do_not_fit_the_model_are_refused(
             sbilens.infer(model, data, tmp_path / "p.h5")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("recipe", ["count", "inverse_distance", "joint"])
 def test_count_matching_goes_through_the_same_commands(tmp_path, field_sightlines, recipe):
     sbilens.train(
@@ -93,6 +94,7 @@ def test_count_matching_goes_through_the_same_commands(tmp_path, field_sightline
     )
 
 
+@pytest.mark.slow
 def test_an_aligned_model_never_gives_a_population(tmp_path, source_images):
     shifted = tmp_path / "shifted.yaml"
     shifted.write_text(
@@ -178,8 +180,15 @@ def test_a_lens_left_in_its_field_is_flagged(tmp_path, few_sightlines):
 
 def test_a_models_doubts_are_repeated_to_its_user(tmp_path, image_model, few_images, caplog):
     model = sbilens.load_model(image_model)
-    for verdict, p_value, expected in [("pass", 0.3, 0), ("fail", 0.3, 1), ("fail", 0.002, 2)]:
+    model.card.adaptation = None  # as in the cards of format 2, which have only the p-value
+    for verdict, p_value, doubt, expected in [
+        ("pass", 0.3, None, 0),
+        ("fail", 0.3, None, 1),
+        ("fail", 0.002, None, 2),
+        ("pass", 0.3, "its target is unlike its source.", 1),
+    ]:
         model.card.calibration_verdict, model.card.shift_p_value = verdict, p_value
+        model.card.target_doubt = doubt
         caplog.clear()
         sbilens.infer(model, few_images, tmp_path / "p.h5", draws=10)
         assert caplog.text.count("The model") == expected

@@ -39,6 +39,7 @@ def test_a_simulator_gives_the_exact_posterior_within_its_priors_bounds(found, r
     assert found.samples[inner].std(axis=1).mean() == pytest.approx(NOISE, rel=0.1)
 
 
+@pytest.mark.slow
 def test_arrays_files_and_saved_models_agree(model, rows, found, tmp_path):
     sbilens.save_model(model, tmp_path / "model")
     np.savez(tmp_path / "rows.npz", x=rows["x"])

@@ -25,6 +25,7 @@ def arrays():
     }
 
 
+@pytest.mark.slow
 def test_any_tools_npz_gives_a_report_and_an_export_without_torch(arrays, tmp_path):
     np.savez(tmp_path / "in.npz", **arrays)
     program = (

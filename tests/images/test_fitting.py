@@ -150,6 +150,7 @@ def fitted_with_satellite():
     return band, fit_lens([band], draws(), extras=extras)
 
 
+@pytest.mark.slow
 def test_a_satellites_mass_is_recovered_and_ignoring_it_is_a_bias():
     band, fit = fitted_with_satellite()
     errors = dict(zip(fit.model.names, fit.mass_error, strict=True))

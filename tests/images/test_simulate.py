@@ -38,6 +38,7 @@ def test_the_file_has_the_documented_layout(simulate):
         assert np.ptp(file["conditions/seeing"]) > 0
 
 
+@pytest.mark.slow
 def test_a_seed_gives_the_same_file_on_any_number_of_workers(simulate, document):
     document["IMAGE"]["PARAMETERS"]["numPix"] = 200
     assert len(split_rows(load_config(document), 110)) == 2

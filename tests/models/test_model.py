@@ -26,6 +26,7 @@ def test_the_model_has_learnt_the_target_without_its_labels(model, target):
     assert 1 - errors[:, 0].var() / target.theta[:, 0].var() > 0.85
 
 
+@pytest.mark.slow
 def test_matching_closes_the_gap_that_a_model_without_it_sees(
     tmp_path, model, source_images, target_images
 ):
@@ -39,6 +40,7 @@ def test_matching_closes_the_gap_that_a_model_without_it_sees(
     assert unmatched.card.shift_p_value < 0.01 < model.card.shift_p_value
 
 
+@pytest.mark.slow
 def test_trained_models_are_calibrated_on_new_simulations(
     tmp_path, model, target, field_model, field_survey
 ):
@@ -56,6 +58,7 @@ def test_trained_models_are_calibrated_on_new_simulations(
         assert verdicts == ["pass", "fail"]
 
 
+@pytest.mark.slow
 def test_the_default_density_fits_images_better_than_a_mixture(tmp_path, source_images, few_images):
     test, losses = sbilens.ImageData.read(few_images), []
     for estimator in ("autoregressive", "mixture"):

@@ -73,6 +73,7 @@ def test_discs_hold_what_astropy_finds_in_them(make_catalog, center):
         assert pairs.shape[1] == np.sum(pdist(np.c_[table["east"], table["north"]]) < 2)
 
 
+@pytest.mark.slow
 def test_the_survey_is_taken_from_the_catalog_unless_it_is_given(read, deep):
     found = read(deep).observing
     assert (found.bands, found.band, found.depth, found.aperture) == (tuple("gri"), "i", 25.3, 120)

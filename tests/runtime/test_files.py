@@ -35,7 +35,7 @@ def test_truncated_foreign_and_newer_files_are_refused(tmp_path):
     path = tmp_path / "p.h5"
     sbilens.Posteriors(np.zeros((3, 4, 1))).write(path)
     with h5py.File(path, "r+") as file:
-        file.attrs["format_version"] = 3
+        file.attrs["format_version"] = files.FORMAT_VERSION + 1
     with pytest.raises(ValueError, match="Upgrade sbilens"):
         sbilens.Posteriors.read(path)
     with h5py.File(path, "r+") as file:

@@ -12,6 +12,7 @@ import sbilens
 from sbilens.embeddings.base import Embedding
 from sbilens.images import simulate
 from sbilens.models import model as models
+from sbilens.models import passes
 from sbilens.runtime.shards import map_shards
 
 
@@ -83,6 +84,7 @@ def test_a_dead_local_worker_gives_a_message():
         list(map_shards(os._exit, [1, 1], workers=2, description=""))
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_worker_writes_the_local_file(tmp_path, cluster, lose_a_worker):
     local = sbilens.simulate("images-des", tmp_path / "local.h5", n=12_000, workers=1)
     finished = lose_a_worker(simulate)
@@ -95,7 +97,7 @@ def test_a_cluster_that_loses_a_worker_infers_the_local_posteriors(
     tmp_path, cluster, lose_a_worker, image_model, source_images
 ):
     local = sbilens.infer(image_model, source_images, tmp_path / "a.h5", draws=20, workers=1)
-    finished = lose_a_worker(models)
+    finished = lose_a_worker(passes)
     remote = sbilens.infer(
         image_model, source_images, tmp_path / "b.h5", draws=20, workers=cluster[0]
     )
@@ -125,8 +127,8 @@ def test_local_workers_change_no_models_posteriors(
         overrides=["epochs=1"] + [kind] * (not own),
         network=Flat() if own else None,
     )
-    monkeypatch.setattr("sbilens.models.passes.WORKER_STARTUP_SECONDS", 0)
-    monkeypatch.setattr(models, "ROWS_PER_PASS", 50)
+    monkeypatch.setattr(passes, "WORKER_STARTUP_SECONDS", 0)
+    monkeypatch.setattr(models.Model, "rows_per_pass", 50)
     one, two = (
         sbilens.infer(model, source, tmp_path / "out.h5", draws=20, workers=workers)
         for workers in (1, 2)

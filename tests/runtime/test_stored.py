@@ -72,7 +72,7 @@ def test_foreign_and_newer_files_are_refused(tmp_path, kind):
     path = copy(other, tmp_path)
     assert f"Give a file of {kind}" in refusal(kind, path)
     with h5py.File(copy(kind, tmp_path), "r+") as file:
-        file.attrs["format_version"] = 3
+        file.attrs["format_version"] = FORMAT_VERSION + 1
     assert "Upgrade sbilens" in refusal(kind, path)
     h5py.File(path, "w").close()
     assert "did not write it" in refusal(kind, path)

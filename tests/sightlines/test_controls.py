@@ -45,6 +45,7 @@ def infer(model, folder, output, **given):
     )
 
 
+@pytest.mark.slow
 def test_controls_tie_a_trained_model_to_another_sky(tmp_path, field_model, sparse_survey):
     found = infer(
         field_model, sparse_survey, tmp_path / "p.h5", controls=sparse_survey / "controls.csv"
@@ -73,6 +74,7 @@ def test_without_controls_a_sparse_catalog_is_refused(tmp_path, field_model, spa
         infer(field_model, tmp_path, tmp_path / "p.h5")
 
 
+@pytest.mark.slow
 def test_without_controls_a_trained_model_shares_an_error(tmp_path, field_model, write_survey):
     lenses = cut_to_discs(write_survey(galaxy_halo={"stellar_mass_shift": 0.15}), tmp_path)
     found = infer(field_model, tmp_path, tmp_path / "p.h5")
@@ -84,6 +86,7 @@ def test_without_controls_a_trained_model_shares_an_error(tmp_path, field_model,
     assert np.median(widths) > 1.1 * np.nanmedian(found.samples.std(axis=1))
 
 
+@pytest.mark.slow
 def test_a_trained_model_refuses_other_redshifts(tmp_path, field_model, sparse_survey):
     lenses = Table.read(sparse_survey / "lenses.csv")[:3]
     lenses["z_source"] = [1.8, 3.0, 3.0]

@@ -21,6 +21,7 @@ def places(path):
     return set(zip(stored["patch"], stored["patch_x"], stored["patch_y"], strict=True))
 
 
+@pytest.mark.slow
 def test_the_file_holds_n_subsampled_sightlines_and_is_the_same_at_any_worker_count(tmp_path):
     settings = SightlineSettings(
         lens_redshift=0.745, source_redshift=1.789, survey={"bands": "gri"}
@@ -55,6 +56,7 @@ def test_roles_and_seeds_have_their_own_sky(tmp_path):
     assert len(np.unique(labels)) == 12
 
 
+@pytest.mark.slow
 def test_many_test_sets_come_from_one_pool_with_their_own_catalogs(tmp_path):
     targets = {"low1": TEST_SETS["C1"], "low2": TEST_SETS["C1"], "high": TEST_SETS["C3"]}
     outputs = {tmp_path / name: target for name, target in targets.items()}
@@ -84,6 +86,7 @@ def test_bad_requests_leave_nothing(tmp_path, change, message):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_a_distribution_beyond_the_sky_is_refused(tmp_path):
     settings = SightlineSettings(source_redshift=0.5, kappa=KappaDistribution(-0.1, 0.005))
     with pytest.raises(ValueError, match="too few sightlines"):

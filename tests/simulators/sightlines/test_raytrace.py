@@ -46,6 +46,7 @@ def test_paths_to_and_from_the_lens_match_lenstronomy(background):
     assert rendered[0] == pytest.approx(trace_cone(cone, background)[0][0], abs=1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [0, 1])
 def test_fast_mean_matches_random_placements(background, seed):
     rng = np.random.default_rng(seed)

@@ -72,6 +72,7 @@ def test_patches_differ_in_mean_density(lensed):
     assert kappa.mean(axis=1).std() > 1.5 * shot_noise
 
 
+@pytest.mark.slow
 def test_stacked_convergence_follows_the_halos_profiles():
     radii = np.array([6.0, 15.0, 40.0])
     light, heavy = (simulated.stack_halos(sky(), mass, radii, patches=60) for mass in (3e12, 3e13))
@@ -94,6 +95,7 @@ def test_counts_trace_the_convergence_with_a_real_skys_scatter(natural):
     assert 1.8 < counts.std() / np.sqrt(counts.mean()) < 3
 
 
+@pytest.mark.slow
 def test_catalogs_are_as_full_whether_a_patch_is_sparsely_or_densely_used():
     sparse, dense = (simulated.observe_sky(sky(), patches=60, sites=n)[0] for n in (2, 36))
     first_two = (36 * np.arange(60)[:, None] + np.arange(2)).ravel()
@@ -131,6 +133,7 @@ def test_the_halo_model_of_the_default_sky_matches_hsc_and_sdss(reference_data):
     np.testing.assert_allclose(found["SDSS w(θ)"].predicted, data.w, rtol=0.25)
 
 
+@pytest.mark.slow
 def test_bright_galaxies_cluster_as_in_sdss(reference_data):
     angles, w, _ = references.sdss_clustering(reference_data, 130)
     bright = sky(source_redshift=0.2, min_halo_mass=1e13, survey={"bands": "r", "depth": 21})
