@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sbilens
+from sbilens.runtime.files import FORMAT_VERSION
 
 FOLDER = Path(__file__).parents[1] / "format_1"
 READERS = {"images": sbilens.ImageData.read, "sightlines": sbilens.SightlineData.read}
