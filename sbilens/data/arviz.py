@@ -44,7 +44,7 @@ def _arrays(groups: dict[str, "xarray.Dataset"]) -> dict[str, Any]:
         return values.reshape(*values.shape[: len(own)], -1)
 
     def group(title: str, suffix: str = "") -> dict[str, np.ndarray]:
-        held = groups.get(title, {})
+        held: Any = groups.get(title, {})
         if not all(name + suffix in held for name in names):
             return {}
         return {name: by_row(held[name + suffix], f"{title}/{name}{suffix}") for name in names}

@@ -1,5 +1,6 @@
 """The page in a model's folder: its verdict, and how its training went."""
 
+import math
 from typing import TYPE_CHECKING
 
 from sbilens.models.card import Card
@@ -35,7 +36,7 @@ def _curves(card: Card) -> "Figure":
     figure.subplots_adjust(left=0.13, bottom=0.16, right=0.97, top=0.96)
     axes, epochs = figure.subplots(), range(1, len(card.history) + 1)
     for key, label in CURVES.items():
-        axes.plot(epochs, [epoch.get(key) for epoch in card.history], ".-", label=label)
+        axes.plot(epochs, [epoch.get(key, math.nan) for epoch in card.history], ".-", label=label)
     axes.set(xlabel="Epoch", ylabel="Loss (nats)")
     axes.legend(frameon=False, loc="upper right")
     return figure

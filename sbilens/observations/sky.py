@@ -62,7 +62,7 @@ def positions(
         ra, dec = np.array([1, 1 / 60, 1 / 3600]) @ np.abs(parts) * [[15], [1]]
         south = np.signbit(parts[1]).any(axis=0)
         for sign in own[6:]:
-            south |= np.char.startswith(np.char.translate(texts(sign), DASHES), "-")
+            south |= [text.translate(DASHES).startswith("-") for text in texts(sign)]
         dec = np.where(south, -dec, dec)
     known = (np.abs(ra) <= 360) & (np.abs(dec) <= 90)
     return (ra, dec) if known.all() else (np.where(known, ra, np.nan), np.where(known, dec, np.nan))

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -31,7 +32,7 @@ def sightline_training_set(
     if settings.context:
         raise ValueError("context: is a setting for images. The built-in `kappa` has its own.")
     survey = _survey(part.simulation, data)
-    unlabelled = None
+    unlabelled: Any = None
     if target is not None and hdf5.kind_of(target):
         unlabelled = _simulated_target(target, survey)
         if settings.match_conditions:

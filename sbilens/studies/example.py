@@ -34,8 +34,8 @@ def example(output: Path | str) -> dict[str, Posteriors]:
     for posteriors, name in zip(found.values(), ("theta_E", "kappa"), strict=True):
         table = summarise(posteriors)
         errors = (table[f"{name}_p84"] - table[f"{name}_p16"]) / 2  # as on the pages
-        for own, *found in zip(posteriors.names, table[f"{name}_median"], errors, strict=True):
-            log.info("%s: %s = %.3f ± %.3f (truth %.3f)", own, name, *found, truth[name][own])
+        for own, *values in zip(posteriors.names, table[f"{name}_median"], errors, strict=True):
+            log.info("%s: %s = %.3f ± %.3f (truth %.3f)", own, name, *values, truth[name][own])
     log.info("Open %s and %s.", output / "lenses.html", output / "kappa.html")
     return found
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
+from sbilens.data.description import Description
 from sbilens.data.posteriors import Posteriors
 
 KAPPA_GRID = np.linspace(-0.2, 0.8, 400)
@@ -43,7 +44,7 @@ def lens_fields(
         row_prior_density=prior,
         row_natural_density=prior,
         context={"z_source": z[:, 0]},
-        config={"label": "kappa_ext", "centred_on": "lens", "z_lens": 0.5},
+        config=Description(label="kappa_ext", centred_on="lens", z_lens=0.5),
     )
 
 

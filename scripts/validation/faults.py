@@ -24,8 +24,9 @@ Change = Callable[[pandas.DataFrame, np.ndarray, np.random.Generator], pandas.Da
 def with_stars(galaxies: pandas.DataFrame, rng: np.random.Generator) -> pandas.DataFrame:
     """A tenth more rows, of which most are M dwarfs."""
     count = len(galaxies) // 10
-    stars = {
-        name: rng.uniform(*galaxies[name].agg(["min", "max"]), count) for name in ("ra", "dec")
+    stars: dict[str, Any] = {
+        name: rng.uniform(galaxies[name].min(), galaxies[name].max(), count)
+        for name in ("ra", "dec")
     }
     i, cool = 24.3 - rng.exponential(2.5, count) % 7, rng.random(count) < 0.55
     g_r = np.where(cool, rng.normal(1.4, 0.07, count), rng.uniform(0.3, 1.2, count))

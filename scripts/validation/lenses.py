@@ -26,7 +26,7 @@ from validation.pools import Pool, recover
 from validation.settings import verdict_of
 from validation.skies import SKIES, RelativeCounts
 
-SURVEY = {"bands": "gri", "depth": 24, "aperture": 120, "inner_mask": 1.5}
+SURVEY: dict[str, Any] = {"bands": "gri", "depth": 24, "aperture": 120, "inner_mask": 1.5}
 _RICH_AND_LOOSE = {"subhalo_slope": 0.8, "subhalo_amplitude": 0.14, "satellite_reach": 1.2}
 _OTHER_CENTRALS = {"pivot_offset": -0.05, "massive_slope_offset": 0.05, "central_quenching": 0.1}
 LENS_SKIES: dict[str, dict[str, Any]] = {
@@ -87,7 +87,8 @@ def read(
         catalog, pointings = Path(folder, "catalog.parquet"), Path(folder, "lenses.csv")
         galaxies.to_parquet(catalog)
         lenses[POINTING_COLUMNS].to_csv(pointings, index=False)
-        options, kind = ReadOptions(pointings=pointings, depth=SURVEY["depth"]), model.card.inputs
+        options = ReadOptions(pointings=pointings, depth=SURVEY["depth"])
+        kind: Any = model.card.inputs
         found = kind.read_survey(Request([catalog], Path(folder, "out.h5"), options, 2, 0, 1))
     own, controls = found.lenses, found.controls
     known = checked_lenses(model.prior, len(own), z_lens=own.z_lens, z_source=own.z_source)[0]
@@ -136,8 +137,8 @@ def check_survey(
     }
     rows = {sample: np.flatnonzero(lenses[sample]) for sample in SAMPLES}
     results: dict[str, Any] = {"ways": {}}
-    for way, own in feeds.items():
-        posteriors = model.posteriors([own], draws=200 if way == "default" else 2, seed=0)
+    for way, feed in feeds.items():
+        posteriors = model.posteriors([feed], draws=200 if way == "default" else 2, seed=0)
         results["ways"][way] = {
             s: recover(posteriors.take(r), truth[r].mean()) for s, r in rows.items()
         }

@@ -32,8 +32,12 @@ def check_published(model: Path | str, reference: Path) -> dict[str, Any]:
     radius = 3600 * np.hypot((catalog[X] - RA) * np.cos(np.radians(DEC)), catalog[Y] - DEC)
     catalog["in_model"] = 1 * ((radius < MODELLED_REACH) & (catalog["i"] < MODELLED_DEPTH))
     published, found = np.load(reference / "kappa/SDSS1206+4332.npz"), {}
-    redshifts = {"z_lens": Z_LENS, "z_source": Z_SOURCE}
-    field = {"center": f"{RA} {DEC}", "columns": {"ra": X, "dec": Y}, "drop": ["class<0"]}
+    redshifts: dict[str, Any] = {"z_lens": Z_LENS, "z_source": Z_SOURCE}
+    field: dict[str, Any] = {
+        "center": f"{RA} {DEC}",
+        "columns": {"ra": X, "dec": Y},
+        "drop": ["class<0"],
+    }
     with TemporaryDirectory() as folder:
         catalog.write(path := Path(folder, "j1206.fits"))
         for way, given in WAYS.items():

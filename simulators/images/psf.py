@@ -95,7 +95,8 @@ def moffat_kernels(fwhm: Tensor, beta: Tensor, radius: int, shape: complex = 0j)
 
 def moffat(fwhm: float, beta: float, radius: int, shape: complex = 0j) -> np.ndarray:
     """One of `moffat_kernels`, as an array."""
-    return moffat_kernels(*torch.tensor([fwhm, beta]).float(), radius, shape).numpy()
+    width, power = torch.tensor([fwhm, beta]).float()
+    return moffat_kernels(width, power, radius, shape).numpy()
 
 
 def stretched_kernels(kernels: Tensor, stretch: Tensor) -> Tensor:

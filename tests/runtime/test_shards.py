@@ -137,8 +137,9 @@ def test_local_workers_change_no_models_posteriors(
     np.testing.assert_equal(asdict(one), asdict(two))
 
 
-def test_a_shard_leaves_torchs_threads_as_they_were():
-    torch.set_num_threads(torch.get_num_threads())
+def test_a_shard_leaves_torchs_threads_as_they_were(request):
+    request.addfinalizer(lambda: torch.set_num_threads(1))
+    torch.set_num_threads(2)
     before = torch.__config__.parallel_info()
     inside = map_shards(lambda _: torch.get_num_threads(), [0], workers=1, description="")
     assert list(inside) == [1]

@@ -1,6 +1,7 @@
 """`kappa` through the commands that every experiment has."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -66,6 +67,8 @@ def test_a_small_model_is_trained_and_takes_only_its_own_range(
     simulated, stored, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(examples, "_SURVEYS_PER_PATCH", 4)
+    # Every row then comes again for the prior, and not a random half, so epochs can be compared.
+    monkeypatch.setattr(examples, "RingFeed", partial(examples.RingFeed, blind_share=1.0))
     overrides = [*SHALLOW, "skies=4", "patches=1", "width=16", "epochs=9", "batch_size=128"]
     source = simulated if stored else None
     sbilens.train("kappa", source=source, output=tmp_path / "m", overrides=overrides, workers=1)

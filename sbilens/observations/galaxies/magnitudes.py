@@ -162,7 +162,8 @@ class _Reader:
         return self.measure(band, name, scheme)
 
     def measure(self, band: str, name: str, scheme: Scheme) -> Measure:
-        main, corrections = self._term(name, scheme), []
+        main = self._term(name, scheme)
+        corrections: list[tuple[Term, ...]] = []
         if not _is_dereddened(name):
             offset = self.names.first(known.KIDS_OFFSET.format(band), self.prefix)
             corrections.append((Term(offset),) if offset else ())

@@ -56,7 +56,7 @@ class Sample:
         wanted: Sequence[str] = (),
         within: zones.Discs | None = None,
     ) -> None:
-        rows = np.flatnonzero(within.near(galaxies.keys)) if within else np.empty(0)
+        rows = np.flatnonzero(within.near(galaxies.keys)) if within else np.empty(0, int)
         rows = rows if len(rows) else np.arange(len(galaxies.ra))
         rows = rows[:: 1 + len(rows) // _SAMPLE]
         self._bands, self._errors = (

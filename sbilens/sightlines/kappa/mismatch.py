@@ -112,7 +112,10 @@ def fault_patterns(
 def _stars(survey: SurveyBands) -> np.ndarray:
     rng, count = np.random.default_rng(0), 2000
     ends = 10 ** (_STAR_SLOPE * np.array([_BRIGHTEST_STAR, survey.depth]))
-    own, kind = np.log10(rng.uniform(*ends, count)) / _STAR_SLOPE, rng.uniform(0, 4, count)
+    own, kind = (
+        np.log10(rng.uniform(ends[0], ends[1], count)) / _STAR_SLOPE,
+        rng.uniform(0, 4, count),
+    )
     colours = np.column_stack([np.interp(kind, range(5), column) for column in _STARS.T])
     true = own[:, None] + colours - colours[:, [BANDS.index(survey.band)]]
     return survey.observe(true + rng.normal(0, 0.03, true.shape), rng)[1]

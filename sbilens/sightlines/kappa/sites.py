@@ -1,6 +1,7 @@
 """Where the simulated fields lie, and what is known of each."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -26,10 +27,11 @@ def random_sites(prior: KappaPrior, count: int, rng: np.random.Generator) -> np.
     sites["x"], sites["y"] = rng.uniform(_MARGIN, PATCH_SIDE - _MARGIN, (2, count))
     aperture = np.where(rng.random(count) < 0.1, 60, rng.uniform(low - 10, high + 20, count))
     sites["aperture"] = np.clip(aperture, low, high)
-    masks = [0.0, prior.inner_mask, 5.0, rng.uniform(0, WIDEST_INNER_MASK, count)]
+    masks: list[Any] = [0.0, prior.inner_mask, 5.0, rng.uniform(0, WIDEST_INNER_MASK, count)]
     sites["inner_mask"] = np.choose(rng.choice(4, count, p=[0.3, 0.45, 0.15, 0.1]), masks)
     sites["models_neighbours"] = rng.random(count) < 0.25
-    error = np.exp(rng.uniform(*np.log(prior.shear_errors), count))
+    least, most = np.log(prior.shear_errors)
+    error = np.exp(rng.uniform(least, most, count))
     sites["shear_error"] = np.where(rng.random(count) < 0.35, error, np.nan)
 
     sites["z_source"], (nearest, most) = _sources(prior, np.zeros(count), rng), prior.lens_redshifts

@@ -1,7 +1,8 @@
 """From simulations to a stored lens model."""
 
 from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -30,7 +31,10 @@ JUDGED_SHARE = 1 / 6  # of the fits, which nothing is trained on
 
 def train_chain(kind: Any, part: LensPart, request: TrainingRequest) -> LensModel:
     """A small source gives a fifth of its rows to the fits. A killed training resumes."""
-    source, seed, views, fits = request.source, request.seed, part.views, part.fits
+    source = cast(Path | None, request.source)  # arrays in memory go to their own kind
+    seed, views, fits = request.seed, part.views, part.fits
+    if request.output is None:
+        raise ValueError("output: a lens chain trains for long and resumes there. Give a folder.")
     for name in ("target", "galaxies"):
         if getattr(request, name):
             raise ValueError(f"--{name}: a lens chain takes none. Give its recipe your imaging.")
