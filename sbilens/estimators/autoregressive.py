@@ -31,6 +31,7 @@ MOST_OUTSIDE = 3.0  # σ. Further past a bound, single precision would lose a Ga
 FAR = 1e4  # stands for an open bound, whose gradient would be NaN
 LOG_WIDENINGS = torch.cat([torch.arange(-6, 7) / 40, torch.tensor([0.2, 0.27, 0.37, 0.5, 0.7])])
 LIKELY_LOG_WIDENING = 0.08
+NARROWING_ODDS = 20  # that narrowing needs, since on noise alone it makes sound posteriors too sure
 POINTS_PER_PASS = 2048  # so that the work stays in a CPU's cache
 
 
@@ -118,6 +119,7 @@ class Autoregressive(Density):
             self.log_widening.fill_(log_widening)
             terms = torch.cat([self.log_terms(theta[:, None], own) for own in conditions.unbind(1)])
             prior = -((log_widening / LIKELY_LOG_WIDENING) ** 2) / 2
+            prior -= math.log(NARROWING_ODDS) * (log_widening < 0)
             scores.append(prior + terms.logsumexp(dim=0).sum(dim=(1, 2)))
         best = LOG_WIDENINGS[torch.stack(scores).argmax(dim=0)]
         self.log_widening[:, 0, 0] = best.repeat(MEMBERS)
