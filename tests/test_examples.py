@@ -362,7 +362,7 @@ def test_the_three_scripts_in_turn(tiny, tmp_path, monkeypatch):
         "train_npe.py des_source.yaml --target des_target.yaml -o out -n 300 epochs=1 width=4",
         "train_npe.py kappa-lsst -o kappa -n 300 --device cpu epochs=1 width=4",
         "calibration_report.py out/posteriors.h5 -o calibration",
-        "infer_population.py out/posteriors.h5 population --parameter theta_E",
+        "infer_population.py kappa/posteriors.h5 population --family gaussian",
     ]:
         monkeypatch.setattr(sys, "argv", line.split())
         runpy.run_path(str(ROOT / "scripts" / sys.argv[0]), run_name="__main__")

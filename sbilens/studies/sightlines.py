@@ -124,7 +124,8 @@ def _recover(
     truth = {"mu": kappa.mean(), "sigma": kappa.std()}
     methods, first_draw = {}, {}
     for name, model in models.items():
-        found, sigma_prior = [], Training(**model.card.provenance["training"]).sigma_prior
+        found = []
+        sigma_prior = model.card.provenance["training"].get("sigma_prior", Training().sigma_prior)
         for path in paths:
             posteriors = _posteriors(model, path, study.seed)
             try:

@@ -80,7 +80,7 @@ def test_validation_rows_are_from_the_whole_set(monkeypatch):
         ({"overrides": ["views=5"]}, "views"),
         ({"overrides": ["estimator=maf"]}, "estimator has no effect"),
         ({"target": STORED / "images.h5"}, "--target"),
-        ({"labelled": STORED / "images.h5"}, "--labelled"),
+        ({"labelled": STORED / "arrays.npz"}, "--labelled"),
         ({"source": STORED / "images.h5"}, "too few"),
     ],
 )
