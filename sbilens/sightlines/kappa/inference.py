@@ -87,7 +87,7 @@ def _compared(model: KappaModel, fields: CountedFields) -> dict[str, np.ndarray]
 
 def likeliest_mismatch(
     model: KappaModel, fields: CountedFields, found: SurveyFields, rows: np.ndarray
-) -> mismatch.Mismatch:
+) -> mismatch.FieldMismatch:
     controls, observing = fields.controls, found.observing
     assert controls is not None and found.controls is not None
     redshifts = (np.median(own[rows]) for own in (fields.lenses.z_lens, fields.lenses.z_source))

@@ -34,7 +34,7 @@ _STAR_SLOPE, _BRIGHTEST_STAR = 0.15, 17.0
 
 
 @dataclass(frozen=True)
-class Mismatch:
+class FieldMismatch:
     """A fault in words, its significance, and what it adds to each class per arcmin²."""
 
     fault: str
@@ -44,7 +44,7 @@ class Mismatch:
 
 def find_mismatch(
     fields: RingCounts, controls: Controls, kappa: np.ndarray, faults: dict[str, np.ndarray]
-) -> Mismatch:
+) -> FieldMismatch:
     """`kappa` has an estimate for each random control, and `faults` are `fault_patterns`."""
     density = controls.baseline.density[: fields.counts.shape[2]]
     zones = np.add.reduceat(fields.areas.mean(axis=0), _ZONES) > 0
@@ -74,7 +74,7 @@ def find_mismatch(
         error = np.sqrt(max(sizes.var(ddof=1), usual) / len(own) + 2 * usual / len(random))
         size = sizes.mean()
         explained = size**2 / (measure @ covariance @ measure)
-        found[explained] = Mismatch(words.format(size), abs(size) / error, size * fault)
+        found[explained] = FieldMismatch(words.format(size), abs(size) / error, size * fault)
     return found[max(found)]
 
 
