@@ -34,10 +34,12 @@ def write_samples(folder: Path, counts: set[int]) -> None:
             write_lens(folder / str(count) / f"lens{row:06d}", bands[order[row % len(order)]])
 
 
-def measure(folder: Path, count: int, address: str) -> dict[str, float]:
+def measure(folder: Path, count: int, address: str, *options: str) -> dict[str, float]:
     words = ["infer", "lens", str(count), "-o", f"out/{count}.h5", "--workers", address]
     start = time.perf_counter()
-    process = psutil.Popen([sys.executable, "-m", "sbilens", *words], cwd=folder, stdout=2)
+    process = psutil.Popen(
+        [sys.executable, "-m", "sbilens", *words, *options], cwd=folder, stdout=2
+    )
     # It is sampled, since the kernel's own peak for a child starts at that of its parent.
     peak, busy = 0, 0.0
     while process.poll() is None:
@@ -69,7 +71,9 @@ def main() -> None:
     parser.add_argument("--sizes", type=int, nargs=2, default=[1000, 10_000], help="for memory")
     parser.add_argument("--workers", type=int, default=2, help="for memory")
     parser.add_argument("--timed", type=int, default=1000, help="cutouts for one and two workers")
+    parser.add_argument("--no-fit", action="store_true", help="for memory, on a small machine")
     given = parser.parse_args()
+    options = ["--no-fit"] * given.no_fit
     with tempfile.TemporaryDirectory() as name:
         folder, timed = Path(name), []
         write_samples(folder, {*given.sizes, given.timed, 8, 16, 8 * given.workers})
@@ -77,12 +81,17 @@ def main() -> None:
             with warm_cluster(folder, workers) as address:
                 timed.append(measure(folder, given.timed, address))
         with warm_cluster(folder, given.workers) as address:
-            sized = [measure(folder, count, address) for count in given.sizes]
+            sized = [measure(folder, count, address, *options) for count in given.sizes]
     ratios = {
         "speed_up": timed[0]["seconds"] / timed[1]["seconds"],
         "memory_ratio": sized[1]["gigabytes"] / sized[0]["gigabytes"],
     }
-    print(to_json(ratios | {"by_workers": timed, "by_size": sized, "workers": given.workers}))
+    print(
+        to_json(
+            ratios
+            | {"by_workers": timed, "by_size": sized, "workers": given.workers, "options": options}
+        )
+    )
 
 
 if __name__ == "__main__":
