@@ -7,8 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-from ..tables.cells import numbers, texts
-from ..tables.table import read_table
 from .fields import Block
 from .inputs import Inputs
 from .rules import Choice, Index, Rule
@@ -92,6 +90,10 @@ def _interpolate(
 
 def read_columns(path: Path, notes: list[str]) -> dict[str, np.ndarray]:
     """A table's columns of numbers. Comments are skipped, and columns of remarks get a note."""
+    # Few configs have a table, and its readers take half a second to import.
+    from ..tables.cells import numbers, texts
+    from ..tables.table import read_table
+
     table = read_table(path, _is_header, as_text=True, wanted="the parameters")
     table = table[[not _COMMENT.match(cell) for cell in texts(table.columns[0])]]
     columns = {}
