@@ -30,7 +30,6 @@ from sbilens.sightlines.inference import (
     read_request,
 )
 from sbilens.sightlines.part import SightlinePart
-from sbilens.sightlines.training_set import sightline_training_set
 from sbilens.simulators.sightlines.photometry import Catalogs
 from sbilens.simulators.sightlines.settings import StoredSettings, Survey
 
@@ -76,6 +75,8 @@ class SightlineKind(FieldKind):
     def training_set(
         cls, part: SightlinePart, source: Path, target: Path | None, options: ReadOptions, seed: int
     ) -> TrainingSet:
+        from sbilens.sightlines.training_set import sightline_training_set
+
         return sightline_training_set(cls, part, source, target, options, seed)
 
     def own_model(self, method: str) -> Any:
