@@ -2,7 +2,7 @@
 
 import logging
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -45,6 +45,8 @@ def infer(
         pictures: Whether to draw each real object into `OUTPUT_pictures`; by default up to 100.
     """
     options = options or ReadOptions()
+    if isinstance(inputs, Iterator | Set):  # such as a folder's `glob`
+        inputs = list(inputs)
     listed = inputs if isinstance(inputs, Sequence) and not given.is_path(inputs) else [inputs]
     in_files = all(map(given.is_path, listed))
     paths = [Path(path) for path in listed] if in_files else []

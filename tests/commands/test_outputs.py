@@ -59,3 +59,9 @@ def test_large_draws_stay_on_disk_while_they_are_summarised_and_written(tmp_path
     found.write(tmp_path / "out.h5")
     assert psutil.Process().memory_info().rss - before < samples.nbytes / 3
     assert np.array_equal(Posteriors.read(tmp_path / "out.h5").samples, samples)
+
+
+def test_paths_may_come_from_a_glob():
+    stored = Path(__file__).parents[1] / "format_2"
+    found = sbilens.infer(stored / "arrays_model", stored.glob("arrays.npz"), draws=20)
+    assert len(found) == len(np.load(stored / "arrays.npz")["x"])
