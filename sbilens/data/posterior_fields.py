@@ -22,7 +22,7 @@ ARRAYS = (
     "row_prior_density",
     "row_natural_density",
 )
-GROUPS = ("conditions", "context", "shared_errors")
+GROUPS = ("conditions", "context", "shared_errors", "quantities")
 TEXTS = ("parameters", "names", "flags")
 REDSHIFTS = ("z_lens", "z_source")
 
@@ -70,6 +70,8 @@ def fields_from(arrays: Mapping[str, Any]) -> dict[str, Any]:
         fields[name] = _stacked(name, fields[name], fields.get("parameters", ()))
 
     weights = _weights(fields)
+    if weights is not None and fields.get("quantities"):
+        raise ValueError("holds `quantities` and weights. Resample the draws to equal weights.")
     if _has_draws_first(fields):
         fields["samples"] = fields["samples"].swapaxes(0, 1)
         if weights is not None and weights.shape != fields["samples"].shape[:2]:

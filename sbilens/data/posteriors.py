@@ -56,6 +56,8 @@ class Posteriors:
         row_natural_density: (N, G), the natural distribution of κ at each row's redshifts.
         shared_errors: By name, each (N, D): how far one standard normal variable, common to all
             rows, moves the mean of each row's `samples`. `samples` and `density` leave them out.
+        quantities: By name, each (N, S): draws of further quantities, such as Fermat potentials,
+            draw for draw with `samples`. They are NaN in rows that lack one.
     """
 
     samples: np.ndarray
@@ -77,6 +79,7 @@ class Posteriors:
     row_prior_density: np.ndarray | None = None
     row_natural_density: np.ndarray | None = None
     shared_errors: Mapping[str, np.ndarray] = field(default_factory=dict)
+    quantities: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name in ARRAYS:
@@ -111,10 +114,12 @@ class Posteriors:
             object.__setattr__(self, name, given)
         if len(set(self.parameters)) < dimensions:
             raise ValueError("`parameters` names one parameter twice. Give each its own name.")
+        if both := set(self.parameters) & set(self.quantities):
+            raise ValueError(f"`quantities/{min(both)}` has a parameter's name. Give it its own.")
         self._check_shapes()
 
     def _check_shapes(self) -> None:
-        count, _, dimensions = self.samples.shape
+        count, draws, dimensions = self.samples.shape
         points = 0 if self.grid is None else self.grid.size
         expected: dict[str, tuple[int | str, ...]] = {
             "truth": (count, dimensions),
@@ -130,19 +135,25 @@ class Posteriors:
             **{f"conditions/{name}": (count,) for name in self.conditions},
             **{f"context/{name}": (count,) for name in self.context},
             **{f"shared_errors/{name}": (count, dimensions) for name in self.shared_errors},
+            **{f"quantities/{name}": (count, draws) for name in self.quantities},
         }
-        for name, shape in expected.items():
-            group, _, member = name.partition("/")
-            array = getattr(self, group)[member] if member else getattr(self, name)
-            if array is not None and (
-                array.ndim != len(shape)
-                or any(want not in ("M", got) for want, got in zip(shape, array.shape, strict=True))
+        for name, array in self._arrays().items():
+            shape = expected.get(name, array.shape)
+            if array.ndim != len(shape) or any(
+                want not in ("M", got) for want, got in zip(shape, array.shape, strict=True)
             ):
                 raise ValueError(
                     f"`{name}` has shape {array.shape}, but `samples`, of shape "
                     f"{self.samples.shape} (observations, draws, parameters), "
                     f"needs ({', '.join(map(str, shape))})."
                 )
+
+    def _arrays(self) -> dict[str, np.ndarray]:
+        """Those that it has, as `NAME` or `GROUP/NAME`."""
+        arrays = {name: array for name in ARRAYS if (array := getattr(self, name)) is not None}
+        for group in GROUPS:
+            arrays |= {f"{group}/{name}": array for name, array in getattr(self, group).items()}
+        return arrays
 
     def __len__(self) -> int:
         return len(self.samples)
@@ -194,10 +205,10 @@ class Posteriors:
         arrays: dict[str, Any] = {
             name: array[rows] for name in ROW_ARRAYS if (array := getattr(self, name)) is not None
         }
-        for name in arrays:
-            large.release(getattr(self, name))
         for group in GROUPS:
             arrays[group] = {name: values[rows] for name, values in getattr(self, group).items()}
+        for array in self._arrays().values():
+            large.release(array)
         return replace(
             self,
             names=tuple(self.names[row] for row in rows),
@@ -227,16 +238,14 @@ class Posteriors:
         with hdf5.create(
             Path(path), "posteriors", parameters=self.parameters, config=config, seed=self.seed
         ) as file:
-            for name in ARRAYS:
-                if (array := getattr(self, name)) is not None:
-                    stored = file.create_dataset(name, array.shape, array.dtype)
-                    for rows in large.in_turn(array):
-                        stored[rows] = array[rows]
+            for key, array in self._arrays().items():
+                group, slash, name = key.partition("/")
+                place = group + slash + name.replace("/", SLASH)
+                stored = file.create_dataset(place, array.shape, array.dtype)
+                for rows in large.in_turn(array):
+                    stored[rows] = array[rows]
             for name in ("names", "flags"):
                 file.create_dataset(name, data=getattr(self, name), dtype=h5py.string_dtype())
-            for group in GROUPS:
-                for name, values in getattr(self, group).items():
-                    file[f"{group}/{name.replace('/', SLASH)}"] = values
 
 
 PosteriorsLike = Path | str | Posteriors | Mapping[str, Any]

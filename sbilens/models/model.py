@@ -86,6 +86,8 @@ class Model(ABC):
                 arrays["density"] = correction.on_grid(grid, arrays["density"], arrays["samples"])
             if correction:
                 arrays["samples"] = correction.apply(arrays["samples"])[:, :draws]
+                further = [name for name in arrays if name.startswith("quantities/")]
+                arrays |= {name: arrays[name][:, :draws] for name in further}
             arrays |= self.card.shared_errors_of(arrays["samples"])
         return found
 

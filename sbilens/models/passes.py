@@ -24,8 +24,8 @@ class Rows:
     """The results for a batch of B rows.
 
     `arrays` holds the (B, ...) parts of `Posteriors` by their names in its file, such as `samples`,
-    `density`, `row_prior_samples`, `conditions/NAME` and `shared_errors/NAME`. `attachments` has
-    nothing, or for each row whatever its kind writes beside the posteriors.
+    `density`, `row_prior_samples`, `conditions/NAME`, `quantities/NAME` and `shared_errors/NAME`.
+    `attachments` has nothing, or for each row whatever its kind writes beside the posteriors.
     """
 
     flags: list[str]

@@ -53,7 +53,7 @@ def assess(posteriors: Posteriors, *, seed: int = 0) -> Assessment:
             "save the true parameters as `truth`, of shape (observations, parameters)."
         )
     rng, given = np.random.default_rng(seed), posteriors.samples.shape[1]
-    posteriors = replace(posteriors, samples=independent_draws(posteriors.samples))
+    posteriors = replace(posteriors, samples=independent_draws(posteriors.samples), quantities={})
     posteriors, offsets = _without_shared_offsets(posteriors, truth)
     prior = _prior_samples(posteriors)
     judgement = judge(

@@ -28,35 +28,39 @@ def summarise(posteriors: Posteriors) -> dict[str, np.ndarray]:
 
     Those of an observed field are under the sky's natural κ.
     """
-    columns: dict[str, np.ndarray] = {}
-    for index, name in enumerate(posteriors.parameters):
-        if is_reweighted(posteriors):
-            from sbilens.populations.reweighting import reweighted_summary
+    if is_reweighted(posteriors):
+        from sbilens.populations.reweighting import reweighted_summary
 
-            found = reweighted_summary(posteriors)
-        else:
-            blocks = large.in_turn(posteriors.samples)
-            parts = [_summary_of_draws(posteriors, index, rows) for rows in blocks]
-            found = {own: np.concatenate([part[own] for part in parts]) for own in STATISTICS}
-        columns |= {f"{name}_{statistic}": found[statistic] for statistic in STATISTICS}
+        found = reweighted_summary(posteriors)
+        table = np.array([found[statistic] for statistic in STATISTICS])[..., None]
+    else:
+        errors = [posteriors.shared_errors[name] for name in posteriors.missing_errors]
+        table = _summary(posteriors.samples, np.linalg.norm(errors, axis=0) if errors else None)
+    tables = dict(zip(posteriors.parameters, np.moveaxis(table, 2, 0), strict=True))
+    for name, draws in posteriors.quantities.items():
+        tables[name] = _summary(draws[..., None])[..., 0]
+    columns: dict[str, np.ndarray] = {}
+    for name, rows in tables.items():
+        columns |= {f"{name}_{own}": row for own, row in zip(STATISTICS, rows, strict=True)}
         for part in (f"{name}_aleatoric", f"{name}_epistemic"):
             if part in posteriors.conditions:
                 columns[part] = posteriors.conditions[part]
     return columns
 
 
-def _summary_of_draws(posteriors: Posteriors, column: int, rows: slice) -> dict[str, np.ndarray]:
-    draws = posteriors.samples[rows, :, column]
-    std, size = draws.std(axis=1), draws.shape[1]
-    if posteriors.missing_errors:
-        errors = [
-            posteriors.shared_errors[name][rows, column] for name in posteriors.missing_errors
-        ]
-        shared = np.linalg.norm(errors, axis=0)
-        noise = np.random.default_rng(0).permutation(ndtri((np.arange(size) + 0.5) / size))
-        draws, std = draws + shared[:, None] * noise, np.hypot(std, shared)
+def _summary(samples: np.ndarray, shared: np.ndarray | None = None) -> np.ndarray:
+    """STATISTICS (4, N, D) of draws (N, S, D), widened by errors (N, D)."""
+    size, parts = samples.shape[1], []
     places = np.rint(np.array([0.5, 0.16, 0.84]) * (size - 1)).astype(int)
-    return dict(zip(STATISTICS, [*np.sort(draws, axis=1)[:, places].T, std], strict=True))
+    noise = np.random.default_rng(0).permutation(ndtri((np.arange(size) + 0.5) / size))
+    for rows in large.in_turn(samples):
+        draws = samples[rows].swapaxes(1, 2).copy()
+        std = draws.std(axis=2)
+        if shared is not None:
+            draws, std = draws + shared[rows, :, None] * noise, np.hypot(std, shared[rows])
+        draws.sort(axis=2)
+        parts.append(np.array([*np.moveaxis(draws[..., places], 2, 0), std]))
+    return np.concatenate(parts, axis=1)
 
 
 def check_table_path(path: Path) -> None:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-SPEED_OF_LIGHT = 299_792.458  # km/s
-ARCSEC_PER_RADIAN = 180 * 3600 / np.pi
+from ..lensing.distances import ARCSEC_PER_RADIAN, SPEED_OF_LIGHT
+
 MAX_REDSHIFT = 30.0
 
 

@@ -23,3 +23,11 @@ def test_the_table_says_which_kappa_and_what_the_model_asks_for(tmp_path):
         ["'=A1", "1.5", "0.5", "1.5", "kappa_ext", "training", "e1", ""],
         ["b", "", "0.5", "2.5", "kappa_ext", "training", "", ""],
     ]
+
+
+def test_further_quantities_are_summarised_where_a_row_has_them():
+    draws = np.array([np.arange(101.0), np.full(101, np.nan)])
+    columns = summarise(Posteriors(np.ones((2, 101)), ("slope",), quantities={"fermat": draws}))
+    found = [columns[f"fermat_{statistic}"] for statistic in ("median", "p16", "p84", "std")]
+    assert np.allclose(np.array(found)[:, 0], [50, 16, 84, draws[0].std()])
+    assert np.isnan(np.array(found)[:, 1]).all() and columns["slope_median"].tolist() == [1, 1]
