@@ -14,7 +14,7 @@ import h5py
 import numpy as np
 import pandas as pd
 
-from sbilens.runtime import stored
+from sbilens.runtime import large, stored
 from sbilens.simulators.images.conditions import RECORDED, count_rate
 from sbilens.simulators.images.scene import check_shape
 
@@ -205,5 +205,5 @@ def _stacked(parts: list[_Part], tables: list[dict[str, np.ndarray]]) -> dict[st
 def _in_nanomaggies(parts: list[_Part]) -> Iterator[np.ndarray]:
     for part in parts:
         unit = count_rate(part.values, in_adu=part.in_adu)[..., None, None]
-        for rows in stored.row_blocks(part.images.shape):
+        for rows in large.row_blocks(part.images.shape):
             yield (part.images[rows] * unit[rows])[part.valid[rows]]

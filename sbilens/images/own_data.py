@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from sbilens.data.posterior_files import SLASH
-from sbilens.runtime import hdf5, stored
+from sbilens.runtime import hdf5, large
 from sbilens.simulators.images.scene import check_shape
 
 
@@ -39,7 +39,7 @@ def write_images(
     with hdf5.create(Path(path), "images", parameters=list(theta), config={}, seed=0) as file:
         file.attrs.update(bands=list(bands), pixel_scale=pixel_scale, engine="own", fixed="{}")
         file.create_dataset("images", shape, np.float32)
-        for rows in stored.row_blocks(shape):
+        for rows in large.row_blocks(shape):
             file["images"][rows] = images[rows].astype(np.float32, copy=False)
         file["theta"] = np.column_stack(list(theta.values())).astype(float)
         file["configuration"] = np.zeros(shape[0], int)

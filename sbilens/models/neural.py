@@ -16,8 +16,9 @@ from sbilens.embeddings.plain import FromModule
 from sbilens.estimators.estimator import Estimator
 from sbilens.models.card import Card
 from sbilens.models.correction import LEAST_DRAWS
-from sbilens.models.model import ROWS_PER_PASS, Context, Model, Rows
+from sbilens.models.model import ROWS_PER_PASS, Context, Model
 from sbilens.models.outliers import flag_outliers
+from sbilens.models.passes import Rows
 from sbilens.runtime.seeds import derive_seed
 from sbilens.training.checkpoint import under
 

@@ -8,8 +8,9 @@ import torch
 from sbilens.data.feeds import batches
 from sbilens.data.training_set import TrainingSet
 from sbilens.models.card import Card
-from sbilens.models.model import ROWS_PER_PASS, Model, Rows
+from sbilens.models.model import ROWS_PER_PASS, Model
 from sbilens.models.outliers import flag_ranges, measure_ranges
+from sbilens.models.passes import Rows
 from sbilens.sightlines.feed import SightlineFeed
 from sbilens.sightlines.matching import CountMatcher, Statistic, number_counts
 

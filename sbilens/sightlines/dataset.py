@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import BaseModel, Json, NonNegativeInt
 
-from sbilens.runtime import hdf5, stored
+from sbilens.runtime import hdf5, large, stored
 from sbilens.sightlines.storage import PLAIN_COLUMNS, StoredCatalogs, column_names
 from sbilens.simulators.sightlines.photometry import (
     Catalogs,
@@ -122,5 +122,5 @@ class CatalogWriter:
             column = self._file.create_dataset(f"galaxies/{name}", (offsets[-1],), "f4")
             with spool:
                 spool.seek(0)
-                for rows in stored.row_blocks(column.shape):
+                for rows in large.row_blocks(column.shape):
                     column[rows] = np.fromfile(spool, np.float32, rows.stop - rows.start)

@@ -12,7 +12,8 @@ from sbilens.data.training_set import Adaptation
 from sbilens.models.card import Card
 from sbilens.models.correction import Correction
 from sbilens.models.labelled import learn_from_labels, learn_from_set
-from sbilens.models.model import Model, Rows
+from sbilens.models.model import Model
+from sbilens.models.passes import Rows
 from sbilens.models.target import judge_on_target
 
 NOISE = 0.5

@@ -11,9 +11,10 @@ from torch import Tensor, nn
 from sbilens.data.feeds import Feed, batches, numbered
 from sbilens.data.posteriors import Posteriors
 from sbilens.embeddings.base import Embedding
-from sbilens.models.model import ROWS_PER_PASS, Context, Rows
+from sbilens.models.model import ROWS_PER_PASS, Context
 from sbilens.models.neural import NeuralModel
 from sbilens.models.outliers import flag_ranges
+from sbilens.models.passes import Rows
 from sbilens.runtime.seeds import derive_seed
 from sbilens.sightlines.kappa import geometry
 from sbilens.sightlines.kappa.census import Census
