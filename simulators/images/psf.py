@@ -9,11 +9,13 @@ import math
 import numpy as np
 import torch
 import torch.nn.functional as F
+from scipy.ndimage import gaussian_filter
 from torch import Tensor
 
 from ..lensing.kernels import repeatable
 
 FWHM_PER_SIGMA = 2 * np.sqrt(2 * np.log(2))
+PUPIL, ABERRATIONS = 65, 8  # cells across a mirror, and the ways in which it is bent
 TRUNCATION = 5  # standard deviations, as in lenstronomy
 
 
@@ -97,6 +99,23 @@ def moffat(fwhm: float, beta: float, radius: int, shape: complex = 0j) -> np.nda
     """One of `moffat_kernels`, as an array."""
     width, power = torch.tensor([fwhm, beta]).float()
     return moffat_kernels(width, power, radius, shape).numpy()
+
+
+def telescope(fwhm: float, radius: int, aberrations: np.ndarray) -> np.ndarray:
+    """A space telescope's rings and spikes, softened to about this FWHM by jitter and pixels.
+
+    `aberrations`, (ABERRATIONS,), are radians of defocus, astigmatism, coma, trefoil and spherical.
+    """
+    u = (np.arange(PUPIL) - PUPIL // 2) / PUPIL
+    z = 2 * (u + 1j * u[:, None])
+    r2 = np.abs(z) ** 2
+    turning = np.array([2.4 * z**2, 2.8 * (3 * r2 - 2) * z, 2.8 * z**3])
+    modes = [1.7 * (2 * r2 - 1), *turning.real, *turning.imag, 2.2 * (6 * r2**2 - 6 * r2 + 1)]
+    clear = (r2 < 1) & (r2 > 0.1) & (np.abs(z.real) != np.abs(z.imag))
+    waves = np.exp(-2j * np.pi * np.outer(np.arange(-radius, radius + 1) / (0.8 * fwhm), u))
+    field = waves @ (clear * np.exp(1j * np.tensordot(aberrations, modes, 1))) @ waves.T
+    kernel = gaussian_filter(np.abs(field) ** 2, 0.6 * fwhm / FWHM_PER_SIGMA)
+    return (kernel / kernel.sum()).astype(np.float32)
 
 
 def stretched_kernels(kernels: Tensor, stretch: Tensor) -> Tensor:

@@ -93,6 +93,33 @@ class Isothermal(Component):
 
 
 @dataclass(frozen=True)
+class CoredSteep(Component):
+    """κ = a / 2(s² + r²)^(3/2) on ellipses (Oguri 2021). A few of them make a galaxy's stars."""
+
+    profile, code = "CSE", rays.CORED_STEEP
+    a: Value
+    s: Value
+    e1: Value = 0.0
+    e2: Value = 0.0
+    center_x: Value = 0.0
+    center_y: Value = 0.0
+
+    def terms(self, z: np.ndarray) -> Terms:
+        f = np.hypot(self.e1, self.e2)
+        q, turn = (1 - f) / (1 + f), np.exp(0.5j * np.arctan2(self.e2, self.e1))
+        along, s = _offset(z, self.center_x, self.center_y) / turn, self.s / np.sqrt(q)
+        x, y, height = along.real, along.imag, self.a / self.s
+        psi = np.sqrt(q**2 * (s**2 + x**2) + y**2)
+        phi, u, v = (psi + s) ** 2 + (1 - q**2) * x**2, x * (psi + q**2 * s), y * (psi + s)
+        scale, core = height / phi, q**2 * s / psi**3
+        alpha = (u + 1j * v) / psi
+        shear = core * ((q**2 - 1) * s**2 - along**2) / 2 - alpha**2 / phi
+        kappa = self.a / 2 * (self.s**2 + q * x**2 + y**2 / q) ** -1.5
+        potential = height * np.log(np.sqrt(phi) / ((1 + q) * s))
+        return potential, scale * alpha * turn, kappa, scale * shear * turn**2
+
+
+@dataclass(frozen=True)
 class Multipole(Component):
     """κ = a_m cos m(φ − phi_m) / 2r (Xu et al. 2015). `r_E` matters only for m = 1."""
 
@@ -161,6 +188,17 @@ class Mass(Deflector):
         return tuple(
             sum(parts, none) for none, *parts in zip(_sheet(z, 0.0, 0j), *each, strict=True)
         )
+
+    def einstein_radius(self, x: float, y: float, guess: float) -> float:
+        """Of the circle about (x, y) within which the mean convergence is one."""
+        around = np.exp(2j * np.pi * (np.arange(96) + 0.5) / 96)
+        radii = guess * np.geomspace(0.4, 2.5, 48)
+        points = (complex(x, y) + radii[:, None] * around).ravel()
+        beta = rays.trace(self.table(), *np.array([points.real, points.imag], np.float32))
+        alpha = (points - beta[0] - 1j * beta[1]).reshape(len(radii), -1)
+        mean = np.maximum((alpha / around).real.mean(axis=1) / radii, 1e-3)
+        outermost = np.maximum.accumulate(np.log(mean)[::-1])
+        return float(np.exp(np.interp(0, outermost, np.log(radii)[::-1])))
 
     def table(self, shape: tuple[int, ...] = ()) -> np.ndarray:
         """(*shape, components, 7) for `rays.trace`: each one's code, then its parameters."""

@@ -7,7 +7,7 @@ from numba import float32
 
 from .kernels import exp2, log2, repeatable
 
-POWER_LAW, ISOTHERMAL, MULTIPOLE, SHEAR, CONVERGENCE = range(5)
+POWER_LAW, ISOTHERMAL, MULTIPOLE, SHEAR, CONVERGENCE, CORED_STEEP = range(6)
 TABLE_WIDTH = 7  # a code, and up to six parameters
 RAYS_AT_ONCE = 2048  # so that the passes over them stay in the first cache
 TINY = 1e-18  # arcsec²: keeps a ray through the very centre finite
@@ -31,12 +31,16 @@ def trace(table: np.ndarray, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, 
         rays = x[part], y[part], beta_x[part], beta_y[part]
         for row in range(len(table)):
             code, a, b, c, d, e, f = table[row]  # its parameters, in the order of their class
+            if code != SHEAR and (b if code == MULTIPOLE else a) == 0:
+                continue
             if code == POWER_LAW:
                 _power_law(rays, a, b, c, d, e, f)
             elif code == ISOTHERMAL:
                 _power_law(rays, a, 2.0, 0.0, 0.0, b, c)
             elif code == MULTIPOLE:
                 _multipole(rays, int(a), b, c, d, e, f)
+            elif code == CORED_STEEP:
+                _cored_steep(rays, a, b, c, d, e, f)
             elif code == SHEAR:
                 _sheet(rays, 0.0, a, b, c, d)
             else:
@@ -92,17 +96,48 @@ def _multipole(
 ) -> None:
     x, y, beta_x, beta_y = rays
     growth, level = (a_m / 2, -a_m / 2 * math.log(r_e)) if m == 1 else (0.0, a_m / (1 - m * m))
-    start = np.exp(-1j * m * phi_m)
+    center_x, center_y, order = float32(x0), float32(y0), float32(m)
+    rise, slope, offset = float32(growth), float32(growth * math.log(2) / 2), float32(level)
+    cos, sin = np.empty(len(x), np.float32), np.empty(len(x), np.float32)
+    real = np.full(len(x), math.cos(m * phi_m), np.float32)
+    imaginary = np.full(len(x), -math.sin(m * phi_m), np.float32)
     for i in range(len(x)):
-        z = complex(x[i] - float32(x0), y[i] - float32(y0))
-        radius_squared = z.real**2 + z.imag**2 + TINY
-        outward, wave = z * (1 / math.sqrt(radius_squared)), start
-        for _ in range(m):
-            wave *= outward
-        g = level + growth * math.log(2) / 2 * log2(radius_squared)
-        alpha = complex((g + growth) * wave.real, -m * g * wave.imag) * outward
-        beta_x[i] -= alpha.real
-        beta_y[i] -= alpha.imag
+        dx, dy = x[i] - center_x, y[i] - center_y
+        inverse = float32(1) / np.sqrt(dx * dx + dy * dy + float32(TINY))
+        cos[i], sin[i] = dx * inverse, dy * inverse
+    for _ in range(m):
+        for i in range(len(x)):
+            a, b = real[i], imaginary[i]
+            real[i], imaginary[i] = a * cos[i] - b * sin[i], a * sin[i] + b * cos[i]
+    for i in range(len(x)):
+        dx, dy = x[i] - center_x, y[i] - center_y
+        g = offset + slope * log2(dx * dx + dy * dy + float32(TINY))
+        real[i] *= g + rise
+        imaginary[i] *= -order * g
+    for i in range(len(x)):
+        beta_x[i] -= real[i] * cos[i] - imaginary[i] * sin[i]
+    for i in range(len(x)):
+        beta_y[i] -= real[i] * sin[i] + imaginary[i] * cos[i]
+
+
+@repeatable
+def _cored_steep(
+    rays: Rays, a: float, core: float, e1: float, e2: float, x0: float, y0: float
+) -> None:
+    x, y, beta_x, beta_y = rays
+    flattening, angle = math.hypot(e1, e2), math.atan2(e2, e1) / 2
+    ratio = (1 - flattening) / (1 + flattening)
+    q2, s, height = float32(ratio**2), float32(core / math.sqrt(ratio)), float32(a / core)
+    cos, sin = float32(math.cos(angle)), float32(math.sin(angle))
+    center_x, center_y = float32(x0), float32(y0)
+    for i in range(len(x)):
+        dx, dy = x[i] - center_x, y[i] - center_y
+        major, minor = dx * cos + dy * sin, dy * cos - dx * sin
+        psi = np.sqrt(q2 * (s * s + major * major) + minor * minor)
+        scale = height / (psi * ((psi + s) * (psi + s) + (float32(1) - q2) * major * major))
+        major, minor = scale * major * (psi + q2 * s), scale * minor * (psi + s)
+        beta_x[i] -= major * cos - minor * sin
+        beta_y[i] -= major * sin + minor * cos
 
 
 @repeatable

@@ -13,6 +13,7 @@ PIXELS_PER_FWHM = 14  # and likewise pixels that sample the PSF more finely than
 ASSUMED_DEPTH = 40.0  # the root of the sky's counts in a binned pixel, where no noise map says
 ASSUMED_MOFFAT_BETA = 3.0
 MIN_PIXELS = 100
+FAINT_SHARE = 50  # percent of the pixels, in which the noise is measured
 NOISE_FLOOR = 1e-5  # of the brightest pixel, for an image with no noise
 
 
@@ -21,7 +22,7 @@ def with_psf(frame: Band, fwhm: float) -> Band:
     if frame.psf is not None:
         return frame
     width = max(fwhm / frame.pixel_scale, 1.0)
-    return replace(frame, psf=moffat(width, ASSUMED_MOFFAT_BETA, int(3 * width + 4)))
+    return replace(frame, psf=moffat(width, ASSUMED_MOFFAT_BETA, int(3 * width + 4)), psf_known=False)
 
 
 def binning(frame: Band) -> int:
@@ -78,6 +79,9 @@ def with_measured_noise(frame: Band) -> Band:
     usable = np.isfinite(corners)
     if usable.sum() < MIN_PIXELS:
         raise ValueError("too few of its pixels are usable")
+    # In a tight crop most pixels hold light, whose own detail would pass for noise.
+    brightness = ndimage.uniform_filter(coarse.image, 5)[1:-1, 1:-1]
+    usable &= brightness <= np.percentile(brightness[usable], FAINT_SHARE)
     scale = float(np.median(np.abs(corners[usable]) / sigma[usable])) * 1.4826 / 2
     level = float(np.median(given[good][::7]))
     scale = max(scale, NOISE_FLOOR * float(np.abs(frame.image).max()) / level)

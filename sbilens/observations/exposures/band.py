@@ -21,6 +21,9 @@ class Band:
         name: The filter, in lower case.
         mask: (H, W), True where a pixel is not to be used.
         zero_point: The AB magnitude of a value of 1, if it is known.
+        fine_psf: If `psf` was oversampled: the same on pixels a third as wide, each value summed
+            over a whole pixel. Points are drawn with it.
+        psf_known: False if `psf` is our estimate.
         noise_known: False if `noise` is our estimate.
         noise_factor: `noise` is the map that was given, times this.
     """
@@ -34,6 +37,8 @@ class Band:
     _: KW_ONLY
     mask: np.ndarray | None = None
     zero_point: float | None = None
+    fine_psf: np.ndarray | None = None
+    psf_known: bool = True
     noise_known: bool = True
     noise_factor: float = 1.0
 

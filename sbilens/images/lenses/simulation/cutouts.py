@@ -1,34 +1,44 @@
 """Cutouts of the training population, as users would hand them in."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
 
-from sbilens.images.fitting.masses import MASS
-from sbilens.images.lenses.simulation.population import Columns, DrawnLenses, draw_population
+from sbilens.images.fitting.masses import CENTER, MASS, THETA_E
+from sbilens.images.lenses.simulation import truths
+from sbilens.images.lenses.simulation.deflectors import Columns, one_of
+from sbilens.images.lenses.simulation.optics import draw_optics
+from sbilens.images.lenses.simulation.population import DrawnLenses, draw_population
 from sbilens.images.lenses.simulation.priors import Dice, Priors
+from sbilens.images.lenses.simulation.textures import texture
 from sbilens.observations.exposures.band import Band
 from sbilens.simulators.images import flaws
 from sbilens.simulators.images.observe import noise_level
-from sbilens.simulators.images.psf import blur, moffat
+from sbilens.simulators.images.psf import blur
 from sbilens.simulators.images.render import render
 from sbilens.simulators.images.scene import Camera, Profile, Scene
+from sbilens.simulators.lensing.images import find_images
+from sbilens.simulators.lensing.mass import Component
 
 Layers = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 BANDS, BAND_PLACES = "gir", np.array([0.0, 1.0, 0.5])  # from blue to red
 SHARP, SHARPEST = 0.3, 0.15  # arcsec of FWHM, as the recipe's comments give them
 SIDE_STEP = 8  # pixels: images of about one size are drawn together
-_LENGTHS = ("theta_E", "R_sersic", "center_x", "center_y", "ra_0", "dec_0")
+# The power of a length that each parameter is.
+_LENGTHS = dict.fromkeys(("theta_E", "R_sersic", "center_x", "center_y", "ra_0", "dec_0"), 1)
+_LENGTHS |= {"a_m": 1, "s": 1, "a": 3}
 _SHAPE = ("R_sersic", "n_sersic", "e1", "e2", "center_x", "center_y")
 
 
 @dataclass(frozen=True)
 class SimulatedLens:
-    """`theta` follows PARAMETERS. `arcs` is the lensed light alone, on the first frame's pixels."""
+    """`theta` follows PARAMETERS. `arcs` is the lensed light alone, on the first frame's pixels.
+
+    `measures` follows `truths.MEASURES`, and `images` is a `truths.image_table`.
+    """
 
     frames: list[Band]
     theta: np.ndarray
@@ -37,6 +47,8 @@ class SimulatedLens:
     fwhm: float
     is_lens: bool
     is_quasar: bool
+    measures: np.ndarray = field(default_factory=lambda: np.full(len(truths.MEASURES), np.nan))
+    images: np.ndarray = field(default_factory=lambda: truths.image_table(None))
 
 
 def simulate_lenses(
@@ -53,6 +65,8 @@ def simulate_lenses(
         dice = Dice(population.priors, count, rng)
         finer = 1 + (survey["fwhm"] < SHARPEST) * dice.chance(dice("space.half_pixel_share"))
         survey |= {"pixel": survey["pixel"] / finer, "depth": survey["depth"] / finer}
+        for light in (*population.galaxy, *population.neighbours):
+            light["flux"] = light["flux"] * finer
     return observe_population(population, rng)
 
 
@@ -72,32 +86,22 @@ def observe_population(
 
 def draw_layers(population: DrawnLenses, rows: np.ndarray, side: int, bands: int) -> Layers:
     """Unblurred (rows, bands, y, x) images of the galaxy, its neighbours and the lensed source."""
-    pixel, mass = population.survey["pixel"], population.mass
-    fwhm = population.survey["fwhm"]
-    shear = {k: mass[k] for k in ("gamma1", "gamma2")}
-    masses = {
-        "EPL": {k: v for k, v in mass.items() if k not in shear},
-        "SHEAR": shear | {"ra_0": mass["center_x"], "dec_0": mass["center_y"]},
-        "SIS": population.satellite,
-    }
-    neighbours = []
-    for light in population.neighbours:
-        # Sampled once in each pixel, so none may be much smaller than one.
-        radius = np.maximum(light["R_sersic"], 0.7 * pixel)
-        flux = light["flux"] * 3.5 * np.hypot(0.5 * fwhm, 0.7 * radius) / pixel
-        index = np.minimum(light["n_sersic"], radius / pixel)
-        flux = flux * 10 ** (-light["colour"] * (bands > 1) / 2)
-        neighbours.append(light | {"R_sersic": radius, "n_sersic": index, "flux": flux})
+    pixel = population.survey["pixel"]
+    # Sampled once in each pixel, so none may have a sharp cusp.
+    neighbours = [
+        light | {"n_sersic": np.minimum(light["n_sersic"], light["R_sersic"] / pixel)}
+        for light in population.neighbours
+    ]
 
     def draw(
-        lights: Sequence[Columns], lens: dict[str, Columns], sampling: int | None
+        lights: Sequence[Columns], lens: Sequence[Component], sampling: int | None
     ) -> np.ndarray:
         values: dict[str, np.ndarray] = {"exposure_time": np.ones((len(rows), 1))}
 
         def profile(name: str, columns: Columns) -> Profile:
             prefix = str(len(values))
             for key, column in columns.items():
-                column = column / pixel if key in _LENGTHS else column
+                column = column / pixel ** _LENGTHS[key] if key in _LENGTHS else column
                 values[f"{prefix}-{key}"] = column[rows].reshape(len(rows), -1)
             return Profile(name, prefix, tuple(columns))
 
@@ -107,14 +111,14 @@ def draw_layers(population: DrawnLenses, rows: np.ndarray, side: int, bands: int
             magnitude = magnitude - 2.5 * light["colour"][:, None] * BAND_PLACES[:bands]
             shape = {key: light[key] for key in _SHAPE}
             drawn.append(profile("SERSIC_ELLIPSE", shape | {"magnitude": magnitude}))
-        deflectors = tuple(profile(name, columns) for name, columns in lens.items())
+        deflectors = tuple(profile(part.profile, vars(part)) for part in lens)
         camera = Camera(int(side), 1.0, tuple(BANDS[:bands]), "NONE", sampling)
         return render(Scene(deflectors, (), tuple(drawn)), camera, values).numpy()
 
     return (
-        draw(population.galaxy, {}, None),
-        draw(neighbours, {}, 1),
-        draw(population.source, masses, None),
+        draw(population.galaxy, (), None),
+        draw(neighbours, (), 1),
+        draw(population.source, population.deflectors.components, None),
     )
 
 
@@ -139,26 +143,30 @@ def _observe(
     *,
     dice: Dice,
 ) -> SimulatedLens:
-    """Give the layers their texture, brightness, PSF, noise and mask."""
+    """Give the layers their texture, brightness, points, PSF, noise and mask."""
     survey = {key: column[row].item() for key, column in population.survey.items()}
     pixel, side, shots = survey["pixel"], galaxy.shape[-1], np.float32(1 / survey["depth"])
     theta = true_parameters(population, row, float(arcs[0].sum()))
-    spheroid, _, outer = ({k: v[row].item() for k, v in part.items()} for part in population.galaxy)
+    spheroid, _, outer = parts = _row_of(population.galaxy, row)
     centre = complex(spheroid["center_x"], spheroid["center_y"])
     z = flaws.offsets(side) - centre / pixel
     shaped, part = (outer, "disc") if outer["disc"] else (spheroid, "envelope")
-    shape = complex(shaped["e1"], shaped["e2"])
-    factor, dust = _texture(z / (shaped["R_sersic"] / pixel), shape, part, dice)
-    aperture = np.abs(z) < 1 / pixel
-    brightest = galaxy[min(len(galaxy) - 1, 1)][aperture].sum()
-    galaxy = galaxy * factor * float(survey["galaxy_snr"] * aperture.sum() ** 0.5 / brightest)
+    shape, part = complex(shaped["e1"], shaped["e2"]), "spiral" if survey["spiral"] else part
+    factor, dust = texture(z / (shaped["R_sersic"] / pixel), shape, part, dice)
+    mass, images = one_of(population.deflectors, row), truths.image_table(None)
+    if quasar := survey["point_snr"] > 0:
+        (nucleus,) = _row_of([population.quasar], row)
+        images = truths.image_table(find_images(mass, nucleus["center_x"], nucleus["center_y"]))
+        seen = images[np.isfinite(images[:, 0])]
+        seen[:, :2] += dice.rng.normal(0, dice("quasar.place_scatter"), (len(seen), 2))
+        fluxes = np.abs(seen[:, 2]) * [dice("quasar.microlensing") for _ in seen]
     blobs = [
         (
             (complex(light["center_x"][row], light["center_y"][row]) - centre) / pixel,
             (2 * light["R_sersic"][row] + survey["fwhm"] + 0.1) / pixel,
         )
         for light in population.neighbours
-        if light["flux"][row] > 8
+        if light["flux"][row] > 8 * (survey["fwhm"] + 2 * light["R_sersic"][row]) / pixel
     ]
     shares = {name: dice(f"masks.{name}_share") for name in flaws.MASKS}
     bad = flaws.draw_mask(z, theta[0] / pixel, shares, dice.rng, blobs)
@@ -167,17 +175,23 @@ def _observe(
     frames, sharp, one = [], survey["fwhm"] < SHARP, np.float32(1)
     for band, name in enumerate(BANDS[: len(galaxy)]):
         fwhm = survey["fwhm"] / pixel * (dice("psf.redder_fwhm") if band else 1)
-        shape, beta = dice.scatter(dice("psf.ellipticity_scatter")), survey["moffat_beta"]
-        radius = int(min(3 * fwhm + 4, 16))
+        optics = draw_optics(fwhm, survey["moffat_beta"], dice, sharp=sharp, points=quasar)
         dimmed = np.exp(-dust * float(1 - 0.4 * BAND_PLACES[band])).astype(np.float32)
-        light, lensed = layers = np.stack([galaxy[band], arcs[band]]).astype("f4") * dimmed
+        light, lensed = layers = np.stack([galaxy[band] * factor, arcs[band]]).astype("f4") * dimmed
         light += neighbours[band]
-        blur(layers[None], torch.from_numpy(moffat(fwhm, beta, radius, shape)))
+        blur(layers[None], torch.from_numpy(optics.true))
         if band == 0:
             signal = np.linalg.norm(lensed / noise_level(light, one, shots))
             brightness = survey["arc_snr"] / (float(signal) + 1e-20)
-            first_arcs = brightness * lensed
-        light += brightness * lensed
+        lensed *= brightness
+        if quasar:
+            if band == 0:
+                fluxes *= survey["point_snr"] / np.linalg.norm(optics.true) / fluxes.max()
+            colour = 10 ** (nucleus["colour"] * BAND_PLACES[band])
+            lensed += optics.points(seen[:, :2] / pixel, fluxes * colour, side)
+        if band == 0:
+            first_arcs = lensed
+        light += lensed
         normal = torch.from_numpy(dice.rng.standard_normal(light.shape, np.float32))
         if dice.chance(dice("noise.correlated_share")):
             normal = flaws.correlated(normal, dice("noise.correlation"))
@@ -188,41 +202,25 @@ def _observe(
             flaws.add_cosmic_rays(image, dice.rng)
         image += dice("noise.sky_level")
         image += dice.chance(dice("noise.unsubtracted_share")) * dice("noise.unsubtracted_level")
-        psf = moffat(
-            fwhm * dice("psf.sharp_fwhm_error" if sharp else "psf.fwhm_error"),
-            beta * dice("psf.beta_error"),
-            int(radius * dice("psf.kept_radius")),
-            shape + dice.scatter(dice("psf.ellipticity_error_scatter")),
-        )
-        frames.append(Band(image, noise, psf if knows_psf else None, pixel, name=name, mask=bad))
-    where, is_lens = np.array([centre.real, centre.imag]), survey["arc_snr"] > 0
+        frame = Band(image, noise, optics.given if knows_psf else None, pixel, name=name, mask=bad)
+        if band and dice.chance(dice("field.misaligned_share")):
+            frame = replace(frame, offset=tuple(dice.rng.normal(0, dice("field.misalignment") * pixel, 2)))
+        frames.append(frame)
+    sources = _row_of(population.source, row)
+    of_source = np.array([light["flux"] for light in sources]) * (brightness or np.nan)
+    of_galaxy = np.array([own["flux"] * 10 ** (own["colour"] * (len(frames) > 1)) for own in parts])
+    measures = [
+        mass.einstein_radius(*theta[CENTER], theta[THETA_E]),
+        of_galaxy.sum() * np.average(factor * dimmed, weights=galaxy[-1]),
+        *truths.shape_of(parts, of_galaxy),
+        of_source.sum(),
+        truths.shape_of(sources, of_source)[0] if brightness else np.nan,
+    ]
+    where, is_lens = np.array([centre.real, centre.imag]), quasar or survey["arc_snr"] > 0
     return SimulatedLens(
-        frames, theta, first_arcs, where, survey["fwhm"], is_lens, survey["quasar"]
+        frames, theta, first_arcs, where, survey["fwhm"], is_lens, quasar, np.array(measures), images
     )
 
 
-def _texture(z: np.ndarray, shape: complex, part: str, dice: Dice) -> tuple[np.ndarray, Any]:
-    """A factor on a galaxy's light, and its dust's optical depth, at offsets z in its radii.
-
-    The factor has boxy or lopsided isophotes, and at times spiral arms, a bar or a ring.
-    """
-    rng, q = dice.rng, (1 - abs(shape)) / (1 + abs(shape))
-    z = z * np.complex64(np.exp(-0.5j * np.angle(shape)))
-    x, y = z.real * q**0.5, z.imag / q**0.5
-    r, angle = np.sqrt(x * x + y * y) + 1e-3, np.arctan2(y, x)
-    log_r, rising = np.log(r), r / (r + 0.3)
-    boxy, lopsided = dice("galaxy.boxiness"), dice("galaxy.lopsidedness")
-    wound = angle * int(rng.choice([1, 2, 3])) + rng.normal(0, 1.5) * log_r + rng.uniform(0, 7)
-    factor = 1 + rising * (boxy * np.cos(4 * angle) + lopsided * np.cos(wound))
-    if dice.chance(dice(f"{part}.arms_share")):
-        arms = np.cos(2 * angle + rng.normal(0, 4) * log_r + rng.uniform(0, 7))
-        factor *= 1 + dice("galaxy.arm_contrast") * rising**2 * arms
-    if dice.chance(dice(f"{part}.ring_share")):
-        ring = (log_r - rng.normal(-0.2, 0.5)) / rng.uniform(0.15, 0.4)
-        factor *= 1 + dice(f"{part}.ring_contrast") * np.exp(-0.5 * (ring**2).clip(0, 60))
-    if not dice.chance(dice(f"{part}.dust_share")):
-        return factor, 0.0
-    across = z.imag - rng.normal(0, 0.15) - rng.normal(0, 0.15) * x**2
-    along = (x - rng.normal(0, 0.3)) / rng.uniform(0.2, 1.2)
-    lane = ((across / rng.uniform(0.04, 0.18)) ** 2 + along**2).clip(0, 60)
-    return factor, dice("galaxy.dust_depth") * np.exp(-0.5 * lane)
+def _row_of(lights: Sequence[Columns], row: int) -> list[dict[str, float]]:
+    return [{key: column[row].item() for key, column in light.items()} for light in lights]

@@ -28,7 +28,7 @@ FORMS: dict[str, Callable[..., Any]] = {
 # What can be drawn, by the end of a prior's name. Any other must not be negative.
 RANGES = dict.fromkeys(("colour", "level", "ness"), (-np.inf, np.inf))
 RANGES |= dict.fromkeys(("radius", "snr", "depth", "largest_shear"), (1e-3, np.inf))
-RANGES |= {"share": (0, 1), "axis_ratio": (0.05, 1), "slope": (1.2, 2.8), "index": (0.3, 8)}
+RANGES |= {"share": (0, 1), "axis_ratio": (0.05, 1), "slope": (1.1, 2.8), "index": (0.3, 8)}
 RANGES |= {"theta_E": (0.01, 5), "pixel": (0.02, 1), "widest": (1, 8), "moffat_beta": (1, 100)}
 
 

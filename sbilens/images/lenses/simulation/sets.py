@@ -28,7 +28,7 @@ from sbilens.simulators.lensing.mass import Shear
 
 SHARD_ROWS = 200
 ROW_BYTES = 150_000  # on average
-FACTS = ("theta", "light_centre", "fwhm", "is_lens", "is_quasar")
+FACTS = ("theta", "light_centre", "fwhm", "is_lens", "is_quasar", "measures", "images")
 GAUSSIAN_BETA = 100.0  # a Moffat profile that is as good as Gaussian
 _ROUND_ISOTHERMAL = {"e1": 0.0, "e2": 0.0, "gamma1": 0.0, "gamma2": 0.0, "gamma": 2.0}
 

@@ -90,12 +90,18 @@ def joined(parts: Iterable[Arrays], most: int) -> Arrays:
 
 
 def train_reader(
-    views: Arrays, settings: Training, seed: int, checkpoint: Checkpoint, device: str | None
+    views: Arrays,
+    settings: Training,
+    seed: int,
+    checkpoint: Checkpoint,
+    device: str | None,
+    start: Reader | None = None,
 ) -> tuple[Reader, History]:
     torch.manual_seed(seed)
-    reader, count = Reader(settings.width), len(views["labels"])
-    open_bounds = torch.tensor([[-np.inf, np.inf]] * DIMENSIONS)
-    reader.estimator.support.fit(torch.tensor(views["labels"]).float(), open_bounds)
+    reader, count = start or Reader(settings.width), len(views["labels"])
+    if start is None:
+        open_bounds = torch.tensor([[-np.inf, np.inf]] * DIMENSIONS)
+        reader.estimator.support.fit(torch.tensor(views["labels"]).float(), open_bounds)
     feed = ViewFeed(names=numbered(count), arrays=views)
     held_out = min(VALIDATION_VIEWS, count // 10)
     return reader, _train(reader, feed, settings, seed, held_out, checkpoint, device)
