@@ -82,6 +82,7 @@ def _band(exposure: placing.Exposure, row: int, half_width: float) -> Band:
     with placing.naming(exposure.layer.image.file.path):
         pixels, sigma, bad = exposure.cut(rows, (slice(low[1], high[1]), slice(low[0], high[0])))
         kernels = exposure.kernels(rows, np.eye(2))
+        fine = exposure.fine_kernel(rows)
     try:
         zero_point = exposure.zero_point()
     except NoZeroPoint:
@@ -97,6 +98,7 @@ def _band(exposure: placing.Exposure, row: int, half_width: float) -> Band:
         name=exposure.layer.band or "",
         mask=bad[0],
         zero_point=zero_point,
+        fine_psf=fine,
     )
 
 

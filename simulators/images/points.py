@@ -6,7 +6,9 @@ FINE = 3  # pixels of an oversampled PSF along one of its image's
 LOBES = 4  # of Lanczos's kernel
 
 
-def point_image(kernel: np.ndarray, sampling: int, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+def point_image(
+    kernel: np.ndarray, sampling: int, rows: np.ndarray, columns: np.ndarray
+) -> np.ndarray:
     """(..., H, W): kernels (..., P, P) read at so many pixels from their middle.
 
     `rows` and `columns` are (H, B) and (W, B), and each pixel sums B × B readings. A kernel has

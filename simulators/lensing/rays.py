@@ -49,6 +49,15 @@ def trace(table: np.ndarray, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, 
 
 
 @repeatable
+def trace_each(tables: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """(2, H, N): `trace` for each of H tables, with its own (H, N) rays."""
+    beta = np.empty((2, *x.shape), np.float32)
+    for row in range(len(tables)):
+        beta[0, row], beta[1, row] = trace(tables[row], x[row], y[row])
+    return beta
+
+
+@repeatable
 def _power_law(
     rays: Rays, theta_e: float, gamma: float, e1: float, e2: float, x0: float, y0: float
 ) -> None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from sbilens.observations.exposures.band import Band
 
 BLUE = 480.0  # nm: where sources stand out best from their lenses
 RED_RATIO = 1.65  # as from g to i
-BLURRIEST = 1.7  # of the sharpest band's FWHM
+BLURRIEST = 3.5  # of the sharpest band's FWHM
 _WAVELENGTHS = {
     "u": 360,
     "b": 440,
@@ -33,21 +34,28 @@ _JWST_RED = (
 
 
 def chosen_bands(bands: Sequence[Band]) -> list[Band]:
-    """At most three of the sharpest: a blue band, a red one, and one between them.
-
-    Bands whose names do not say are taken to run from blue to red.
-    """
+    """All that are not far blurrier than the sharpest: a blue band, a red one, then the others."""
     if widths := [band.fwhm for band in bands if band.fwhm]:
         bands = [b for b in bands if b.fwhm and b.fwhm <= BLURRIEST * min(widths)]
-    named = [wavelength(band.name) for band in bands]
-    waves = np.array(named) if all(named) else np.geomspace(BLUE, BLUE * RED_RATIO, len(bands))
+    waves = _wavelengths(bands)
     picks: list[int] = []
-    for ratio in (1, RED_RATIO, RED_RATIO**0.5)[: len(bands)]:
+    for ratio in (1, RED_RATIO, *[RED_RATIO**0.5] * len(bands))[: len(bands)]:
         gaps = np.abs(np.log(waves / (ratio * (waves[picks[0]] if picks else BLUE))))
         gaps[picks] = np.inf
         picks.append(int(gaps.argmin()))
-    blue, *between = sorted(picks, key=lambda pick: waves[pick])
-    return [bands[pick] for pick in (blue, *reversed(between))]
+    blue, *between = sorted(picks[:3], key=lambda pick: waves[pick])
+    order = (blue, *reversed(between), *picks[3:])
+    return [replace(bands[k], wavelength=float(waves[k])) for k in order]
+
+
+def reddest(bands: Sequence[Band]) -> int:
+    return int(_wavelengths(bands).argmax())
+
+
+def _wavelengths(bands: Sequence[Band]) -> np.ndarray:
+    """Bands whose names do not say are taken to run from blue to red."""
+    named = [band.wavelength or wavelength(band.name) for band in bands]
+    return np.array(named) if all(named) else np.geomspace(BLUE, BLUE * RED_RATIO, len(bands))
 
 
 def wavelength(band: str) -> float | None:

@@ -3,7 +3,6 @@
 from functools import lru_cache
 
 import numpy as np
-from scipy.ndimage import correlate1d
 
 
 class Blur:
@@ -45,7 +44,7 @@ def _toeplitz(taps: np.ndarray, size: int, margin: int) -> np.ndarray:
 
 
 def binned_psf(psf: np.ndarray, factor: int) -> np.ndarray:
-    """The PSF of unit sum for pixels `factor` times as wide.
+    """Kernels (..., P, P) for pixels `factor` times as wide.
 
     Summing blocks would blur it, and the model is already averaged over each wide pixel. Keys's
     cubic kernel shares the flux out and keeps the second moments.
@@ -58,7 +57,7 @@ def binned_psf(psf: np.ndarray, factor: int) -> np.ndarray:
         outer = np.where(d < 2, -0.5 * (d - 1) * (d - 2) ** 2, 0)
         return np.where(d < 1, 1 + d**2 * (1.5 * d - 2.5), outer)
 
-    return shares(psf.shape[0]) @ psf @ shares(psf.shape[1]).T / psf.sum()
+    return shares(psf.shape[-2]) @ psf @ shares(psf.shape[-1]).T
 
 
 def core_width(psf: np.ndarray) -> float:
@@ -66,14 +65,15 @@ def core_width(psf: np.ndarray) -> float:
     return float(np.sqrt(np.sum(psf**2) / psf.max() ** 2 / np.pi))
 
 
-def smooth(image: np.ndarray, sigma: float) -> np.ndarray:
-    """A Gaussian average over `sigma` pixels, with zeros outside the image."""
-    taps = _gaussian_taps(sigma)
-    return correlate1d(correlate1d(image, taps, 0, mode="constant"), taps, 1, mode="constant")
+def smooth(images: np.ndarray, sigma: float) -> np.ndarray:
+    """A Gaussian average of (..., H, W) over `sigma` pixels, with zeros outside."""
+    height, width = images.shape[-2:]
+    return _gaussian(height, sigma) @ images @ _gaussian(width, sigma)
 
 
 @lru_cache(64)
-def _gaussian_taps(sigma: float) -> np.ndarray:
+def _gaussian(side: int, sigma: float) -> np.ndarray:
     reach = int(3 * sigma + 0.5)
-    taps = np.exp(-0.5 / (sigma * sigma) * np.arange(-reach, reach + 1) ** 2)
-    return taps / taps.sum()
+    taps = np.exp(-0.5 / (sigma * sigma) * np.arange(reach + 1) ** 2)
+    apart = np.abs(np.arange(side)[:, None] - np.arange(side))
+    return np.append(taps / (2 * taps.sum() - 1), 0).astype(np.float32)[apart.clip(max=reach + 1)]

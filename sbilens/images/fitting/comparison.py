@@ -12,14 +12,18 @@ import numpy as np
 from scipy.ndimage import uniform_filter
 
 from sbilens.observations.exposures.band import Band
+from sbilens.simulators.images.points import on_own_pixels
 
 from .likelihood import FitLikelihood
-from .scene import Drawing, FitScene, Role
+from .scene import Drawing, FitScene, Role, Texture
 from .solver import BandSolution, Solution
 from .stamps import Stamp, cut_stamp, inverse
 
+UNLENSED: tuple[Role, ...] = ("lens", "neighbour")
+LENSED: tuple[Role, ...] = ("source", "point")
 MAX_SIDE = 300  # pixels across; a larger circle is still binned
 CORE_SIZE = 2.0  # σ, in fitted bins
+POINT_DOUBT = 0.1  # of a point's light, which then cannot move the sky or the galaxy
 SKY_SHARE = 30  # percent of the pixels: the faintest stand for the sky
 CLEARLY_WRONG = 1.25  # the factor, either way, by which the sky's scatter must differ from the map
 CHANCE = 4.0  # over √(pixels): about 3.5σ of the scatter's logarithm
@@ -29,7 +33,8 @@ CHANCE = 4.0  # over √(pixels): about 3.5σ of the scatter's logarithm
 class Gaussians:
     """Concentric elliptical Gaussians, with σ in arcsec on the intermediate axis.
 
-    `fluxes` are totals, before any lensing, in the unit of the band's pixels.
+    `fluxes` are totals, before any lensing, in the unit of the band's pixels. A source's texture
+    has some that are negative. Each image of a point is one of role `point` and of no size.
     """
 
     role: Role
@@ -44,7 +49,8 @@ class BandFit:
     """One band about the lens, with its model. Images are (H, W).
 
     (x, y) = matrix @ (column − (W − 1)/2, row − (H − 1)/2) + middle. `model` is `sky` +
-    `lens_light` + `neighbours` + `arcs`, each through `psf`.
+    `lens_light` + `neighbours` + `arcs`, each through `psf`, + `points`, through `point_psf`. That
+    is the band's own PSF, as corrected, on its own pixels.
 
     Attributes:
         noise: The map that was given times `noise_scale`, and infinite in unused pixels.
@@ -60,6 +66,8 @@ class BandFit:
     lens_light: np.ndarray
     neighbours: np.ndarray
     arcs: np.ndarray
+    points: np.ndarray
+    point_psf: np.ndarray
     sky: float
     psf: np.ndarray
     matrix: np.ndarray
@@ -74,7 +82,7 @@ class BandFit:
 
     @property
     def model(self) -> np.ndarray:
-        return self.sky + self.lens_light + self.neighbours + self.arcs
+        return self.sky + self.lens_light + self.neighbours + self.arcs + self.points
 
     @property
     def residual(self) -> np.ndarray:
@@ -104,14 +112,20 @@ class LightLayer:
     @cached_property
     def image(self) -> np.ndarray:
         """(N,), blurred."""
-        return self.stamp.blur(Drawing(self.scene, self.stamp.rays).image(self.amplitudes)[None])[0]
+        image = self.stamp.blur(Drawing(self.scene, self.stamp.rays).image(self.amplitudes)[None])[
+            0
+        ]
+        for part, rows in self.scene.rows():
+            if part.role == "point" and self.amplitudes[rows].any():
+                image += self.amplitudes[rows] * self.stamp.point(part.center)
+        return image
 
     def with_core_fitted(self, target: np.ndarray, size: float) -> "LightLayer":
         """With new amplitudes for the lens's Gaussians under this σ, which bins cannot part."""
         parts = self.scene.having("lens")
         core = FitScene(tuple(replace(p, ladder=p.ladder[p.sigmas < size]) for p in parts))
-        small = np.concatenate([p.sigmas < size for p in self.scene.lights])
-        small &= self.scene.selects("lens")
+        small = self.scene.selects("lens")
+        small[small] = np.concatenate([p.sigmas < size for p in parts])
         amplitudes = self.amplitudes * ~small
         left = target - replace(self, amplitudes=amplitudes).image
         (found,) = Solution(core, [FitLikelihood(self.stamp, left, self.stamp.weight)]).bands
@@ -120,10 +134,29 @@ class LightLayer:
 
     def lights(self) -> Iterator[Gaussians]:
         for part, rows in self.scene.rows():
-            areas = 2 * np.pi * (part.sigmas / self.stamp.pixel) ** 2
-            fluxes = self.amplitudes[rows] * areas * self.stamp.unit
-            if (lit := fluxes > 0).any():
-                yield Gaussians(part.role, *part.ellipse, part.sigmas[lit], fluxes[lit])
+            fluxes, round_ = self.amplitudes[rows] * self.stamp.unit, np.zeros(2)
+            if not fluxes.any():
+                continue
+            if part.role == "point":
+                yield Gaussians("point", part.center, round_, np.zeros(1), fluxes)
+                continue
+            fluxes = fluxes * 2 * np.pi * (part.sigmas / self.stamp.pixel) ** 2
+            if isinstance(part, Texture):
+                for node, flux in zip(part.nodes, fluxes[:, None], strict=True):
+                    yield Gaussians(part.role, node[:2], round_, node[2:], flux)
+            else:
+                yield Gaussians(
+                    part.role, *part.ellipse, part.sigmas[fluxes > 0], fluxes[fluxes > 0]
+                )
+
+
+def layer_of(solved: BandSolution, stamp: Stamp, *roles: Role) -> LightLayer:
+    """The light of these roles, on any stamp of the same band."""
+    scene, fitted = solved.drawing.scene, solved.likelihood.stamp
+    # A Gaussian's amplitude is a brightness, and a point's is a flux.
+    areas = np.where(scene.selects("point"), 1, (stamp.pixel / fitted.pixel) ** 2)
+    ratios = scene.selects(*roles) * areas * fitted.unit / stamp.unit
+    return LightLayer(scene, solved.amplitudes * ratios, stamp)
 
 
 def compare(lensed: BandSolution, unlensed: BandSolution, reach: float) -> BandFit:
@@ -132,29 +165,21 @@ def compare(lensed: BandSolution, unlensed: BandSolution, reach: float) -> BandF
     band = stamp.band
     if stamp.pixel > 1.5 * band.pixel_scale:
         stamp = cut_stamp(band, stamp.center, stamp.radius, MAX_SIDE) or fitted
-    solutions: dict[Role, BandSolution] = {
-        "lens": unlensed,
-        "neighbour": unlensed,
-        "source": lensed,
-    }
-    # From a brightness in the units of the fitted stamp to one in this stamp's.
-    ratio = fitted.unit / stamp.unit * (stamp.pixel / fitted.pixel) ** 2
-    layers = {}
-    for role, solved in solutions.items():
-        scene = solved.drawing.scene
-        layers[role] = LightLayer(scene, solved.amplitudes * scene.selects(role) * ratio, stamp)
+    layers = {role: layer_of(unlensed, stamp, role) for role in UNLENSED}
+    layers |= {role: layer_of(lensed, stamp, role) for role in LENSED}
     if stamp is not fitted:
-        rest = stamp.data - layers["neighbour"].image - layers["source"].image
+        rest = stamp.data - sum(layers[role].image for role in ("neighbour", *LENSED))
         layers["lens"] = layers["lens"].with_core_fitted(rest, CORE_SIZE * fitted.pixel)
     images = [own.image.reshape(stamp.shape).astype(float) * stamp.unit for own in layers.values()]
     light, used = np.sum(images, axis=0), stamp.weight.reshape(stamp.shape) > 0
     data = stamp.data.reshape(stamp.shape).astype(float) * stamp.unit + stamp.level
     noise = inverse(stamp.weight).reshape(stamp.shape) * stamp.unit / band.noise_factor
-    sky = float(np.average(data - light, weights=(stamp.unit / noise) ** 2))
+    weights = (stamp.unit / np.hypot(noise, POINT_DOUBT * images[-1])) ** 2
+    sky = float(np.average(data - light, weights=weights))
     scale = _noise_scale(band, np.where(used, (data - light - sky) / noise, np.nan), light)
     distance = stamp.distance(lensed.drawing.scene.mass.center).reshape(stamp.shape)
     judged = used & (distance < reach + 3 * stamp.resolution)
-    lens_light, neighbours, arcs = images
+    lens_light, neighbours, arcs, points = images
     return BandFit(
         name=band.name,
         data=data,
@@ -164,6 +189,8 @@ def compare(lensed: BandSolution, unlensed: BandSolution, reach: float) -> BandF
         lens_light=lens_light,
         neighbours=neighbours,
         arcs=arcs,
+        points=points,
+        point_psf=on_own_pixels(*band.finest_psf),
         sky=sky,
         psf=stamp.blur.psf,
         matrix=stamp.matrix,

@@ -17,16 +17,19 @@ CENTER_SCATTER = 0.03  # arcsec, between a galaxy's components
 PEAK_SMOOTHING = 0.2  # arcsec: enough to favour a galaxy over a knot or a cosmic ray
 
 
-def fit_galaxy(stamps: Sequence[Stamp], center: np.ndarray, radius: float) -> Solution:
-    """Two components about one centre, such as a bulge and a disc."""
+def fit_galaxy(
+    stamps: Sequence[Stamp], center: np.ndarray, radius: float, others: Sequence[Light] = ()
+) -> Solution:
+    """Two components about one centre, such as a bulge and a disc, beside any `others`."""
     pixel = min(stamp.pixel for stamp in stamps)
     shape = Ellipse(center.astype(float), np.zeros(2))
-    scene = FitScene((lens_light(shape, 0.1 + 0.3 * pixel, pixel, radius),))
+    scene = FitScene((lens_light(shape, 0.1 + 0.3 * pixel, pixel, radius), *others))
     likelihoods = [FitLikelihood(stamp, stamp.data, first_weight(stamp)) for stamp in stamps]
     solution = Solution(scene, likelihoods, 10).refined(3, 3)
     solution = Solution(solution.scene, _under_excess(solution), 4).refined(3, 3)
     shape = solution.scene.lights[0].ellipse
-    scene = FitScene(components([shape.flattened(0.6), shape.flattened(1.3)], pixel, radius))
+    parts = components([shape.flattened(0.6), shape.flattened(1.3)], pixel, radius)
+    scene = FitScene(parts + solution.scene.lights[1:])
     for _ in range(2):
         solution = Solution(scene, _under_excess(solution), 4).refined(3, 3)
         scene = solution.scene

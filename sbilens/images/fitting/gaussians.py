@@ -34,6 +34,40 @@ def draw_gaussians(
 
 
 @repeatable
+def draw_nodes(x: np.ndarray, y: np.ndarray, nodes: np.ndarray, out: np.ndarray) -> None:
+    """Add to `out`, (K, N), round Gaussians whose x, y and σ are the rows of `nodes`."""
+    share = float32(1 / len(x))
+    for k in range(len(nodes)):
+        x0, y0 = float32(nodes[k, 0]), float32(nodes[k, 1])
+        steepness = float32(-HALF_LOG2_E / nodes[k, 2] ** 2)
+        for s in range(len(x)):
+            for i in range(x.shape[1]):
+                u, v = x[s, i] - x0, y[s, i] - y0
+                out[k, i] += share * exp2(max(steepness * (u * u + v * v), float32(FAINTEST)))
+
+
+@repeatable
+def node_gradient(
+    x: np.ndarray, y: np.ndarray, nodes: np.ndarray, amplitudes: np.ndarray
+) -> np.ndarray:
+    """(2, S, N): each ray's part of the change in the nodes' weighted sum, as they all move."""
+    out, slope = np.zeros((2, *x.shape), np.float32), np.empty(x.shape[1], np.float32)
+    for k in range(len(nodes)):
+        x0, y0, precision = float32(nodes[k, 0]), float32(nodes[k, 1]), nodes[k, 2] ** -2
+        steepness = float32(-HALF_LOG2_E * precision)
+        height = float32(amplitudes[k] * precision / len(x))
+        for s in range(len(x)):
+            for i in range(x.shape[1]):
+                u, v = x[s, i] - x0, y[s, i] - y0
+                slope[i] = height * exp2(max(steepness * (u * u + v * v), float32(FAINTEST)))
+            for i in range(x.shape[1]):
+                out[0, s, i] += slope[i] * (x[s, i] - x0)
+            for i in range(x.shape[1]):
+                out[1, s, i] += slope[i] * (y[s, i] - y0)
+    return out
+
+
+@repeatable
 def draw_derivatives(
     x: np.ndarray,
     y: np.ndarray,

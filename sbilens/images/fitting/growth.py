@@ -1,12 +1,15 @@
 """The third step: everything is fitted together, and clumps are added where light is left."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from .galaxy import components, mean_shape
 from .likelihood import FitLikelihood, light_patterns
 from .priors import Expectation, clump, mass_part, on_pixels
+from .psf_errors import psf_patterns
+from .satellites import with_satellites
 from .scene import FitScene, Light
 from .solver import Solution
 from .stamps import Stamp
@@ -19,6 +22,7 @@ LEAST_GAIN = 25.0  # in χ², for a new clump
 ON_ARCS_PREFERENCE = 4.0  # a factor on the gain of a source clump, for a peak that lies on the arcs
 NEIGHBOUR_COST = 20.0  # in χ²: light that the lens explains as nearly as this is taken as lensed
 MAX_RELENSED = 3
+POINT_CLEARANCE = 3.0  # resolutions: nearer a point, a peak is an error of the PSF
 CLUMP_REACH = 0.8  # arcsec from the first clump, within which a clump needs no counter-image
 
 
@@ -28,24 +32,26 @@ def joint_fit(
     """The galaxy and the lens that was `found`, on these stamps, with clumps and neighbours."""
     pixel = min(stamp.pixel for stamp in stamps)
     thin_disc = mean_shape(galaxy, 1.0).flattened(1.6)
-    shapes = [*(part.ellipse for part in galaxy.scene.lights), thin_disc]
-    sources = tuple(on_pixels(part, pixel) for part in found.lights)
+    shapes = [*(part.ellipse for part in galaxy.scene.having("lens")), thin_disc]
+    others = tuple(
+        on_pixels(part, pixel) for part in found.lights + galaxy.scene.having("neighbour")
+    )
     mass = mass_part(found.mass.values, mean_shape(galaxy, found.mass["theta_E"]), expected)
-    solution = _start(FitScene(components(shapes, pixel, radius) + sources, mass), stamps)
-    solution = reweighted(solution, adapt=False).refined(4, 2)
+    solution = restarted(FitScene(components(shapes, pixel, radius) + others, mass), stamps)
+    solution = with_satellites(reweighted(solution, adapt=False)).refined(4, 2)
     for done in range(ROUNDS):
-        grown = _grown(solution)
-        if grown is None:
+        if (larger := grown(solution)) is None:
             solution = solution if done else reweighted(solution)
             break
-        solution = reweighted(grown).refined(2, 2)
-    solution = _with_neighbours_relensed(solution)
-    mass = mass_part(solution.scene.mass.values, mean_shape(solution, solution.theta_e), expected)
-    scene = FitScene(_lit(solution), mass)
+        solution = reweighted(larger).refined(2, 2)
+    solution = with_satellites(_with_neighbours_relensed(solution))
+    mass, light = solution.scene.mass, mean_shape(solution, solution.theta_e)
+    mass = mass_part(mass.values, light, replace(expected, model=mass.model))
+    scene = replace(solution.scene, lights=_lit(solution), mass=mass)
     return Solution(scene, solution.likelihoods, misfit(solution)).refined(6)
 
 
-def _grown(solution: Solution) -> Solution | None:
+def grown(solution: Solution) -> Solution | None:
     """The solution with more clumps, or None if it needs none.
 
     While the mass is a little wrong, a lensed knot passes for a neighbour, and a neighbour there
@@ -54,19 +60,19 @@ def _grown(solution: Solution) -> Solution | None:
     chosen, lensed = new_clumps(solution)
     if not chosen:
         return None
-    grown = solution.of(solution.scene.plus(*chosen)).refined(3, 2)
+    larger = with_satellites(solution.of(solution.scene.plus(*chosen)).refined(2, 2)).refined(2, 2)
     if any(a is not b for a, b in zip(chosen, lensed, strict=True)):
         other = solution.of(solution.scene.plus(*lensed)).refined(3, 2)
-        if other.cost < grown.cost + NEIGHBOUR_COST:
+        if other.cost < larger.cost + NEIGHBOUR_COST:
             return other
-    return grown
+    return larger
 
 
 def _with_neighbours_relensed(solution: Solution) -> Solution:
     """Try the brightest neighbours that would be multiply imaged as clumps of the source."""
     suspects = []
     for index, (part, rows) in enumerate(solution.scene.rows()):
-        if part.role == "neighbour":
+        if part.role == "neighbour" and not part.weighs:
             images = (band.amplitudes[rows] @ band.columns[rows] for band in solution.bands)
             suspects.append((sum(float(image @ image) for image in images), index))
     for _, index in sorted(suspects, reverse=True)[:MAX_RELENSED]:
@@ -75,13 +81,16 @@ def _with_neighbours_relensed(solution: Solution) -> Solution:
         if np.hypot(*(beta - mass.center)) > mass["theta_E"]:
             continue
         lights[index] = clump("source", beta, 0.7 * lights[index].size, 0.3, solution.pixel)
-        other = solution.of(FitScene(tuple(lights), mass)).refined(4, 2)
+        other = with_satellites(solution.of(replace(solution.scene, lights=tuple(lights)))).refined(
+            4, 2
+        )
         if other.cost < solution.cost + NEIGHBOUR_COST:
             solution = other
     return solution
 
 
-def _start(scene: FitScene, stamps: Sequence[Stamp]) -> Solution:
+def restarted(scene: FitScene, stamps: Sequence[Stamp]) -> Solution:
+    """The scene on other stamps, under cautious weights."""
     solution = Solution(scene, [FitLikelihood(s, s.data, first_weight(s)) for s in stamps])
     pictures = map(Picture.of, solution.bands)
     return Solution(scene, [FitLikelihood(p.stamp, p.stamp.data, p.weight(1.0)) for p in pictures])
@@ -90,11 +99,13 @@ def _start(scene: FitScene, stamps: Sequence[Stamp]) -> Solution:
 def reweighted(solution: Solution, *, adapt: bool = True) -> Solution:
     """The same scene, under the likelihood that its own model and residual call for."""
     shape, likelihoods = mean_shape(solution, 1.0), []
-    for picture in map(Picture.of, solution.bands):
-        stamp = picture.stamp
+    for band in solution.bands:
+        picture, stamp = Picture.of(band), band.likelihood.stamp
+        doubted = stamp.fine or not stamp.band.psf_known or solution.scene.having("point")
+        of_psf = psf_patterns(band) if doubted else None
         patterns = light_patterns(stamp, picture.light, shape)
         weight, residual = picture.weight(MISFIT_FLOOR), picture.residual if adapt else None
-        likelihoods.append(FitLikelihood(stamp, stamp.data, weight, patterns, residual))
+        likelihoods.append(FitLikelihood(stamp, stamp.data, weight, patterns, residual, of_psf))
     return Solution(solution.scene, likelihoods, misfit(solution))
 
 
@@ -144,8 +155,10 @@ def brightest_peak(
     peaks = []
     for band, residual in zip(solution.bands, residuals, strict=True):
         stamp = band.likelihood.stamp
+        gaps = np.abs(stamp.x + 1j * stamp.y - solution.scene.places[:, None])
+        clear = (gaps > POINT_CLEARANCE * stamp.resolution).all(axis=0)
         for widths in (1.0, 2.5):
-            significance = stamp.significance(residual, widths)
+            significance = stamp.significance(residual, widths) * clear
             index = int(significance.argmax())
             peaks.append((float(significance[index]), widths, index, band))
     height, widths, index, band = max(peaks, key=lambda peak: peak[0])
@@ -172,7 +185,8 @@ def _lit(solution: Solution) -> tuple[Light, ...]:
     return tuple(
         part
         for part, rows in solution.scene.rows()
-        if part.role == "lens"
+        if part.role in ("lens", "point")
+        or part.weighs
         or part is first
         or any(b.amplitudes[rows].any() for b in solution.bands)
     )

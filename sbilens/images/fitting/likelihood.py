@@ -23,7 +23,8 @@ WEAKEST_PATTERN = 0.5  # signal-to-noise squared under which a pattern is not wo
 class FitLikelihood:
     """A Gaussian likelihood for `target`, (N,), with covariance diag(weight⁻²) + Σ pattern².
 
-    Given a model's `residual`, the patterns are scaled to the galaxy's own roughness.
+    Given a model's `residual`, the patterns are scaled to the galaxy's own roughness. Those that
+    are `unscaled` are not.
     """
 
     def __init__(
@@ -33,21 +34,22 @@ class FitLikelihood:
         weight: np.ndarray,
         patterns: np.ndarray | None = None,
         residual: np.ndarray | None = None,
+        unscaled: np.ndarray | None = None,
     ) -> None:
         self.stamp, self.weight, self.roughness = stamp, weight.astype(np.float32), 1.0
         sky = self.weight / np.linalg.norm(self.weight)
-        self._modes, self._shrinking = sky[None], np.ones(1, np.float32)
+        power, modes = np.empty(0), np.empty((0, len(sky)), np.float32)
         if patterns is not None:
-            patterns = patterns * self.weight
-            patterns -= np.outer(patterns @ sky, sky)
-            power, mixing = np.linalg.eigh((patterns @ patterns.T).astype(float))
-            kept = power > max(WEAKEST_PATTERN, 1e-6 * power[-1])
-            power, mixing = power[kept], mixing[:, kept] / np.sqrt(power[kept])
-            self._modes = np.vstack([sky, mixing.T.astype(np.float32) @ patterns])
+            power, modes = _modes(patterns * self.weight, sky)
             if residual is not None:
-                self.roughness = _roughness(power, self._modes[1:] @ (residual * self.weight))
+                found = modes @ (residual * self.weight)
+                self.roughness = likeliest_scale(power, found, ROUGHNESSES, 1.0, 0.5)
                 power *= self.roughness**2
-            self._shrinking = np.append(1, 1 - (1 + power) ** -0.5).astype(np.float32)
+        if unscaled is not None:
+            scaled = modes * np.sqrt(power, dtype=np.float32)[:, None]
+            power, modes = _modes(np.vstack([scaled, unscaled * self.weight]), sky)
+        self._modes = np.vstack([sky, modes])
+        self._shrinking = np.append(1, 1 - (1 + power) ** -0.5).astype(np.float32)
         self.target = self.whiten(target[None].astype(np.float32))[0]
 
     def whiten(self, images: np.ndarray) -> np.ndarray:
@@ -67,11 +69,21 @@ class FitLikelihood:
         return residual - (self._modes @ residual * self._shrinking) @ self._modes
 
 
-def _roughness(power: np.ndarray, found: np.ndarray) -> float:
-    """The likeliest factor on patterns of this `power`, given how much of each was `found`."""
-    variance = 1 + ROUGHNESSES[:, None] ** 2 * power
-    cost = np.sum(found**2 / variance + np.log(variance), axis=1) + 4 * np.log(ROUGHNESSES) ** 2
-    return float(ROUGHNESSES[cost.argmin()])
+def _modes(patterns: np.ndarray, sky: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The powers and unit vectors of the principal components of weighted patterns."""
+    patterns = patterns - np.outer(patterns @ sky, sky)
+    power, mixing = np.linalg.eigh((patterns @ patterns.T).astype(float))
+    kept = power > max(WEAKEST_PATTERN, 1e-6 * power[-1])
+    return power[kept], (mixing[:, kept] / np.sqrt(power[kept])).T.astype(np.float32) @ patterns
+
+
+def likeliest_scale(
+    power: np.ndarray, found: np.ndarray, scales: np.ndarray, usual: float, log_width: float
+) -> float:
+    """Of these factors on patterns of this `power`, given how much of each was `found`."""
+    variance = 1 + scales[:, None] ** 2 * power
+    cost = np.sum(found**2 / variance + np.log(variance), axis=1)
+    return float(scales[np.argmin(cost + (np.log(scales / usual) / log_width) ** 2)])
 
 
 def light_patterns(stamp: Stamp, light: np.ndarray, shape: Ellipse) -> np.ndarray:

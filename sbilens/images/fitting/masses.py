@@ -49,6 +49,11 @@ class Extra:
         if not all(0 < width < np.inf for width in self.widths.values()):
             raise ValueError("widths must be positive and finite; leave one out to hold its value")
 
+    @property
+    def place(self) -> np.ndarray:
+        """Where it starts. One with no centre of its own is at the origin."""
+        return np.array([vars(self.component).get(key, 0.0) for key in ("center_x", "center_y")])
+
 
 @dataclass(frozen=True)
 class MassModel:

@@ -1,22 +1,26 @@
 """A finished fit: its values, its errors and its images."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from sbilens.simulators.lensing.mass import Mass
 
-from .comparison import BandFit, compare
+from .bands import reddest
+from .comparison import LENSED, POINT_DOUBT, UNLENSED, BandFit, compare
 from .evidence import Evidence, Trial, weigh_evidence
-from .gaussians import SHAPE
 from .likelihood import FitLikelihood
-from .masses import MASS, MassModel
-from .scene import Drawing, FitScene
+from .masses import MASS, SLOPE, MassModel
+from .measures import Measure, effective_radius, image_measures, light_measures
+from .photometry import galaxy_light
+from .points.images import PointImages, point_images
+from .scene import Drawing, FitScene, Texture
 from .solver import BandSolution, Solution
 
 SOURCE_PIXELS = 48
 ARC_MARGIN = 0.3  # arcsec beyond the outer image, within which χ² is counted
+LEAST_HOST_SNR = 8.0
 FAR_CHI2, FAR_SHARE = 2.0, 0.07  # both are passed by 3% of simulated lenses
 
 
@@ -32,12 +36,14 @@ class LensFit:
         failure: Why there is no model, or "". The numbers are then NaN.
         mass: The vector of `model`: MASS, then the free parameters of any extras.
         mass_covariance: Formal. It counts the prior, and is too small to publish.
-        source_position: The centre of the source's light, with its formal error beside it.
+        source_position: The centre of the source's light, or its point, with the formal error.
         source_radius: The source's half-light radius.
-        magnification: Lensed flux over unlensed.
+        magnification: Lensed flux over unlensed, of the point if there is one.
         source_image: The unlensed source, in a square of side `source_field` about its centre,
             with x along columns. This and the source's numbers are for the band `leading`, in
             which the arcs are clearest.
+        images: Those of a point, of which a galaxy has none.
+        measures: By name. The lens's light is measured in the band `reddest`.
     """
 
     failure: str = ""
@@ -53,6 +59,9 @@ class LensFit:
     leading: int = 0
     source_image: np.ndarray = field(default_factory=_missing(SOURCE_PIXELS, SOURCE_PIXELS))
     source_field: float = np.nan
+    images: PointImages = field(default_factory=PointImages)
+    measures: Mapping[str, Measure] = field(default_factory=dict)
+    reddest: int = 0
 
     @property
     def ok(self) -> bool:
@@ -89,37 +98,71 @@ class LensFit:
         return np.sqrt(np.diag(self.mass_covariance))
 
 
-def finish(best: Trial, rivals: Sequence[tuple[float, float]]) -> LensFit:
-    """Everything that is reported of the best model. `rivals` are others' θ_E and gaps in merit."""
-    solution = best.solution
+def finish(
+    best: Trial, rivals: Sequence[tuple[float, float]], solution: Solution, texture: float = 0.0
+) -> LensFit:
+    """Everything that is reported of the `solution` that the best trial led to."""
     scene, mass = solution.scene, solution.scene.mass
     covariance = np.linalg.inv(solution.normal_equations()[0])
     leading = int(solution.arc_powers().argmax())
-    band = solution.bands[leading]
+    band, stamp = solution.bands[leading], solution.likelihoods[leading].stamp
     amplitudes = (band.amplitudes + 1e-12) * scene.selects("source")
-    fluxes = np.array([2 * np.pi * amplitudes[rows] @ p.sigmas**2 for p, rows in scene.rows()])
-    of_mass, of_lights = scene.split(np.eye(len(covariance)))  # each row picks out one value
-    centers = of_lights[:, [SHAPE.index("center_x"), SHAPE.index("center_y")]]
-    centroid = np.tensordot(fluxes / fluxes.sum(), centers, 1)
-    position = centroid @ scene.vector()
-    lensed = amplitudes @ band.drawing.gaussians().sum(axis=1) * band.likelihood.stamp.pixel**2
+    position, changes, flux = _centroid(scene, amplitudes)
+    magnification = float(band.drawing.image(amplitudes).sum() * stamp.pixel**2 / flux)
     source_image, source_field, source_radius = _source(scene, amplitudes, position)
+    source = {"source_flux": flux * stamp.unit / stamp.pixel**2, "source_radius": source_radius}
+    red = reddest([each.stamp.band for each in solution.likelihoods])
+    seen = not solution.places or solution.arc_powers()[leading] > LEAST_HOST_SNR**2
+    galaxy = galaxy_light(solution, solution.bands[red])
+    measures = light_measures(galaxy, source if seen else {}, mass.values[SLOPE])
+    measures["theta_E_effective"] = effective_radius(solution, covariance)
+    images = PointImages()
+    if places := solution.places:
+        images, order = point_images(solution, covariance)
+        measures |= image_measures(solution, covariance, order)
+        position, changes = places.source, places.mean @ places.changes().T
+        magnification = float(np.abs(images.magnification).sum())
     pairs = list(zip(solution.bands, _unlensed(solution).bands, strict=True))
     reach = solution.theta_e + np.hypot(*(position - mass.center)) + ARC_MARGIN
     return LensFit(
         model=mass.model,
         mass=mass.values,
-        mass_covariance=of_mass @ covariance @ of_mass.T,
+        mass_covariance=covariance[: len(mass.names), : len(mass.names)],
         source_position=position,
-        source_position_error=np.sqrt(np.diag(centroid @ covariance @ centroid.T)),
+        source_position_error=np.sqrt(np.diag(changes @ covariance @ changes.T)),
         source_radius=source_radius,
-        magnification=float(lensed / fluxes.sum()),
-        evidence=weigh_evidence(best, rivals, [_residual(*pair) for pair in pairs]),
+        magnification=magnification,
+        evidence=weigh_evidence(
+            best, rivals, solution, texture, [_residual(*pair) for pair in pairs]
+        ),
         bands=tuple(compare(*pair, reach) for pair in pairs),
         leading=leading,
-        source_image=source_image * band.likelihood.stamp.unit,
+        source_image=source_image * stamp.unit,
         source_field=source_field,
+        images=images,
+        measures=measures,
+        reddest=red,
     )
+
+
+def _centroid(scene: FitScene, amplitudes: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    """The source's centre, how that changes with the scene's vector, (2, P), and its flux."""
+    _, picks = scene.split(np.eye(len(scene.vector())))  # each row picks out one value
+    parts = []
+    for (part, rows), pick in zip(scene.rows(), picks, strict=True):
+        if part.role == "source":
+            fluxes = 2 * np.pi * amplitudes[rows] * part.sigmas**2
+            places = (
+                part.nodes[:, :2]
+                if isinstance(part, Texture)
+                else np.tile(part.center, (len(fluxes), 1))
+            )
+            parts.append(
+                (fluxes @ places, fluxes.sum() * pick[:2], fluxes.sum(), np.abs(fluxes).sum())
+            )
+    moment, changes, flux, unsigned = (sum(column) for column in zip(*parts, strict=True))
+    flux = max(flux, 0.05 * unsigned)
+    return moment / flux, changes / flux, float(flux)
 
 
 def _unlensed(solution: Solution) -> Solution:
@@ -127,18 +170,28 @@ def _unlensed(solution: Solution) -> Solution:
 
     The patterns that shielded the mass are no part of the model, so this light does what it can.
     """
-    stamps = [each.stamp for each in solution.likelihoods]
-    pairs = zip(stamps, solution.bands, strict=True)
-    plain = [FitLikelihood(s, s.data - band.image("source"), s.weight) for s, band in pairs]
-    return Solution(FitScene(solution.scene.having("lens", "neighbour")), plain).refined(4, 1.5)
+    plain = [
+        FitLikelihood(
+            band.likelihood.stamp, band.likelihood.stamp.data - band.image(*LENSED), _plain(band)
+        )
+        for band in solution.bands
+    ]
+    return Solution(FitScene(solution.scene.having(*UNLENSED)), plain).refined(4, 1.5)
+
+
+def _plain(band: BandSolution) -> np.ndarray:
+    weight = band.likelihood.stamp.weight
+    return weight / np.hypot(1, POINT_DOUBT * band.image("point") * weight)
 
 
 def _residual(lensed: BandSolution, unlensed: BandSolution) -> np.ndarray:
     """(N,), on the stamp that was fitted."""
-    stamp = lensed.likelihood.stamp
-    images = unlensed.image("lens"), unlensed.image("neighbour"), lensed.image("source")
-    sky = np.average(stamp.data - sum(images), weights=np.square(stamp.weight))
-    return (stamp.data - np.sum(images, axis=0, dtype=float) - sky).astype(np.float32)
+    left = (
+        lensed.likelihood.stamp.data.astype(float)
+        - unlensed.image(*UNLENSED)
+        - lensed.image(*LENSED)
+    )
+    return (left - np.average(left, weights=np.square(_plain(lensed)))).astype(np.float32)
 
 
 def _source(
@@ -147,8 +200,9 @@ def _source(
     """The source's image, that image's side, and the half-light radius within it."""
     sources, amplitudes = FitScene(scene.having("source")), amplitudes[scene.selects("source")]
     sigmas = np.concatenate([part.sigmas for part in sources.lights])
-    offsets = [np.hypot(*(p.center - position)) for p in sources.lights for _ in p.ladder]
-    spread = np.average(np.square(offsets) + 2 * sigmas**2, weights=amplitudes * sigmas**2)
+    offsets = sources.each(lambda part: np.hypot(*(part.center - position)))
+    smooth = ~sources.each(lambda part: isinstance(part, Texture))
+    spread = np.average(np.square(offsets) + 2 * sigmas**2, weights=amplitudes * sigmas**2 * smooth)
     side = 5 * float(np.sqrt(spread))
     axis = (np.arange(2 * SOURCE_PIXELS) + 0.5 - SOURCE_PIXELS) * side / (2 * SOURCE_PIXELS)
     grid = np.array(np.meshgrid(axis, axis)).reshape(2, 1, -1)
@@ -157,7 +211,7 @@ def _source(
         @ Drawing(sources, (grid + position[:, None, None]).astype(np.float32)).gaussians()
     )
     rings = (np.hypot(*grid[:, 0]) * 2 * SOURCE_PIXELS / side).astype(int)
-    enclosed = np.append(0, np.bincount(rings, image).cumsum())
+    enclosed = np.maximum.accumulate(np.append(0, np.bincount(rings, image).cumsum()))
     radius = np.interp(0.5 * enclosed[-1], enclosed, np.arange(len(enclosed)))
     image = image.reshape(SOURCE_PIXELS, 2, SOURCE_PIXELS, 2).mean(axis=(1, 3))
     return image, side, float(radius * side / (2 * SOURCE_PIXELS))

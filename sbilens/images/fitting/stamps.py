@@ -1,15 +1,18 @@
 """The part of a band that is fitted: cropped about the lens, binned, and in units of its noise."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from sbilens.observations.exposures.band import Band
+from sbilens.simulators.images.points import point_image
 
 from .blur import Blur, binned_psf, core_width, smooth
 
 SAMPLES = 2  # rays along each side of a pixel
-PSF_TOLERANCE, ROUGH_TOLERANCE = 0.015, 0.12
+FINE_TOLERANCE, PSF_TOLERANCE, ROUGH_TOLERANCE = 0.01, 0.015, 0.12
+POINT_STEP = 0.02  # pixels, over which a point's derivatives are taken
 MAX_PIXELS_PER_PSF_WIDTH = 2.2  # finer pixels add time and no information
 
 
@@ -24,6 +27,8 @@ class Stamp:
         matrix, middle: Arcsec for a step in column and row, and the place of the stamp's middle.
         psf_width: σ of the PSF's core, arcsec.
         blur, rough_blur: The PSF, and a quicker likeness of it that will do for derivatives.
+        factor: The band's pixels along each side of one of these.
+        fine: Whether it is for the last step, which trusts the model further.
     """
 
     band: Band
@@ -43,6 +48,8 @@ class Stamp:
     psf_width: float
     blur: Blur
     rough_blur: Blur
+    factor: int
+    fine: bool
 
     @property
     def resolution(self) -> float:
@@ -54,8 +61,28 @@ class Stamp:
         return np.hypot(self.x - place[0], self.y - place[1])
 
     def smooth(self, values: np.ndarray, widths: float = 1.0) -> np.ndarray:
-        """(N,) values averaged over so many times the resolution."""
-        return smooth(values.reshape(self.shape), widths * self.resolution / self.pixel).ravel()
+        """(..., N) values averaged over so many times the resolution."""
+        images = values.reshape(*values.shape[:-1], *self.shape)
+        return smooth(images, widths * self.resolution / self.pixel).reshape(values.shape)
+
+    def point(self, place: np.ndarray, kernels: np.ndarray | None = None) -> np.ndarray:
+        """(..., N): a point of unit flux, through the band's finest PSF or other such kernels."""
+        psf, sampling = self.band.finest_psf
+        within = np.arange(self.factor) - (self.factor - 1) / 2
+        steps = np.linalg.solve(self.matrix, place - self.middle)[::-1]
+        rows, columns = (
+            (np.arange(side)[:, None] - (side - 1) / 2 - step) * self.factor + within
+            for side, step in zip(self.shape, steps, strict=True)
+        )
+        images = point_image(psf if kernels is None else kernels, sampling, rows, columns)
+        return images.reshape(*images.shape[:-2], -1)
+
+    def point_changes(self, place: np.ndarray) -> np.ndarray:
+        """(2, N): the derivatives of `point` by x and y."""
+        step, here = POINT_STEP * self.band.pixel_scale, self.point(place)
+        return np.array(
+            [self.point(place + move) - here for move in step * np.eye(2)]
+        ) / np.float32(step)
 
     def significance(self, normalised: np.ndarray, widths: float = 1.0) -> np.ndarray:
         """A matched filter of (N,) values in units of σ, which keeps white noise at one."""
@@ -63,8 +90,34 @@ class Stamp:
         return self.smooth(normalised, widths) * np.float32(np.sqrt(area))
 
 
+class TooFewPixels(Exception):
+    pass
+
+
+def cut_stamps(
+    bands: Sequence[Band],
+    center: np.ndarray,
+    radius: float,
+    max_side: int,
+    tolerance: float = PSF_TOLERANCE,
+    *,
+    fine: bool = False,
+) -> list[Stamp]:
+    """`cut_stamp` for each band that can give one."""
+    cuts = (cut_stamp(band, center, radius, max_side, tolerance, fine=fine) for band in bands)
+    if not (stamps := [stamp for stamp in cuts if stamp is not None]):
+        raise TooFewPixels("no band has a usable PSF and enough good pixels around the lens")
+    return stamps
+
+
 def cut_stamp(
-    band: Band, center: np.ndarray, radius: float, max_side: int, tolerance: float = PSF_TOLERANCE
+    band: Band,
+    center: np.ndarray,
+    radius: float,
+    max_side: int,
+    tolerance: float = PSF_TOLERANCE,
+    *,
+    fine: bool = False,
 ) -> Stamp | None:
     """The pixels within `radius` arcsec of `center`, or None if too few of them are good.
 
@@ -110,8 +163,8 @@ def cut_stamp(
     psf_width = core_width(psf) * band.pixel_scale
     pixel = band.pixel_scale * factor
     margin = int(np.ceil(1.5 * psf_width / pixel))
-    kernel = binned_psf(psf, factor)
-    blur = Blur(kernel, (height, width), margin, tolerance)
+    kernel = binned_psf(psf / psf.sum(), factor)
+    blur = Blur(kernel, (height, width), margin, FINE_TOLERANCE if fine else tolerance)
     return Stamp(
         band=band,
         center=center,
@@ -129,7 +182,9 @@ def cut_stamp(
         pixel=pixel,
         psf_width=psf_width,
         blur=blur,
-        rough_blur=Blur(kernel, (height, width), margin, ROUGH_TOLERANCE),
+        rough_blur=blur if fine else Blur(kernel, (height, width), margin, ROUGH_TOLERANCE),
+        factor=factor,
+        fine=fine,
     )
 
 

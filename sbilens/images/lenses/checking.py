@@ -9,7 +9,7 @@ from sbilens.data.feeds import batches
 from sbilens.data.kinds import Inference, Request
 from sbilens.data.posteriors import Posteriors, flag_of
 from sbilens.images.fitting.bands import chosen_bands
-from sbilens.images.fitting.fit import fit_lens
+from sbilens.images.fitting.fit import LEAST_ARC_GAIN, UNRESOLVED_SNR, fit_lens
 from sbilens.images.fitting.masses import CENTER, MASS, THETA_E, mass_vector
 from sbilens.images.fitting.result import LensFit
 from sbilens.images.lenses import flags, page
@@ -26,8 +26,6 @@ from sbilens.runtime.seeds import derive_seed
 Task = tuple[list[Band], np.ndarray]
 
 OBJECTS_PER_SHARD = 4
-LEAST_ARC_GAIN = 25.0  # in χ², which one simulated galaxy in ten reaches with no arcs
-POINT_SOURCE_SNR = 15.0
 UNDERSTATEMENT = 1.5  # of the fit's formal errors
 RADIUS_ERROR, PLACE_ERROR = 0.02, 0.04  # a share of θ_E, and arcsec, that no fit gets below
 CENTRED_PRIOR = 0.2  # arcsec: a prior on the centre this narrow has the light there too
@@ -94,7 +92,7 @@ def _check(scene: TrainedScene, bands: list[Band], masses: np.ndarray) -> tuple[
         bands = [with_psf(with_measured_noise(band), fwhm) for band in chosen_bands(bands)]
     except ValueError as error:
         return f"unusable: {error}", NO_FIT
-    fit = fit_lens(bands, masses, follows_light=bool(scene.mass_follows_light))
+    fit = fit_lens(bands, masses, follows_light=bool(scene.mass_follows_light), points=False)
     return flag_of(*check_flags(fit, masses, scene)), fit
 
 
@@ -105,16 +103,17 @@ def check_flags(fit: LensFit, masses: np.ndarray, scene: TrainedScene) -> list[s
     reasons = flags.poor_fit_flags(fit)
     if not fit.ok:
         return reasons
-    reasons += [flags.POINT_SOURCE] * bool(fit.evidence.point_source > POINT_SOURCE_SNR)
-    middle, errors = np.median(masses, axis=0), UNDERSTATEMENT * fit.mass_error
+    reasons += [flags.POINT_SOURCE] * bool(fit.evidence.point_source > UNRESOLVED_SNR)
+    middle, errors = np.median(masses, axis=0), UNDERSTATEMENT * fit.mass_error[: len(MASS)]
+    mass = fit.mass[: len(MASS)]
     floors = mass_vector(RADIUS_ERROR * middle[THETA_E], center=PLACE_ERROR, slope=0)
     sigmas = np.sqrt(masses.var(axis=0) + errors**2 + floors**2)
-    far = np.abs(fit.mass - middle) > flags.DISAGREEMENT_SIGMAS * sigmas
+    far = np.abs(mass - middle) > flags.DISAGREEMENT_SIGMAS * sigmas
     if far[THETA_E]:
         reasons.append(flags.disagreement(fit.mass[THETA_E], middle[THETA_E]))
     # A centre that the model does not infer may have varied in training.
     if (far[CENTER] & (masses[:, CENTER].std(axis=0) > 0)).any():
-        distance = np.hypot(*(fit.mass - middle)[CENTER])
+        distance = np.hypot(*(mass - middle)[CENTER])
         reasons.append(f"fit and network disagree: their lens centres are {distance:.2f}″ apart")
     if scene.source_box is not None:
         low, high = np.reshape(scene.source_box, (2, 2)).T

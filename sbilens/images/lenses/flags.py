@@ -8,7 +8,7 @@ from sbilens.images.fitting.result import LensFit
 from sbilens.observations.exposures.band import Band
 
 NO_LENS = "no lens: no lensed source is needed to explain the image"
-POINT_SOURCE = "point source: lensed quasars and supernovae are not modelled"
+POINT_SOURCE = "point source: the images are unresolved, and were not modelled as those of a point"
 RIVAL = "another theta_E does as well"
 UNCONSTRAINED = "unconstrained: theta_E is little narrower than its prior"
 
@@ -18,9 +18,10 @@ IMAGING_MARGIN = 1.25  # beyond the pixels and PSFs that a user's chain saw
 COARSEST_PIXEL, WIDEST_PSF = 0.35, 2.4  # arcsec; the PSF's width is `Band.fwhm`
 
 
-def judged_flags(lens_logit: float, point_logit: float) -> list[str]:
-    """From the arbiter's log odds."""
-    return [NO_LENS] * (lens_logit < LEAST_LENS_LOGIT) + [POINT_SOURCE] * (point_logit > 0)
+def judged_flags(lens_logit: float, point_logit: float, *, modelled: bool) -> list[str]:
+    """From the arbiter's log odds, and whether a point's images were `modelled`."""
+    unmodelled = point_logit > 0 and not modelled
+    return [NO_LENS] * (lens_logit < LEAST_LENS_LOGIT) + [POINT_SOURCE] * unmodelled
 
 
 def ordinary_flags(radii: tuple[float, float]) -> list[str]:

@@ -22,7 +22,9 @@ def with_psf(frame: Band, fwhm: float) -> Band:
     if frame.psf is not None:
         return frame
     width = max(fwhm / frame.pixel_scale, 1.0)
-    return replace(frame, psf=moffat(width, ASSUMED_MOFFAT_BETA, int(3 * width + 4)), psf_known=False)
+    return replace(
+        frame, psf=moffat(width, ASSUMED_MOFFAT_BETA, int(3 * width + 4)), psf_known=False
+    )
 
 
 def binning(frame: Band) -> int:

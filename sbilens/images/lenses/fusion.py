@@ -19,7 +19,9 @@ from sbilens.data.feeds import Feed
 from sbilens.embeddings.base import Embedding
 from sbilens.estimators.estimator import Estimator
 from sbilens.estimators.mixture import GaussianMixture
+from sbilens.images.lenses.findings import EVIDENCE
 from sbilens.images.lenses.labels import DIMENSIONS, GROUPS
+from sbilens.images.lenses.spreads import Spreads
 
 PRODUCTS = 3
 HIDDEN = 48
@@ -27,7 +29,8 @@ MARGINAL_WEIGHT = 3.0
 UNFITTED_SHARE = 0.15  # of the training examples, so that --no-fit is calibrated too
 _GROUP_COUNT = max(GROUPS) + 1
 _SCALARS = [GROUPS.count(group) == 1 for group in GROUPS]
-_FEATURES, _FIT_FEATURES = 50, 30
+_OWN_FEATURES, _FIT_FEATURES = 20, 17 + len(EVIDENCE)
+_FEATURES = _OWN_FEATURES + _FIT_FEATURES
 
 
 class Batch(dict[str, Tensor]):
@@ -86,17 +89,17 @@ class Arbiter(Embedding):
         std, self.mean = torch.std_mean(features(inputs), dim=0)
         self.std = std + 0.2
 
-    def _standard(self, batch: Batch) -> Tensor:
+    def standard(self, batch: Batch) -> Tensor:
         values = ((features(batch) - self.mean) / self.std).clamp(-4, 4)
-        own, of_fit = values.split([_FEATURES - _FIT_FEATURES, _FIT_FEATURES], dim=1)
+        own, of_fit = values.split([_OWN_FEATURES, _FIT_FEATURES], dim=1)
         return torch.cat([own, of_fit * batch["fitted"][:, None].float()], dim=1)
 
     def logits(self, batch: Batch) -> Tensor:
         """(B, 2) log odds, under the training population, of a lens and of a point source."""
-        return batch["facts"][:, 1:3].float() + self.judge(self._standard(batch))
+        return batch["facts"][:, 1:3].float() + self.judge(self.standard(batch))
 
     def forward(self, inputs: Any) -> tuple[Tensor, Tensor]:
-        hidden = self.hidden(self._standard(inputs))
+        hidden = self.hidden(self.standard(inputs))
         widths = 4 * (self.widths(hidden) / 4).tanh().unflatten(1, (-1, _GROUP_COUNT))[..., GROUPS]
         trust = self.trust(hidden) + 1e3 * (inputs["fitted"][:, None].float() - 1)
         shares = functional.pad(trust, (1, 0)).log_softmax(dim=1)
@@ -184,12 +187,20 @@ class GivenMixture(GaussianMixture):
 
 
 class Fusion(nn.Module):
-    """The arbiter and its density."""
+    """The arbiter, its density, and the errors of the fit's other measures."""
 
     def __init__(self) -> None:
         super().__init__()
         self.network, self.estimator = Arbiter(), Estimator("mixture", DIMENSIONS, 1, 1)
         self.estimator.density = GivenMixture()
+        self.spreads = Spreads(_FEATURES)
+
+    def migrated(self, state: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Stored weights, with neutral ones for the evidence that a later fit has added."""
+        whole = {name: value.clone() for name, value in self.state_dict().items()}
+        for name, value in state.items():
+            whole[name][tuple(map(slice, value.shape))] = value
+        return whole
 
     @torch.no_grad()
     def draws(self, batch: Batch, noise: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +13,7 @@ from sbilens.data.posteriors import Posteriors, flag_of
 from sbilens.images.fitting import FIT_VERSION
 from sbilens.images.fitting.bands import chosen_bands
 from sbilens.images.fitting.result import LensFit
-from sbilens.images.lenses import flags, page
+from sbilens.images.lenses import flags, measured, page
 from sbilens.images.lenses.feed import LensFeed
 from sbilens.images.lenses.findings import NO_FIT, fit_reading, gather_findings
 from sbilens.images.lenses.fusion import Batch, Fusion
@@ -33,6 +33,7 @@ log = logging.getLogger(__name__)
 COLUMNS = (
     *("theta_E_network", "theta_E_fit", "chi2", "noise_scale", "arc_snr"),
     *("psf_estimated", "noise_estimated", "north_assumed", "bands_assumed"),
+    *measured.COLUMNS,
 )
 """What the table gives of each object beside its posterior."""
 PLACE = ("place_x", "place_y", "place_z", "place_mark")  # kept only until repeats are found
@@ -45,12 +46,16 @@ OTHER_FIT = (
 
 @dataclass(frozen=True)
 class Modelled:
-    """One object's (S, D) draws, its flag, what is known of its COLUMNS, and its fit."""
+    """One object's (S, D) draws, its flag, what is known of its COLUMNS, and its fit.
+
+    `quantities` are (S,) draws, by name, of whatever else could be measured of it.
+    """
 
     samples: np.ndarray
     flag: str
     conditions: dict[str, float]
     fit: LensFit
+    quantities: dict[str, np.ndarray] = field(default_factory=dict)
 
 
 class LensModel(Model):
@@ -72,7 +77,8 @@ class LensModel(Model):
             reader, fusion = Reader(len(tensors["net/reader.network.gather.bias"])), Fusion()
         card.architecture = reader.architecture
         model = cls(card, {"prior_samples": tensors["prior_samples"]}, reader, fusion)
-        model.net.load_state_dict(under("net/", tensors))
+        reader.load_state_dict(under("net/reader.", tensors))
+        fusion.load_state_dict(fusion.migrated(under("net/fusion.", tensors)))
         if (version := dict(card.inputs)["fit_version"]) != FIT_VERSION:
             log.warning(OTHER_FIT, version, FIT_VERSION)
         return model
@@ -91,6 +97,9 @@ class LensModel(Model):
         conditions = dict(found.conditions)
         repeats = repeat_flags(found.names, np.column_stack([conditions.pop(n) for n in PLACE]))
         reasons = tuple(map(flag_of, found.flags, repeats))
+        for name in measured.COLUMNS:
+            if np.isnan(conditions[name]).all():
+                del conditions[name]
         config = found.config.updated(table_columns=COLUMNS)
         return replace(found, flags=reasons, conditions=conditions, config=config)
 
@@ -98,7 +107,7 @@ class LensModel(Model):
     def model_lens(
         self, frames: Sequence[Band], *, draws: int = 1000, seed: int = 0, fit: bool = True
     ) -> Modelled:
-        """Model one object from its bluest band, its reddest and at most one between them."""
+        """Model one object from its bluest band, its reddest and any others."""
         try:
             reading = self.reader.read(frames)
         except ValueError as error:
@@ -111,10 +120,16 @@ class LensModel(Model):
         rng = np.random.default_rng(derive_seed(seed, reading.frames[0].image.tobytes()))
         noise = rng.standard_normal((1, draws, DIMENSIONS + 2), np.float32)
         samples = with_derived(to_parameters(self.fusion.draws(batch, noise)[0], reading.centre))
+        quantities = {}
+        if batch["fitted"]:
+            features = self.fusion.network.standard(batch)
+            measures = self.fusion.spreads.draws(found.measures, features, draws, rng)
+            quantities = measured.quantities_of(found, measures, samples)
+        lens_logit, point_logit = self.fusion.network.logits(batch)[0].tolist()
         reasons = [
-            *flags.judged_flags(*self.fusion.network.logits(batch)[0].tolist()),
+            *flags.judged_flags(lens_logit, point_logit, modelled="image2_fermat" in quantities),
             *(flags.poor_fit_flags(found) if fit else ()),
-            *flags.disagreement_flags(findings),
+            *(() if len(found.images) else flags.disagreement_flags(findings)),
             *flags.range_flags(float(np.median(samples[:, 0])), kind.einstein_radii),
             *(flags.imaging_flags(reading.frames[0]) if kind.any_survey else ()),
             *flags.unseen_flags(reading.imaging, kind.imaging),
@@ -129,11 +144,14 @@ class LensModel(Model):
             "arc_snr": found.evidence.arc_snr,
             "psf_estimated": any(frame.psf is None for frame in frames),
             "noise_estimated": any(frame.noise is None for frame in frames),
+            **measured.facts_of(found),
             **dict(zip(self._prior_columns(), prior_only, strict=True)),
         }
         if conditions.get("theta_E_prior_only") and not reasons:
             reasons.append(flags.UNCONSTRAINED)
-        return Modelled(samples.astype(np.float32), flag_of(*reasons), conditions, found)
+        return Modelled(
+            samples.astype(np.float32), flag_of(*reasons), conditions, found, quantities
+        )
 
     def infer_rows(self, feed: LensFeed, *, draws: int, seed: int) -> Rows:
         results, reasons = [], []
@@ -150,6 +168,11 @@ class LensModel(Model):
         for name in (*COLUMNS, *PLACE, *self._prior_columns()):
             values = [each.conditions.get(name, np.nan) for each in results]
             arrays[f"conditions/{name}"] = np.array(values, float)
+        for name in dict.fromkeys(name for each in results for name in each.quantities):
+            absent = np.full(draws, np.nan, np.float32)
+            arrays[f"quantities/{name}"] = np.stack(
+                [r.quantities.get(name, absent) for r in results]
+            )
         records = [page.record(r.fit, pictures=feed.pictures) for r in results if feed.records]
         return Rows(reasons, arrays, records)
 

@@ -13,10 +13,16 @@ PRIOR_ONLY_WIDTH = 0.75  # of the prior's standard deviation
 
 def with_derived(theta: np.ndarray) -> np.ndarray:
     """(S, 15) QUANTITIES, from the (S, 11) draws of one lens."""
-    ellipticity, shear = theta[:, ELLIPTICITY] @ [1, 1j], theta[:, SHEAR] @ [1, 1j]
-    modulus = np.abs(ellipticity).clip(0, 0.99)
-    derived = [(1 - modulus) / (1 + modulus), _angles(ellipticity), np.abs(shear), _angles(shear)]
-    return np.column_stack([theta, *derived])
+    shear = theta[:, SHEAR] @ [1, 1j]
+    return np.column_stack(
+        [theta, *axis_ratio_and_angle(theta[:, ELLIPTICITY]), np.abs(shear), _angles(shear)]
+    )
+
+
+def axis_ratio_and_angle(ellipticity: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of (S, 2) draws of e1 and e2."""
+    modulus = np.hypot(*ellipticity.T).clip(0, 0.99)
+    return (1 - modulus) / (1 + modulus), _angles(ellipticity @ [1, 1j])
 
 
 def _angles(vectors: np.ndarray) -> np.ndarray:

@@ -5,6 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from sbilens.simulators.images.points import FINE
+
 
 @dataclass(frozen=True)
 class Band:
@@ -21,6 +23,7 @@ class Band:
         name: The filter, in lower case.
         mask: (H, W), True where a pixel is not to be used.
         zero_point: The AB magnitude of a value of 1, if it is known.
+        wavelength: In nm, where `name` does not tell it.
         fine_psf: If `psf` was oversampled: the same on pixels a third as wide, each value summed
             over a whole pixel. Points are drawn with it.
         psf_known: False if `psf` is our estimate.
@@ -37,6 +40,7 @@ class Band:
     _: KW_ONLY
     mask: np.ndarray | None = None
     zero_point: float | None = None
+    wavelength: float | None = None
     fine_psf: np.ndarray | None = None
     psf_known: bool = True
     noise_known: bool = True
@@ -75,6 +79,13 @@ class Band:
         if self.noise is not None:
             good &= np.isfinite(self.noise) & (self.noise > 0)
         return good if self.mask is None else good & np.logical_not(self.mask)
+
+    @cached_property
+    def finest_psf(self) -> tuple[np.ndarray, int]:
+        """The PSF, whose values at whole pixels sum to one, and how many it has to a pixel."""
+        kernel, sampling = (self.psf, 1) if self.fine_psf is None else (self.fine_psf, FINE)
+        assert kernel is not None
+        return (kernel / np.sum(kernel) * sampling**2).astype(np.float32), sampling
 
     @property
     def fwhm(self) -> float | None:

@@ -88,6 +88,13 @@ class Exposure:
         kernels = self.layer.psf.psfs_at(rows, self.center, self.layer.image)
         return psfs.kernels_on_grid(kernels, steps, self.psf_sampling)
 
+    def fine_kernel(self, rows: slice) -> np.ndarray | None:
+        """One row's `Band.fine_psf`, if its PSF is oversampled."""
+        if self.layer.psf is None:
+            return None
+        saved = self.layer.psf.psfs_at(rows, self.center, self.layer.image)
+        return psfs.fine_kernel(saved, self.psf_sampling)
+
 
 def list_objects(
     paths: Sequence[Path], options: ReadOptions, own_bands: Sequence[str] = ()

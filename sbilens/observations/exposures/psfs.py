@@ -8,7 +8,9 @@ from scipy import ndimage
 from sbilens.observations import limits
 from sbilens.observations.exposures.band import Band
 from sbilens.observations.exposures.resampling import resampler
+from sbilens.simulators.images.points import FINE
 
+LEAST_OVERSAMPLING = 1.4
 WINGS = 0.05  # of the peak: a blank pixel out there can be taken as zero
 LARGEST_RISE = 5.0  # in power; real quasars with imperfect PSFs reach 4
 OCTAVE_HALVES = 0.5 * 2 ** (np.arange(-9, 1) / 2)  # cycles a pixel
@@ -29,6 +31,18 @@ def kernels_on_grid(saved: np.ndarray, steps: np.ndarray, sampling: float) -> np
     to_grid = resampler(shape, (np.array(shape[::-1]) - 1) / 2, steps, size)
     kernels = to_grid.flux(kernels[:, *to_grid.window])
     return (kernels / kernels.sum(axis=(1, 2), keepdims=True)).astype(np.float32)
+
+
+def fine_kernel(saved: np.ndarray, sampling: float) -> np.ndarray | None:
+    """The first of these PSFs as a `Band.fine_psf`, if it is oversampled and not too large."""
+    if (
+        sampling < LEAST_OVERSAMPLING
+        or max(saved.shape) * FINE / sampling > limits.MOST_PSF_SIDE - 2
+    ):
+        return None
+    return ndimage.uniform_filter(
+        kernels_on_grid(saved[:1], np.eye(2) / FINE, sampling)[0], FINE, mode="constant"
+    )
 
 
 def _without_blanks(saved: np.ndarray) -> np.ndarray:

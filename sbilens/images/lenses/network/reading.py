@@ -23,6 +23,7 @@ COMPONENTS = 4
 MOVES = ((0, False), (17, True), (34, False), (51, True))  # spokes turned, and whether mirrored
 CENTRED_SHARE, CENTRED_WIDTH = 0.9, 0.15  # most cutouts are centred to within so many arcsec
 DRAWS = 512
+BLUE_FAVOUR = 0.3  # in sureness: the network learnt to find arcs in the bluest band
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,11 @@ class Reading:
         first = self.frames[0]
         return np.array([binning(first) * first.pixel_scale, first.fwhm])
 
+    @property
+    def sureness(self) -> float:
+        """The logarithm of the chance of a lens, over the width of its θ_E."""
+        return float(log_expit(self.facts[1]) - np.log(self.draws()[:, 0].std()))
+
     def draws(self) -> np.ndarray:
         """(DRAWS, 11) labels, from noise that never changes."""
         edges = np.exp(self.log_weights).cumsum()[:-1]
@@ -75,9 +81,28 @@ class Reader(nn.Module):
 
     @torch.no_grad()
     def read(self, frames: Sequence[Band]) -> Reading:
-        """`frames` are the bluest band, the reddest, and any others."""
+        """`frames` are the bluest band, the reddest, and any others.
+
+        Each is tried as the one that shows the arcs. The surest reading is kept, with that band
+        first, so that a band in which the galaxy swamps the arcs overrules nothing.
+        """
         frames = [with_measured_noise(frame) for frame in frames]
-        coarse = [binned(frame) for frame in frames[:2]]
+        coarse, rows = [binned(frame) for frame in frames], range(len(frames))
+        orders = [
+            [first, *(k for k in sorted(rows, key=lambda k: k != 1) if k != first)]
+            for first in rows
+        ]
+        readings = [
+            self._read(
+                [frames[k] for k in order], [coarse[k] for k in order[: 1 + (order[0] != 1)]]
+            )
+            for order in orders
+        ]
+        return max(
+            readings, key=lambda reading: reading.sureness + BLUE_FAVOUR * (reading is readings[0])
+        )
+
+    def _read(self, frames: list[Band], coarse: list[Band]) -> Reading:
         centres = candidate_centres(coarse[-1])
         each = [polar.view_of(coarse, centre) for centre in centres]
         views = Views(*(torch.from_numpy(np.stack(part)) for part in zip(*each, strict=True)))

@@ -158,6 +158,7 @@ def _observe(
         (nucleus,) = _row_of([population.quasar], row)
         images = truths.image_table(find_images(mass, nucleus["center_x"], nucleus["center_y"]))
         seen = images[np.isfinite(images[:, 0])]
+        theta[len(MASS) :] = nucleus["center_x"], nucleus["center_y"], np.abs(seen[:, 2]).sum()
         seen[:, :2] += dice.rng.normal(0, dice("quasar.place_scatter"), (len(seen), 2))
         fluxes = np.abs(seen[:, 2]) * [dice("quasar.microlensing") for _ in seen]
     blobs = [
@@ -204,7 +205,9 @@ def _observe(
         image += dice.chance(dice("noise.unsubtracted_share")) * dice("noise.unsubtracted_level")
         frame = Band(image, noise, optics.given if knows_psf else None, pixel, name=name, mask=bad)
         if band and dice.chance(dice("field.misaligned_share")):
-            frame = replace(frame, offset=tuple(dice.rng.normal(0, dice("field.misalignment") * pixel, 2)))
+            frame = replace(
+                frame, offset=tuple(dice.rng.normal(0, dice("field.misalignment") * pixel, 2))
+            )
         frames.append(frame)
     sources = _row_of(population.source, row)
     of_source = np.array([light["flux"] for light in sources]) * (brightness or np.nan)
@@ -218,7 +221,15 @@ def _observe(
     ]
     where, is_lens = np.array([centre.real, centre.imag]), quasar or survey["arc_snr"] > 0
     return SimulatedLens(
-        frames, theta, first_arcs, where, survey["fwhm"], is_lens, quasar, np.array(measures), images
+        frames,
+        theta,
+        first_arcs,
+        where,
+        survey["fwhm"],
+        is_lens,
+        quasar,
+        np.array(measures),
+        images,
     )
 
 

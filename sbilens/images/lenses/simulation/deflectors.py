@@ -30,8 +30,9 @@ def deflectors(mass: Columns, neighbours: Sequence[Columns]) -> Mass:
     law at θ_E. Images cannot show a sheet, so every truth is that of a lens without one.
     """
     center = {key: mass[key] for key in ("center_x", "center_y")}
-    shape, theta_e, starry = center | {key: mass[key] for key in ("e1", "e2")}, *(
-        mass[key] for key in ("theta_E", "starry")
+    shape, theta_e, starry = (
+        center | {key: mass[key] for key in ("e1", "e2")},
+        *(mass[key] for key in ("theta_E", "starry")),
     )
     *_, scale = _stars_and_halo(mass)
     dark = theta_e * (scale * mass["dark_share"]) ** (1 / (mass["halo_slope"] - 1))
@@ -41,7 +42,12 @@ def deflectors(mass: Columns, neighbours: Sequence[Columns]) -> Mass:
         Shear(mass["gamma1"], mass["gamma2"], *center.values()),
         Convergence(starry * (1 - scale), *center.values()),
         *(CoredSteep(a * starry * scale, s, **shape) for a, s in zip(*_stars(mass), strict=True)),
-        *(Multipole(np.full(len(dark), m), mass[f"a_{m}"], mass[f"phi_{m}"], r_E=theta_e, **center) for m in ORDERS),
+        *(
+            Multipole(
+                np.full(len(dark), m), mass[f"a_{m}"], mass[f"phi_{m}"], r_E=theta_e, **center
+            )
+            for m in ORDERS
+        ),
         *(Isothermal(own["theta_E"], own["center_x"], own["center_y"]) for own in neighbours),
     ]
     return Mass(tuple(components))

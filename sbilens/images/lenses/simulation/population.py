@@ -80,7 +80,8 @@ def _survey(dice: Dice, theta_e: np.ndarray, offset: np.ndarray, most_bands: int
     galaxy_snr, quasar = by_site("galaxy_snr"), dice.chance(dice("quasar.share"))
     spiral = dice.chance(dice("spiral.share")) & ~quasar
     absent = np.select(
-        [quasar, spiral], [dice("quasar.no_host_share"), dice("spiral.absent_share")],
+        [quasar, spiral],
+        [dice("quasar.no_host_share"), dice("spiral.absent_share")],
         dice("source.absent_share"),
     )
     arc_snr = dice.log_uniform(dice("source.least_snr"), by_site("greatest_arc_snr"))
@@ -93,7 +94,9 @@ def _survey(dice: Dice, theta_e: np.ndarray, offset: np.ndarray, most_bands: int
         "moffat_beta": by_site("moffat_beta"),
         "half_width": half_width.clip(narrowest, widest),
         "depth": by_site("depth"),
-        "galaxy_snr": np.where(quasar, dice.either("quasar.no_galaxy_share", 3, galaxy_snr), galaxy_snr),
+        "galaxy_snr": np.where(
+            quasar, dice.either("quasar.no_galaxy_share", 3, galaxy_snr), galaxy_snr
+        ),
         "arc_snr": arc_snr * ~dice.chance(absent),
         "point_snr": quasar * dice("quasar.image_snr"),
         "spiral": spiral,
@@ -139,7 +142,9 @@ def _galaxy(dice: Dice, centre: np.ndarray, survey: Columns) -> tuple[list[Colum
             radius * dice("envelope.radius"),
         ),
         dice("galaxy.outer_index"),
-        flux=np.select([spiral, disc], [dice("spiral.flux"), dice("disc.flux")], dice("envelope.flux")),
+        flux=np.select(
+            [spiral, disc], [dice("spiral.flux"), dice("disc.flux")], dice("envelope.flux")
+        ),
         disc=disc,
     )
     for light in (lights := [spheroid, core, outskirts]):
@@ -147,7 +152,9 @@ def _galaxy(dice: Dice, centre: np.ndarray, survey: Columns) -> tuple[list[Colum
     outskirts["colour"] -= disc * dice("disc.bluer_colour")
     inner = sum(_reddest(light, survey) * enclosed(light, APERTURE) for light in lights)
     for light in lights:
-        light["flux"] = light["flux"] * survey["galaxy_snr"] * np.pi**0.5 * APERTURE / survey["pixel"] / inner
+        light["flux"] = (
+            light["flux"] * survey["galaxy_snr"] * np.pi**0.5 * APERTURE / survey["pixel"] / inner
+        )
     return lights, np.where(disc, (shape + outer) / 2, shape)
 
 
@@ -175,7 +182,10 @@ def _mass(
 
 
 def _neighbour(dice: Dice, centre: np.ndarray, crowding: np.ndarray, survey: Columns) -> Columns:
-    radius, colour = np.maximum(dice("neighbours.radius"), 0.7 * survey["pixel"]), dice("neighbours.colour")
+    radius, colour = (
+        np.maximum(dice("neighbours.radius"), 0.7 * survey["pixel"]),
+        dice("neighbours.colour"),
+    )
     width = 3.5 * np.hypot(0.5 * survey["fwhm"], 0.7 * radius) / survey["pixel"]
     flux = dice.chance(crowding) * dice("neighbours.snr") * width
     return _light(
@@ -190,7 +200,11 @@ def _neighbour(dice: Dice, centre: np.ndarray, crowding: np.ndarray, survey: Col
 
 
 def _weigh(
-    dice: Dice, neighbours: list[Columns], galaxy: list[Columns], theta_e: np.ndarray, survey: Columns
+    dice: Dice,
+    neighbours: list[Columns],
+    galaxy: list[Columns],
+    theta_e: np.ndarray,
+    survey: Columns,
 ) -> None:
     """Make some first neighbours satellites, and give the near ones mass by their light."""
     spheroid, ratio = galaxy[0], dice("satellite.flux")
@@ -198,13 +212,17 @@ def _weigh(
     satellite = _light(
         centre + dice.turned(theta_e * dice("satellite.distance")),
         dice.ellipticity("satellite.axis_ratio"),
-        np.maximum(spheroid["R_sersic"] * ratio**0.5 * dice("satellite.radius"), 0.7 * survey["pixel"]),
+        np.maximum(
+            spheroid["R_sersic"] * ratio**0.5 * dice("satellite.radius"), 0.7 * survey["pixel"]
+        ),
         dice("satellite.index"),
         flux=ratio * sum(light["flux"] for light in galaxy),
         colour=spheroid["colour"] + dice("galaxy.part_colour"),
         theta_E=dice("satellite.mass"),
     )
-    chosen = dice.chance(np.where(survey["spiral"], dice("spiral.merger_share"), dice("satellite.share")))
+    chosen = dice.chance(
+        np.where(survey["spiral"], dice("spiral.merger_share"), dice("satellite.share"))
+    )
     neighbours[0] |= {k: np.where(chosen, v, neighbours[0][k]) for k, v in satellite.items()}
     total = sum(_reddest(light, survey) for light in galaxy)
     for light in neighbours:

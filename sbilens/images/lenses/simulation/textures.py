@@ -36,7 +36,9 @@ def texture(z: np.ndarray, shape: complex, part: str, dice: Dice) -> tuple[np.nd
         return factor, 0.0
     across = z.imag - rng.normal(0, 0.15) - rng.normal(0, 0.15) * x**2
     along = (x - rng.normal(0, 0.3)) / rng.uniform(0.2, 1.2)
-    return factor, dice("galaxy.dust_depth") * _bump((across / rng.uniform(0.04, 0.18)) ** 2 + along**2)
+    return factor, dice("galaxy.dust_depth") * _bump(
+        (across / rng.uniform(0.04, 0.18)) ** 2 + along**2
+    )
 
 
 def _bar_and_knots(z: np.ndarray, dice: Dice) -> np.ndarray:

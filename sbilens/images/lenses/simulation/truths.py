@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from scipy.special import gammainc
 
+from sbilens.images.lenses.measured import MOST_IMAGES
 from sbilens.simulators.lensing.images import Images
 
 Sersic = Mapping[str, float]
 
-MOST_IMAGES = 4
 IMAGE_COLUMNS = ("x", "y", "magnification", "fermat")
 MEASURES = (
     *("theta_E_effective", "lens_flux", "lens_radius", "lens_e1", "lens_e2"),

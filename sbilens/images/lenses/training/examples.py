@@ -7,13 +7,18 @@ import numpy as np
 import torch
 
 from sbilens.data.feeds import Feed
+from sbilens.images.fitting.masses import SLOPE, THETA_E
+from sbilens.images.fitting.measures import reduced
+from sbilens.images.fitting.result import LensFit
 from sbilens.images.lenses.frames import binned, with_measured_noise
 from sbilens.images.lenses.labels import move_matrix, to_labels
 from sbilens.images.lenses.network import polar
 from sbilens.images.lenses.network.centres import candidate_centres
 from sbilens.images.lenses.network.layers import REFERENCE_FWHM, Views
 from sbilens.images.lenses.simulation.cutouts import SimulatedLens
+from sbilens.images.lenses.simulation.truths import MEASURES
 
+SAME_IMAGE = 0.2  # arcsec
 DECOYS = 0.05  # of the views are centred on the wrong peak, so that the network learns to choose
 
 
@@ -57,6 +62,31 @@ def training_examples(
             }
         )
     return {name: np.stack([example[name] for example in examples]) for name in examples[0]}
+
+
+def true_measures(lens: SimulatedLens, fit: LensFit) -> dict[str, np.ndarray]:
+    """What each of a fit's measures should have been, where the simulation says."""
+    if not (fit.ok and lens.is_lens):
+        return {}
+    known = {name: value[None] for name, value in zip(MEASURES, lens.measures, strict=True)}
+    known["lens_shape"] = np.append(known.pop("lens_e1"), known.pop("lens_e2"))
+    known["theta_E_effective"] = (
+        known["theta_E_effective"]
+        / lens.theta[THETA_E] ** fit.measures["theta_E_effective"].follows
+    )
+    if fit.bands[fit.leading].name != lens.frames[0].name:
+        del known["source_flux"]
+    if len(fit.images) and lens.is_quasar and np.isfinite(lens.images).any():
+        x, y, magnification, fermat = lens.images.T
+        gaps = np.hypot(fit.images.x[:, None] - x, fit.images.y[:, None] - y)
+        rows = np.nanargmin(gaps, axis=1)
+        # `h0` refuses images that lie elsewhere than its user knows them to.
+        if np.nanmin(gaps, axis=1).max() < SAME_IMAGE:
+            known |= {
+                "magnification": magnification[rows],
+                "fermat": fermat[rows[1:]] - fermat[rows[0]],
+            }
+    return {name: reduced(name, values, lens.theta[SLOPE]) for name, values in known.items()}
 
 
 @dataclass(frozen=True, kw_only=True)

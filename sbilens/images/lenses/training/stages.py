@@ -16,7 +16,8 @@ from sbilens.images.lenses.network.reading import Reader
 from sbilens.images.lenses.simulation.cutouts import SimulatedLens, simulate_lenses
 from sbilens.images.lenses.simulation.priors import BUILT_IN, Priors
 from sbilens.images.lenses.simulation.sets import open_set
-from sbilens.images.lenses.training.examples import ViewFeed, training_examples
+from sbilens.images.lenses.spreads import packed
+from sbilens.images.lenses.training.examples import ViewFeed, training_examples, true_measures
 from sbilens.runtime.journal import Arrays
 from sbilens.runtime.seeds import derive_seed
 from sbilens.training.checkpoint import Checkpoint, History
@@ -56,14 +57,15 @@ class Supply:
                 reading = reader.read(lens.frames)
             except ValueError:
                 continue
-            truth = {
+            fit = fit_reading(reading)
+            truth = packed(fit.measures, true_measures(lens, fit)) | {
                 "theta": lens.theta,
                 "centre": reading.centre,
                 "imaging": reading.imaging,
                 "labels": to_labels(lens.theta, reading.centre),
                 "truths": np.array([lens.is_lens, lens.is_quasar], np.float32),
             }
-            found.append(gather_findings(reading, fit_reading(reading)) | truth)
+            found.append(gather_findings(reading, fit) | truth)
         return {name: np.stack([row[name] for row in found]) for name in found[0]}
 
     def _lenses(
@@ -114,6 +116,12 @@ def train_fusion(findings: Arrays, *, seed: int) -> Fusion:
     fusion.network.fit_scales(feed.inputs(np.arange(count)))
     _train(fusion, feed, FUSION, seed, count // 20 + 1)
     return fusion
+
+
+def learn_spreads(fusion: Fusion, findings: Arrays) -> None:
+    rows = np.arange(len(findings["labels"]))
+    batch = FindingsFeed(names=numbered(len(rows)), arrays=findings).inputs(rows)
+    fusion.spreads.learn(findings, fusion.network.standard(batch))
 
 
 def cross_widening(findings: Arrays, *, seed: int) -> np.ndarray:

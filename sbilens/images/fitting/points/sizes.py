@@ -7,19 +7,19 @@ from scipy.ndimage import maximum_filter
 
 from sbilens.observations.exposures.band import Band
 
-from .likelihood import FitLikelihood
-from .priors import clump
-from .scene import FitScene
-from .solver import Solution
-from .stamps import Stamp, cut_stamp, inverse
-from .weights import Picture
+from ..likelihood import FitLikelihood
+from ..priors import clump
+from ..scene import FitScene
+from ..solver import Solution
+from ..stamps import Stamp, cut_stamp, inverse
+from ..weights import Picture
 
 UNRESOLVED = 0.85  # major-axis σ, in resolutions
 LARGEST_POINT = 0.15  # arcsec: in poor seeing, most compact galaxies are unresolved too
 WINDOW = 4.5  # radius in resolutions
 
 
-def point_images(picture: Picture, arcs: np.ndarray, residual: np.ndarray) -> tuple[float, float]:
+def image_sizes(picture: Picture, arcs: np.ndarray, residual: np.ndarray) -> tuple[float, float]:
     """Measure the two brightest peaks of the lensed light, from the `arcs` and `residual`, (N,).
 
     Returns the fainter one's signal-to-noise if both are unresolved, else zero, and the larger

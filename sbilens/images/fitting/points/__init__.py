@@ -1,0 +1,1 @@
+"""Lensed points, such as quasars: finding them, and what their places say of the mass."""
