@@ -13,6 +13,7 @@ from lenstronomy.Data.psf import PSF
 from lenstronomy.ImSim.image_model import ImageModel
 from lenstronomy.LensModel.lens_model import LensModel
 from lenstronomy.LightModel.light_model import LightModel
+from lenstronomy.PointSource.point_source import PointSource
 from scipy.signal import fftconvolve
 
 from sbilens.images.fitting import FIT_VERSION, priors
@@ -24,7 +25,7 @@ from sbilens.images.fitting.panels import SIDE, draw_panels, residual_caption
 from sbilens.images.fitting.scene import Drawing, Ellipse, FitScene
 from sbilens.images.fitting.stamps import cut_stamp
 from sbilens.observations.exposures.band import Band
-from sbilens.simulators.lensing.mass import Isothermal, Multipole
+from sbilens.simulators.lensing.mass import Isothermal, Mass, Multipole
 
 MASS = np.array([1.2, 0.12, -0.08, 0.3, -0.2, 0.03, 0.02, 2.05])
 SOURCE = {"center_x": 0.42, "center_y": -0.1, "e1": 0.1, "e2": 0.0}
@@ -335,30 +336,50 @@ def binned_fit():
     return fit
 
 
+@cache
+def quasar_fit():
+    return fit_lens([observe(arcs=10, points=1e5)], draws(), points=True)
+
+
+def without_multipoles(fit):
+    kept = [not name.endswith("a_m") for name in fit.model.names]
+    return replace(fit, mass=fit.mass * kept)
+
+
+@pytest.mark.filterwarnings("ignore:Input PSF model")
 @pytest.mark.parametrize(
-    "make", [lambda: fitted_with_satellite()[1], lambda: finely_fitted(0)[1], binned_fit]
+    "make",
+    [lambda: fitted_with_satellite()[1], lambda: finely_fitted(0)[1], binned_fit, quasar_fit],
 )
 def test_lenstronomy_redraws_the_model(make):
     fit = make()
-    model = json.loads(json.dumps(lenstronomy_model(fit)))
+    model = json.loads(text := json.dumps(lenstronomy_model(fit)))
     band, ours = model["bands"][0], fit.bands[0]
+    assert len(text) < 60_000 and min(light.fluxes.min() for light in ours.lights) < 0
     data = {key: np.array(value) for key, value in band["kwargs_data"].items()}
     psf = band["kwargs_psf"] | {"kernel_point_source": ours.psf}
     np.testing.assert_allclose(band["kwargs_psf"]["kernel_point_source"], ours.psf, atol=1e-7)
     lists = band["kwargs_model"]
-    image = ImageModel(
+    drawer = ImageModel(
         ImageData(np.zeros((band["side"],) * 2), **data),
         PSF(**psf),
-        LensModel(lists["lens_model_list"]),
+        mass := LensModel(lists["lens_model_list"]),
         LightModel(lists["source_light_model_list"]),
         LightModel(lists["lens_light_model_list"]),
+        PointSource(lists["point_source_model_list"], mass),
         kwargs_numerics=band["kwargs_numerics"],
-    ).image(model["kwargs_lens"], band["kwargs_source"], band["kwargs_lens_light"])
-    image = image[: band["fitted_shape"][0], : band["fitted_shape"][1]]
-    # lenstronomy lets no light in from beyond the image's edge.
+    )
+    values = [model["kwargs_lens"], *(band[f"kwargs_{k}"] for k in ("source", "lens_light", "ps"))]
+    fitted = tuple(map(slice, band["fitted_shape"]))
+    smooth = drawer.image(*values, point_source_add=False)[fitted]
+    points = drawer.image(*values)[fitted] - smooth
+    # lenstronomy lets no light in from beyond the image's edge, and shifts a PSF linearly.
     edge = len(ours.psf) // 2
-    difference = ((image + band["sky"] - ours.model) / ours.noise)[edge:-edge, edge:-edge]
-    assert np.abs(difference).max() < 0.01
+    difference = (smooth + band["sky"] + ours.points - ours.model) / ours.noise
+    assert np.abs(difference[edge:-edge, edge:-edge]).max() < 0.01
+    assert np.abs(points - ours.points).max() <= 0.05 * ours.points.max()
+    assert points.sum() == pytest.approx(ours.points.sum(), rel=0.01)
+    assert points.any() == (make is quasar_fit)
 
 
 def test_coolest_redraws_the_model(tmp_path):
@@ -379,7 +400,11 @@ def test_coolest_redraws_the_model(tmp_path):
     rows, columns = ((np.arange(2 * side) + 0.5 - side) / 2 for side in ours.data.shape)
     x, y = np.einsum("ab,bij->aij", ours.matrix, np.meshgrid(columns, rows))
     x, y = x + ours.middle[0], y + ours.middle[1]
-    light = lens.evaluate_lensed_surface_brightness(x, y)
+    # The multipoles that COOLEST lacks are added to its rays.
+    assert "multipoles" in template.meta["left_out"]
+    left_out = Mass(tuple(c for c in fit.components.components if isinstance(c, Multipole)))
+    beta = lens.ray_shooting(x, y) - left_out.deflection(x, y)
+    light = lens.source.evaluate_surface_brightness(*beta)
     light = light + unlensed.evaluate_surface_brightness(x, y)
     light = light.reshape(len(rows) // 2, 2, -1, 2).mean(axis=(1, 3))
     image = fftconvolve(light, ours.psf, "same")
@@ -387,12 +412,12 @@ def test_coolest_redraws_the_model(tmp_path):
     assert np.abs(difference).max() < 0.01
 
 
-@pytest.mark.parametrize("make", [lambda: fitted()[1], lambda: fitted_with_satellite()[1]])
+@pytest.mark.parametrize("make", [lambda: fitted_with_satellite()[1], quasar_fit])
 def test_lenstronomy_reads_the_coolest_file(make, tmp_path):
     pytest.importorskip("coolest")
     from lenstronomy.Util.coolest_interface import create_lenstronomy_from_coolest
 
-    fit = make()
+    fit = without_multipoles(make())
     (tmp_path / "lens.json").write_text(json.dumps(template := coolest_model(fit)))
     read = create_lenstronomy_from_coolest(str(tmp_path / "lens"), check_external_files=False)
     assert template["observation"]["mag_zero_point"] == 25
@@ -409,6 +434,11 @@ def test_lenstronomy_reads_the_coolest_file(make, tmp_path):
     # That reader turns x to the east.
     found = light(read["kwargs_model"], read["kwargs_result"], -x, y)
     np.testing.assert_allclose(found, light(direct["kwargs_model"], direct, x, y), rtol=1e-3)
+    for ours, theirs in zip(
+        direct["kwargs_ps"], read["kwargs_result"].get("kwargs_ps", ()), strict=True
+    ):
+        np.testing.assert_allclose(theirs["ra_image"], np.negative(ours["ra_image"]))
+        np.testing.assert_allclose(theirs["point_amp"], ours["point_amp"])
 
 
 def test_panels_have_x_to_the_right_and_y_up():

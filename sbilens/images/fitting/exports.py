@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from sbilens.simulators.lensing.mass import Component, Isothermal, PowerLaw, Shear
+from sbilens.simulators.lensing.mass import Component, Isothermal, Multipole, PowerLaw, Shear
 
-from .comparison import BandFit, Gaussians
+from .comparison import UNLENSED, BandFit, Gaussians
 from .result import LensFit
 from .stamps import SAMPLES
 
@@ -21,8 +21,14 @@ UNITS = (
     "Fluxes are in the unit of the image's pixels, which need not be electrons per second. "
     "mag_zero_point, if known, is the AB magnitude of one such unit."
 )
-REDSHIFTS = {"lens": 0.5, "neighbour": 0.5, "source": 2.0}
+REDSHIFTS = {"lens": 0.5, "neighbour": 0.5, "source": 2.0, "point": 2.0}
 NOMINAL = "These are not measured. They only say what lies behind what, and change no angle."
+NO_MULTIPOLES = (
+    "The fit has multipoles, which COOLEST does not, so they are left out and the arcs are drawn "
+    "slightly out of place. The export for lenstronomy has them."
+)
+POINT_SAMPLES = 5  # lenstronomy shifts a PSF linearly, which blurs it on whole pixels
+DIGITS = 7
 GAUSSIAN_B = 1.9992 * 0.5 - 0.3271  # COOLEST's Sérsic b at n = ½, which is a Gaussian
 
 
@@ -45,16 +51,11 @@ def lenstronomy_model(fit: LensFit, axes: str = AXES) -> dict[str, Any]:
 
 
 def _lenstronomy_band(band: BandFit, masses: list[str]) -> dict[str, Any]:
-    def profiles(*roles: str) -> list[dict[str, Any]]:
-        return [
-            {"amp": light.fluxes.tolist(), "sigma": light.sigmas.tolist()}
-            | dict(zip(("e1", "e2"), light.ellipticity.tolist(), strict=True))
-            | dict(zip(("center_x", "center_y"), light.center.tolist(), strict=True))
-            for light in band.lights
-            if light.role in roles
-        ]
-
-    sources, unlensed = profiles("source"), profiles("lens", "neighbour")
+    sources, unlensed = (
+        [_lenstronomy_light(light) for light in band.lights if light.role in roles]
+        for roles in (("source",), UNLENSED)
+    )
+    points = _points(band, ("ra_image", "dec_image", "point_amp"))
     corner = band.middle - band.matrix @ (np.array(band.data.shape[::-1]) - 1) / 2
     return {
         "band": band.name,
@@ -64,33 +65,64 @@ def _lenstronomy_band(band: BandFit, masses: list[str]) -> dict[str, Any]:
         "zero_point": band.zero_point,
         "kwargs_model": {
             "lens_model_list": masses,
-            "source_light_model_list": ["MULTI_GAUSSIAN_ELLIPSE"] * len(sources),
-            "lens_light_model_list": ["MULTI_GAUSSIAN_ELLIPSE"] * len(unlensed),
+            "source_light_model_list": [profile for profile, _ in sources],
+            "lens_light_model_list": [profile for profile, _ in unlensed],
+            "point_source_model_list": ["LENSED_POSITION"] * len(points),
         },
-        "kwargs_source": sources,
-        "kwargs_lens_light": unlensed,
+        "kwargs_source": [values for _, values in sources],
+        "kwargs_lens_light": [values for _, values in unlensed],
+        "kwargs_ps": points,
         "kwargs_data": {
             "ra_at_xy_0": float(corner[0]),
             "dec_at_xy_0": float(corner[1]),
             "transform_pix2angle": band.matrix.tolist(),
         },
         "kwargs_psf": {"psf_type": "PIXEL", "kernel_point_source": band.psf.round(8).tolist()},
-        "kwargs_numerics": {"supersampling_factor": SAMPLES},
-    }
+        "kwargs_numerics": {"supersampling_factor": SAMPLES}
+        | ({"point_source_supersampling_factor": POINT_SAMPLES} if points else {}),
+    } | ({"point_psf": band.point_psf.astype(float).round(8).tolist()} if points else {})
+
+
+def _lenstronomy_light(light: Gaussians) -> tuple[str, dict[str, Any]]:
+    amp, sigma = _short(light.fluxes), _short(light.sigmas)
+    center = dict(zip(("center_x", "center_y"), _short(light.center), strict=True))
+    if _is_round(light):
+        return "GAUSSIAN", {"amp": amp[0], "sigma": sigma[0]} | center
+    shape = dict(zip(("e1", "e2"), _short(light.ellipticity), strict=True))
+    return "MULTI_GAUSSIAN_ELLIPSE", {"amp": amp, "sigma": sigma} | shape | center
+
+
+def _is_round(light: Gaussians) -> bool:
+    """Whether it is one round Gaussian, as each of a texture's is."""
+    return len(light.sigmas) == 1 and not light.ellipticity.any()
+
+
+def _points(band: BandFit, names: tuple[str, str, str]) -> list[dict[str, Any]]:
+    """The x, y and fluxes of a point's images under these names, or nothing if there are none."""
+    rows = [(*light.center, *light.fluxes) for light in band.lights if light.role == "point"]
+    return [dict(zip(names, map(_short, np.transpose(rows)), strict=True))] if rows else []
+
+
+def _short(values: np.ndarray) -> list[float]:
+    return [float(f"{value:.{DIGITS}g}") for value in values]
 
 
 def coolest_model(fit: LensFit, axes: str = AXES) -> dict[str, Any]:
     """The model in the band where the arcs are clearest, as a COOLEST template.
 
-    COOLEST has no Gaussian, so each is a Sérsic profile of index ½. No FITS files go with it, so
-    its readers need `check_external_files=False`.
+    COOLEST has no Gaussian, so each is a Sérsic profile of index ½ or, since a texture's may be
+    negative, a shapelet of order 0. No FITS files go with it, so its readers need
+    `check_external_files=False`.
     """
     band = fit.bands[fit.leading]
-    masses = [_coolest_mass(each) for each in fit.components.components]
+    components = fit.components.components
+    masses = [_coolest_mass(each) for each in components if not isinstance(each, Multipole)]
+    points = [_profile("LensedPS", own) for own in _points(band, ("ra_list", "dec_list", "amps"))]
     shear = [each for each in masses if each["type"] == "ExternalShear"]
 
     def galaxy(role: str, mass: Sequence[dict[str, Any]] = ()) -> dict[str, Any]:
-        light = [each for part in band.lights if part.role == role for each in _sersics(part)]
+        parts = [part for part in band.lights if part.role == role]
+        light = points if role == "point" else [each for own in parts for each in _gaussians(own)]
         entity = {"type": "Galaxy", "name": role, "redshift": REDSHIFTS[role]}
         return entity | {"mass_model": list(mass), "light_model": light}
 
@@ -102,6 +134,7 @@ def coolest_model(fit: LensFit, axes: str = AXES) -> dict[str, Any]:
     pixels = grid(max(band.data.shape) + 2 * int(np.abs(band.middle).max() / band.pixel + 1))
     psf = {"type": "PixelatedPSF", "pixels": grid(max(band.psf.shape))}
     notes = {"axes": axes, "note": BEST_FIT, "units": UNITS, "redshifts": NOMINAL}
+    notes |= {"left_out": NO_MULTIPOLES} if len(masses) < len(components) else {}
     return {
         "standard": "COOLEST",
         "mode": "MAP",
@@ -117,6 +150,7 @@ def coolest_model(fit: LensFit, axes: str = AXES) -> dict[str, Any]:
             },
             galaxy("source"),
             galaxy("neighbour"),
+            *[galaxy("point")] * len(points),
         ],
         "instrument": {"band": band.name, "pixel_size": band.pixel, "psf": psf},
         "observation": {
@@ -140,18 +174,24 @@ def _coolest_mass(component: Component) -> dict[str, Any]:
     return _profile("PEMD", {"gamma": 2.0} | own | shape)
 
 
-def _sersics(light: Gaussians) -> list[dict[str, Any]]:
-    center_x, center_y = light.center.tolist()
-    shape = _ellipse(*light.ellipticity) | {"center_x": center_x, "center_y": center_y, "n": 0.5}
-    brightness = light.fluxes / (2 * np.pi * light.sigmas**2) * np.exp(-GAUSSIAN_B)
+def _gaussians(light: Gaussians) -> list[dict[str, Any]]:
+    center = dict(zip(("center_x", "center_y"), _short(light.center), strict=True))
+    peaks = light.fluxes / (2 * np.pi * light.sigmas**2)
+    if _is_round(light):
+        size = {"beta": _short(light.sigmas)[0], "n_max": 0}
+        return [_profile("Shapelets", {"amps": _short(peaks * np.sqrt(np.pi))} | size | center)]
+    shape, brightness = (
+        _ellipse(*light.ellipticity) | center | {"n": 0.5},
+        peaks * np.exp(-GAUSSIAN_B),
+    )
     radii = light.sigmas * np.sqrt(2 * GAUSSIAN_B)
     return [
         _profile("Sersic", {"I_eff": value, "theta_eff": radius} | shape)
-        for value, radius in zip(brightness.tolist(), radii.tolist(), strict=True)
+        for value, radius in zip(_short(brightness), _short(radii), strict=True)
     ]
 
 
-def _profile(kind: str, values: dict[str, float]) -> dict[str, Any]:
+def _profile(kind: str, values: dict[str, Any]) -> dict[str, Any]:
     parameters = {name: {"point_estimate": {"value": value}} for name, value in values.items()}
     return {"type": kind, "parameters": parameters}
 

@@ -2,12 +2,15 @@
 
 import numpy as np
 
+from .comparison import BandFit
+from .gaussians import draw_gaussians
 from .result import LensFit
 
 PANELS = ("Data", "Subtracted", "Model", "Residual", "Source")
 SIDE = 72  # pixels
 GREYS = 32  # enough for the eye, and they keep a page of a thousand lenses small
 RESIDUAL_RANGE = 5.0  # σ, from black to white about mid-grey
+POINT_WHITE = 0.2  # of the brightest point's peak
 
 
 def draw_panels(fit: LensFit) -> np.ndarray:
@@ -18,9 +21,9 @@ def draw_panels(fit: LensFit) -> np.ndarray:
     data, subtracted = band.data - band.sky, band.data - band.sky - band.lens_light
     brightest = max(float(np.percentile(data[fitted], 99.5)), 10 * noise)
     images = [
-        _stretched(data, noise, brightest),
-        _stretched(subtracted, noise, max(float(band.arcs.max()), 6 * noise)),
-        _stretched(band.model - band.sky, noise, brightest),
+        stretched(data, noise, brightest),
+        stretched(subtracted, noise, lensed_peak(band, noise)),
+        stretched(band.model - band.sky, noise, brightest),
         0.5 + band.residual / (2 * RESIDUAL_RANGE),
     ]
     steps = (np.arange(SIDE) + 0.5) / SIDE - 0.5
@@ -30,11 +33,36 @@ def draw_panels(fit: LensFit) -> np.ndarray:
     inside = ((places >= 0) & (places < sides)).all(axis=0)
     column, row = places * inside
     panels = [np.where(inside & fitted[row, column], image[row, column], 0) for image in images]
-    nearest = ((steps + 0.5) * len(fit.source_image)).astype(int)
-    source = fit.source_image[::-1][np.ix_(nearest, nearest)].ravel()
-    panels.append(np.sqrt(source / max(source.max(), np.finfo(float).tiny)))
+    source = source_image(fit, SIDE)[::-1].clip(0)
+    source = np.sqrt(source / max(source.max(), np.finfo(float).tiny))
+    if len(fit.images):  # the point itself, as a white dot in a black ring
+        apart = np.hypot(*np.meshgrid(steps, steps)) * SIDE
+        source = np.where(apart < 3.5, apart < 2, source)
+    panels.append(source.ravel())
     greys = np.round(np.clip(panels, 0, 1) * (GREYS - 1)) * (255 / (GREYS - 1))
     return greys.astype(np.uint8).reshape(len(PANELS), SIDE, SIDE)
+
+
+def source_image(fit: LensFit, side: int, band: BandFit | None = None) -> np.ndarray:
+    """(side, side): flux per arcsec², unlensed and unblurred, with x along columns.
+
+    It is `source_field` across, about `source_position`, and lacks any point.
+    """
+    axis = ((np.arange(side) + 0.5) / side - 0.5) * fit.source_field
+    places = np.reshape(np.meshgrid(axis, axis), (2, 1, -1)) + fit.source_position[:, None, None]
+    (x, y), image = places.astype(np.float32), np.zeros(side**2)
+    for light in (band or fit.bands[fit.leading]).lights:
+        if light.role == "source" and len(light.sigmas):
+            shapes = np.zeros((len(light.sigmas), side**2), np.float32)
+            values = np.array([*light.center, *light.ellipticity, 0.0])
+            draw_gaussians(x, y, values, np.array(light.sigmas, float), shapes)
+            image += light.fluxes / (2 * np.pi * light.sigmas**2) @ shapes
+    return image.reshape(side, side)
+
+
+def lensed_peak(band: BandFit, noise: float) -> float:
+    """A white level for lensed light. Points' cores lie above it, or they would hide the host."""
+    return max(float(band.arcs.max()), POINT_WHITE * float(band.points.max()), 6 * noise)
 
 
 def residual_caption(fit: LensFit) -> str:
@@ -52,7 +80,7 @@ def field_of_view(fit: LensFit) -> float:
     return max(band.data.shape) * band.pixel
 
 
-def _stretched(image: np.ndarray, noise: float, white: float) -> np.ndarray:
+def stretched(image: np.ndarray, noise: float, white: float) -> np.ndarray:
     """Linear near the sky, where −2σ is black, and logarithmic far above it."""
     low, high = np.arcsinh([-2 / 4, white / noise / 4])
     return (np.arcsinh(image / noise / 4) - low) / (high - low)
