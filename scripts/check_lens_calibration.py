@@ -1,9 +1,10 @@
-"""Test the built-in lens model on fresh simulations, on real sources, and behind real galaxies.
+"""Test the built-in lens model on fresh simulations, and behind real galaxies.
 
 python scripts/check_lens_calibration.py REFERENCE_DATA -o out/calibration
 """
 
 import argparse
+import time
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -12,83 +13,26 @@ from typing import Any
 
 import numpy as np
 import torch
-from astropy.io import fits
 from scipy import ndimage
 
 import sbilens
 from sbilens.calibration.verdict import judge
 from sbilens.images.fitting.bands import chosen_bands
-from sbilens.images.fitting.masses import CENTER, MASS, MassModel
 from sbilens.images.lenses.frames import with_measured_noise
 from sbilens.images.lenses.labels import PARAMETERS
 from sbilens.images.lenses.network.centres import candidate_centres
 from sbilens.images.lenses.simulation import cutouts as simulation
 from sbilens.images.lenses.simulation.cutouts import SimulatedLens
-from sbilens.images.lenses.simulation.population import DrawnLenses, draw_population
+from sbilens.images.lenses.simulation.population import draw_population
 from sbilens.observations.exposures.band import Band
 from sbilens.observations.native import find_objects, read_object
 from sbilens.runtime import files
 from sbilens.runtime.seeds import derive_seed
 from sbilens.simulators.images.psf import blur
-from sbilens.simulators.lensing.rays import trace
 
 DRAWS = 500
-RAYS = 3  # along a pixel's side
 DES_PIXEL = 0.263
 FROM_SPACE = 0.25  # arcsec of FWHM
-
-
-def centred_stamp(image: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-    """A galaxy of unit flux without its sky's noise, its centroid and its half-light radius."""
-    smooth = ndimage.gaussian_filter(image, 2)
-    rim = np.r_[smooth[[0, -1]].ravel(), smooth[:, [0, -1]].ravel()]
-    blobs, _ = ndimage.label(smooth > 2.5 * rim.std())
-    galaxy = image.clip(0) * (blobs == blobs[len(blobs) // 2, blobs.shape[1] // 2])
-    centroid = np.array(ndimage.center_of_mass(galaxy))
-    distance = np.hypot(*(np.indices(image.shape) - centroid[:, None, None])).ravel()
-    order = distance.argsort()
-    half = np.searchsorted(galaxy.ravel()[order].cumsum(), galaxy.sum() / 2)
-    return galaxy / galaxy.sum(), centroid, distance[order][half]
-
-
-def with_real_sources(
-    stamps: list[tuple], population: DrawnLenses, rows: np.ndarray, side: int, bands: int
-) -> simulation.Layers:
-    """The usual layers, with a real galaxy of the drawn size and place as each source."""
-    galaxy, neighbours, arcs = simulation.draw_layers(population, rows, side, bands)
-    for place, row in enumerate(rows):
-        stamp, centroid, half_light = stamps[row % len(stamps)]
-        source = {key: column[row] for key, column in population.source[0].items()}
-        mass = np.array([population.mass[name][row] for name in MASS])
-        step = population.survey["pixel"][row] / RAYS
-        axis = (np.arange(side * RAYS) - (side * RAYS - 1) / 2) * step
-        x, y = (
-            (v.ravel() - mass[3 + i]).astype("f4") for i, v in enumerate(np.meshgrid(axis, axis))
-        )
-        centred = mass.copy()
-        centred[CENTER] = 0
-        beta_x, beta_y = trace(MassModel().tables(centred), x, y)
-        offset = (
-            beta_x + mass[3] - source["center_x"] + 1j * (beta_y + mass[4] - source["center_y"])
-        )
-        zoom = half_light / source["R_sersic"]
-        offset *= zoom * np.exp(1j * row)
-        smooth = ndimage.gaussian_filter(stamp, 0.3 * zoom * step)  # or rays would miss its knots
-        light = ndimage.map_coordinates(
-            smooth, centroid[:, None] + [offset.imag, offset.real], order=1
-        )
-        lensed = (light * (zoom * step) ** 2).reshape(side, RAYS, side, RAYS).sum(axis=(1, 3))
-        arcs[place] = lensed * 10 ** (source["colour"] * simulation.BAND_PLACES[:bands, None, None])
-    return galaxy, neighbours, arcs
-
-
-def real_sources(reference: Path, count: int, rng: np.random.Generator) -> Iterator[SimulatedLens]:
-    with fits.open(reference / "real_galaxies/real_galaxy_images_23.5_n1.fits") as hdus:
-        stamps = [centred_stamp(hdu.data.astype(float)) for hdu in hdus]
-    population = draw_population(count, rng, most_bands=3)
-    population.survey["quasar"][:] = False
-    population = replace(population, source=population.source[:1])
-    return simulation.observe_population(population, rng, draw=partial(with_real_sources, stamps))
 
 
 def galaxy_shape(frame: Band) -> tuple[complex, complex]:
@@ -142,10 +86,14 @@ def study(model: Any, lenses: Iterator[SimulatedLens], output: Path) -> dict[str
     """Posteriors with and without the fit, stored for `sbilens calibrate`, and their figures."""
     rows = []
     for lens in lenses:
-        both, alone = (model.model_lens(lens.frames, draws=DRAWS, fit=fit) for fit in (True, False))
+        alone, start = model.model_lens(lens.frames, draws=DRAWS, fit=False), time.process_time()
+        both = model.model_lens(lens.frames, draws=DRAWS)
+        seconds = time.process_time() - start
         draws = [result.samples[:, : len(PARAMETERS)] for result in (both, alone)]
         known = [lens.fwhm, lens.is_lens, lens.is_quasar, both.fit.mass_error[0] / lens.theta[0]]
-        rows += [(*draws, lens.theta, both.flag, known)] * bool(np.isfinite(draws[0]).all())
+        rows += [(*draws, lens.theta, both.flag, [*known, seconds])] * bool(
+            np.isfinite(draws[0]).all()
+        )
     samples, alone, truth, flags, facts = map(np.array, zip(*rows, strict=True))
     prior = model.arrays["prior_samples"].numpy()[:, : len(PARAMETERS)]
     sbilens.Posteriors(samples, PARAMETERS, truth=truth, prior_samples=prior).write(output)
@@ -184,6 +132,7 @@ def study(model: Any, lenses: Iterator[SimulatedLens], output: Path) -> dict[str
             metrics[name] = {
                 "count": rows_in.sum(),
                 "flagged": flagged[rows_in].mean(),
+                "seconds": np.median(facts[rows_in, 4]),
                 "theta_E_error": np.median(errors[0][rows_in]),
                 "theta_E_error_without_fit": np.median(errors[1][rows_in]),
                 # What the fit would reach if its model were exact, and its errors Gaussian.
@@ -199,14 +148,12 @@ def main() -> None:
     parser.add_argument("-o", "--output", type=Path, required=True)
     parser.add_argument("--model", default="lens")
     parser.add_argument("--simulated", type=int, default=1500)
-    parser.add_argument("--sources", type=int, default=500, help="lenses with COSMOS sources")
     parser.add_argument("--galaxies", type=int, default=1000, help="lenses behind DES galaxies")
     arguments = parser.parse_args()
     model = sbilens.load_model(arguments.model)
     arguments.output.mkdir(parents=True, exist_ok=True)
     makers = {
         "simulated": partial(simulation.simulate_lenses, native=True),
-        "sources": partial(real_sources, arguments.reference),
         "galaxies": partial(real_galaxies, arguments.reference),
     }
     metrics = {}

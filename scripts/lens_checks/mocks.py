@@ -2,7 +2,7 @@
 
 PYTHONPATH=scripts python -m lens_checks.mocks FOLDER CASE... -n 20 --seeds design
 
-Each case gives FOLDER/CASE/ for `infer lens`, and its truths in CASE.csv. Quasars also get
+Each case gives FOLDER/CASE/ for `infer lens`, and CASE_truths.csv. Quasars also get
 CASE_lenses.csv and CASE_delays.csv. SBILENS_REFERENCE_DATA must name the public reference data.
 """
 
@@ -87,6 +87,7 @@ QUASARS = (
 OTHERS = (
     Case("steep", slope=(2.3, 0)),
     Case("shallow", slope=(1.75, 0)),
+    Case("scattered", slope=(2.0, 0.145)),
     Case("euclid_lumpy", (telescopes.EUCLID,), ("clumpy",), multipoles=1, arc_snr=(50, 200)),
     Case("any_halo", halo=(0.15, 0.75)),
 )
@@ -138,7 +139,7 @@ def make(case: Case, seeds: str, row: int) -> Mock:
         fluxes *= magnifications * 10 ** rng.normal(0, 0.4 * MICROLENSING, len(images))
         light += telescope.points(images, fluxes)
         truth |= known | {f"image{k + 1}_flux": fluxes[k] for k in range(known["images"])}
-        delays = _delays(known, rng)
+        delays = measured_delays(known, rng)
     unlensed = telescope.see(light, psf)
     snr = np.linalg.norm(arcs / telescope.noise(unlensed))
     gain = gain if case.quasar else rng.uniform(*case.arc_snr) / snr
@@ -237,11 +238,15 @@ def _quasar(
     return place, images, np.abs(magnifications), truth
 
 
-def _delays(truth: dict[str, Any], rng: np.random.Generator) -> list[dict[str, Any]]:
+def measured_delays(
+    truth: dict[str, Any], rng: np.random.Generator, kappa: float = 0
+) -> list[dict[str, Any]]:
     """As a monitoring campaign gives them: from any one image, in any order, with rough places."""
-    order, floor, rows = rng.permutation(truth["images"]) + 1, rng.uniform(0.25, 1), []
+    cosmos = LensCosmo(truth["z_lens"], truth["z_source"], cosmo=COSMOLOGY)
+    order, floor, rows = rng.permutation(int(truth["images"])) + 1, rng.uniform(0.25, 1), []
     for label, k in zip("ABCD", order, strict=False):
-        delay = truth[f"image{k}_delay"] - truth[f"image{order[0]}_delay"]
+        potential = truth[f"image{k}_fermat"] - truth[f"image{order[0]}_fermat"]
+        delay = cosmos.time_delay_units(potential, kappa)
         error = max(floor, 0.01 * abs(delay)) * (label != "A")
         place = {axis: rng.normal(truth[f"image{k}_{axis}"], 0.02) for axis in "xy"}
         rows.append(
@@ -258,7 +263,7 @@ def write(case: Case, seeds: str, rows: Iterable[int], stem: Path) -> None:
         truths.append(mock.truth)
         delays += mock.delays
     table = pandas.DataFrame(truths)
-    table.to_csv(f"{stem}.csv", index=False)
+    table.to_csv(f"{stem}_truths.csv", index=False)
     if case.quasar:
         table[["name", "z_lens", "z_source"]].to_csv(f"{stem}_lenses.csv", index=False)
         pandas.DataFrame(delays).round(4).to_csv(f"{stem}_delays.csv", index=False)
