@@ -19,7 +19,7 @@ from validation.lenses import SURVEY, mock_survey
 
 import sbilens
 from lens_checks.mocks import H0, QUASARS, measured_delays
-from lens_checks.runs import command_line, draws_of, is_flagged, mocks_of, overview, score
+from lens_checks.runs import command_line, draws_of, is_flagged, mocks_of, overview, score, table_of
 from sbilens.data.posteriors import Posteriors
 from sbilens.runtime.files import to_json
 from sbilens.runtime.seeds import derive_seed
@@ -77,7 +77,7 @@ def distances(found: Posteriors, truths: pandas.DataFrame, seeds: str) -> dict[s
 
 
 def images(found: Posteriors, truths: pandas.DataFrame) -> dict[str, Any]:
-    table, flagged = found.to_dataframe(), is_flagged(found)
+    table, flagged = table_of(found), is_flagged(found)
     counted = table["images"] == truths["images"]
     offsets = [
         matched_images(table.loc[name], image_places(truths.loc[name]))[1]

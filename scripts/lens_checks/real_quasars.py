@@ -10,7 +10,7 @@ import numpy as np
 import pandas
 
 from lens_checks.quasars import matched_images, through_h0
-from lens_checks.runs import command_line, is_flagged, modelled
+from lens_checks.runs import command_line, is_flagged, modelled, table_of
 from lens_checks.telescopes import reference
 from sbilens.data.posteriors import Posteriors
 from sbilens.runtime.files import to_json
@@ -24,7 +24,7 @@ def published(name: str) -> pandas.DataFrame:
 
 def models(found: Posteriors, kind: str, count: int) -> dict[str, Any]:
     """Each band of a lens is modelled alone. It is sound with `count` images and no flag."""
-    table, known, places = found.to_dataframe(), published(kind), published("positions")
+    table, known, places = table_of(found), published(kind), published("positions")
     table["sound"] = ~is_flagged(found) & (table["images"] == count)
     table[["lens", "band"]] = [name.rsplit("_", 1) for name in table.index]
     table, offsets = table[table["lens"].isin(known.index)].copy(), []
@@ -88,7 +88,7 @@ def distances(found: Posteriors) -> dict[str, Any]:
 def potentials(found: Posteriors, lens: str = "WGD2038-4008") -> dict[str, Any]:
     """The Fermat potential of A less each other image's, in arcsec². No error is published."""
     row = found.names.index(name := f"{lens}_F814W")
-    listed, own = published("delays").loc[name], found.to_dataframe().loc[name]
+    listed, own = published("delays").loc[name], table_of(found).loc[name]
     if own["images"] != len(listed):
         return {}
     order = matched_images(own, (listed.x + 1j * listed.y).to_numpy())[0]

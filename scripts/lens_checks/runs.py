@@ -85,6 +85,10 @@ def draws_of(found: Posteriors, name: str) -> np.ndarray:
     return found.quantities[name]
 
 
+def table_of(found: Posteriors) -> pandas.DataFrame:
+    return found.to_dataframe().assign(**found.conditions)
+
+
 def is_flagged(found: Posteriors) -> np.ndarray:
     return np.array([bool(flag) for flag in found.flags])
 
