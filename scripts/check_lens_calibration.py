@@ -12,8 +12,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
+from lens_checks import lights
+from lens_checks.masses import Mass, at
+from lens_checks.telescopes import FINE, binned, plane, scattered
 from scipy import ndimage
+from scipy.signal import fftconvolve
 
 import sbilens
 from sbilens.calibration.verdict import judge
@@ -23,15 +26,13 @@ from sbilens.images.lenses.labels import PARAMETERS
 from sbilens.images.lenses.network.centres import candidate_centres
 from sbilens.images.lenses.simulation import cutouts as simulation
 from sbilens.images.lenses.simulation.cutouts import SimulatedLens
-from sbilens.images.lenses.simulation.population import draw_population
 from sbilens.observations.exposures.band import Band
 from sbilens.observations.native import find_objects, read_object
 from sbilens.runtime import files
 from sbilens.runtime.seeds import derive_seed
-from sbilens.simulators.images.psf import blur
 
 DRAWS = 500
-DES_PIXEL = 0.263
+DES_PIXEL, ARC_SNR = 0.263, (15, 150)
 FROM_SPACE = 0.25  # arcsec of FWHM
 
 
@@ -47,39 +48,42 @@ def galaxy_shape(frame: Band) -> tuple[complex, complex]:
 
 
 def real_galaxies(reference: Path, count: int, rng: np.random.Generator) -> Iterator[SimulatedLens]:
-    """Arcs added to real galaxies, by masses drawn for a simulated galaxy of the same shape."""
+    """Arcs from lenstronomy added to real galaxies, by masses of about each galaxy's shape."""
     options = sbilens.ReadOptions(pixel_scale=DES_PIXEL)
     entries = find_objects([reference / "lenses/des_galaxies"], options)
     for entry in entries:
         frames = chosen_bands(read_object(entry).bands)
         centre, shape = galaxy_shape(frames[1])
-        population = draw_population(500 * count, rng)
-        light, survey = population.galaxy[0], population.survey
-        usable = (survey["fwhm"] > 0.5) & (survey["arc_snr"] > 0) & ~survey["quasar"]
-        unlike = np.abs(light["e1"] + 1j * light["e2"] - shape) + population.galaxy[2]["disc"]
-        rows = np.argsort(unlike + ~usable)[: count // len(entries)]
-        shifts = {
-            "center_x": centre.real - light["center_x"],
-            "center_y": centre.imag - light["center_y"],
-        }
-        for part in (population.mass, *population.source):
-            part |= {key: part[key] + shift for key, shift in shifts.items()}
-        survey["pixel"][:], population.satellite["theta_E"][:] = DES_PIXEL, 1e-6
-        *_, arcs = simulation.draw_layers(population, rows, len(frames[0].image), len(frames))
         sigmas = [np.median(np.asarray(with_measured_noise(frame).noise)) for frame in frames]
-        for row, sharp in zip(rows, arcs, strict=True):
-            seen = sharp.copy()
-            for own, frame in zip(seen, frames, strict=True):
-                blur(own[None, None], torch.tensor(frame.psf).float())
-            gain = survey["arc_snr"][row] / np.linalg.norm(seen[0])
+        for _ in range(count // len(entries)):
+            theta, sharp = _arcs(centre, shape, len(frames[0].image), rng)
+            seen = [fftconvolve(sharp, frame.psf, "same") for frame in frames]
+            gain = np.exp(rng.uniform(*np.log(ARC_SNR))) / np.linalg.norm(seen[0])
             lensed = [
                 replace(frame, image=(frame.image + gain * sigma * own).astype("f4"))
                 for frame, sigma, own in zip(frames, sigmas, seen, strict=True)
             ]
-            theta = simulation.true_parameters(population, row, sharp[0].sum())
             yield SimulatedLens(
                 lensed, theta, seen[0], theta[3:5], frames[0].fwhm or 1.0, True, False
             )
+
+
+def _arcs(
+    centre: complex, shape: complex, side: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The PARAMETERS of a lens, and its unblurred arcs."""
+    theta_e, slope, shear = rng.uniform(0.9, 2.4), rng.normal(2, 0.16), scattered(0.035, rng)
+    centre, shape = centre + scattered(0.03, rng), shape + scattered(0.04, rng)
+    power_law = {"theta_E": theta_e, "gamma": slope, "e1": shape.real, "e2": shape.imag} | at(0j)
+    mass = Mass([("EPL_NUMBA", power_law), ("SHEAR", {"gamma1": shear.real, "gamma2": shear.imag})])
+    offset = theta_e * 0.5 * rng.random() ** 0.5 * np.exp(2j * np.pi * rng.random())
+    source = lights.source("smooth", offset, rng.uniform(0.1, 0.4), rng.uniform(0.8, 1.8), rng)
+    step = DES_PIXEL / FINE
+    arcs = (
+        binned(lights.brightness(source, mass.trace(plane(side * FINE, step) - centre))) * step**2
+    )
+    pairs = np.array([shape, centre, shear, centre + offset]).view(float)
+    return np.array([theta_e, *pairs[:6], slope, *pairs[6:], arcs.sum()]), arcs
 
 
 def study(model: Any, lenses: Iterator[SimulatedLens], output: Path) -> dict[str, Any]:
