@@ -1,4 +1,5 @@
 from .commands.calibrate import calibrate as calibrate
+from .commands.h0 import h0 as h0
 from .commands.infer import infer as infer
 from .commands.init import init as init
 from .commands.population import population as population

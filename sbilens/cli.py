@@ -299,6 +299,34 @@ def population(
 
 
 @app.command()
+def h0(
+    models: Annotated[Path, Argument(help="The HDF5 file of infer lens.")],
+    output: OutputFolder,
+    delays: Annotated[
+        Path, Option(help="A table of name, image, x and y or ra and dec, delay and delay_err.")
+    ],
+    kappa: Annotated[Path | None, Option(help="The HDF5 file of infer kappa.")] = None,
+    omega_m: Annotated[float, Option(help="The matter density of flat ΛCDM.")] = 0.3,
+    mass_sheet: Annotated[
+        tuple[float, float] | None,
+        Option(help="The internal mass sheet λ and its fractional error; by default 1 0.08."),
+    ] = None,
+    mean_slope: Annotated[
+        tuple[float, float] | None,
+        Option(help="What is known of the lenses' mean slope, and its error."),
+    ] = None,
+    keep_flagged: Annotated[
+        bool, Option("--keep-flagged", help="Use the models that are flagged too.")
+    ] = False,
+    blind: Annotated[
+        bool, Option("--blind", help="Hide H0 and distances behind an offset kept in the folder.")
+    ] = False,
+) -> None:
+    """Infer H0 from lens models, time delays and κ."""
+    sbilens.h0(**locals())
+
+
+@app.command()
 def example(output: OutputFolder) -> None:
     """Simulate a few lenses and fields, and give them to the built-in models."""
     sbilens.example(output)

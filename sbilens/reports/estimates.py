@@ -2,7 +2,7 @@
 
 import csv
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -91,9 +91,18 @@ def table_columns(
 
 
 def write_table(path: Path, posteriors: Posteriors, columns: dict[str, np.ndarray]) -> None:
-    numbers, texts = table_columns(posteriors, columns)
+    write_columns(path, posteriors.names, *table_columns(posteriors, columns))
+
+
+def write_columns(
+    path: Path,
+    names: Sequence[str],
+    numbers: Mapping[str, Iterable[float]],
+    texts: Mapping[str, Sequence[str]],
+) -> None:
+    """A CSV with a row for each name, in which NaN is blank."""
     cells = [
-        map(_as_text, posteriors.names),
+        map(_as_text, names),
         *(["" if math.isnan(x) else f"{x:.6g}" for x in values] for values in numbers.values()),
         *(map(_as_text, values) for values in texts.values()),
     ]

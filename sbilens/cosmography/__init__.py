@@ -1,0 +1,1 @@
+"""H0 from lens models, time delays and κ."""
