@@ -13,8 +13,8 @@ from sbilens.populations.priors import natural_masses
 from sbilens.runtime import files
 from sbilens.simulators.sightlines.settings import SightlineSettings
 
-LENS_REDSHIFTS = np.array([0.05, 0.15, 0.3, 0.5, 0.75, 1.1, 1.5, 2.0])
-SOURCE_REDSHIFTS = np.array([0.3, 0.6, 1.0, 1.5, 2.2, 3.0, 4.0])
+LENS_REDSHIFTS = np.array([0.05, 0.1, 0.17, 0.25, 0.35, 0.5, 0.65, 0.85, 1.1, 1.5, 2.0])
+SOURCE_REDSHIFTS = np.array([0.3, 0.5, 0.7, 1.0, 1.5, 2.2, 3.0, 4.0])
 SCORES = np.linspace(-3, 3, 25)
 
 

@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+from validation.time_delays import Mocks
 
 from sbilens import cli
 
@@ -62,22 +63,26 @@ def test_bad_input_gives_status_2_one_line_and_no_output(command, tmp_path, line
 
 
 @pytest.mark.slow
-def test_help_calibrate_and_population_do_not_import_torch(tmp_path):
+def test_help_calibrate_population_and_h0_do_not_import_torch(tmp_path):
     rng = np.random.default_rng(0)
     truth = rng.normal(size=(50, 1))
     samples = truth[:, None] + 0.1 * (rng.normal(size=(50, 1, 1)) + rng.normal(size=(50, 200, 1)))
     np.savez(
         tmp_path / "p.npz", samples=samples, truth=truth, prior_samples=rng.normal(size=(5000, 1))
     )
+    lenses = Mocks().draw(rng, 2)
+    lenses.models.write(tmp_path / "models.h5")
+    lenses.table(tmp_path)
     program = """
 import sys
 from sbilens.cli import app
-for line in ["--help", "init demo", "calibrate p.npz -o a", "population p.npz -o b"]:
+h0 = "h0 models.h5 --delays delays.csv -o c --mass-sheet 1 0.05"
+for line in ["--help", "init demo", "calibrate p.npz -o a", "population p.npz -o b", h0]:
     app(line.split(), standalone_mode=False)
 sys.exit("torch" in sys.modules)
 """
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True, capture_output=True)
-    assert (tmp_path / "b/report.html").exists()
+    assert (tmp_path / "b/report.html").exists() and (tmp_path / "c/lenses.csv").exists()
 
 
 def test_ctrl_c_in_a_finaliser_still_stops_the_command():

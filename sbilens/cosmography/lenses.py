@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from difflib import get_close_matches
 
 import numpy as np
 
@@ -60,9 +61,8 @@ def gather(
     for name, own in delays.items():
         try:
             if name not in rows:
-                raise LeftOut(
-                    f"it has no model. The models are of {', '.join(models.names[:3])}, …"
-                )
+                like = "".join(f", only {own}" for own in get_close_matches(name, rows, 1, 0.7))
+                raise LeftOut(f"there is no model of that name{like}")
             matched = matching.match_delays(own, models, row := rows[name])
             z = matching.agreed_redshifts(
                 name, of_models[name], own.redshifts, of_fields.get(name, {})
@@ -82,7 +82,8 @@ def gather(
             left_out[name] = str(reason)
     if len(left_out) == len(delays):
         reasons = [f"{name}: {reason}." for name, reason in left_out.items()]
-        raise ValueError(f"No lens can be used. {' '.join(reasons[:5])}")
+        way_out = ["To use flagged models, set `keep_flagged`."] * bool(lenses)
+        raise ValueError(" ".join(["No lens can be used.", *reasons[:5], *way_out]))
     for row in np.flatnonzero(matching.image_counts(models) > 1):
         if models.names[row] not in delays:
             left_out[models.names[row]] = "it has no delays"

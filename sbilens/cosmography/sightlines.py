@@ -81,7 +81,10 @@ def own_sightlines(
         )
     fields, population, warnings = fields.take(chosen), None, list(fields.config.warnings)
     if len(fields) > 1:
-        population = infer_population(fields, parameter=_asked(fields))
+        try:
+            population = infer_population(fields, parameter=_asked(fields))
+        except ValueError as error:
+            raise ValueError(f"`kappa`: {error}") from None
         # The population's own scatter does not matter here, only each lens's κ under it.
         warnings = [own for own in population.metrics["warnings"] if not own.startswith("σ ")]
     if lacking := [name for name in names if name not in fields.names]:

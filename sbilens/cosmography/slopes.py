@@ -12,10 +12,8 @@ from sbilens.populations.joint.priors import JointPrior, PriorSamples
 from sbilens.populations.response import scaled_response
 from sbilens.populations.results import Objects
 
-LEAST_PRECISION = 0.3
-"""As a share of the prior's. A network that only returns its prior a little too narrow shows about
-this much, and over many lenses that would pass for a measurement of their mean slope."""
-
+_FLAT = 0.25  # in the prior's σ: the curvature and tilt that a network's own faults may give
+_INFORMED, _WELL_INFORMED = 0.25, 0.75  # the share of the prior's variance that is removed
 _NARROWEST = float(SLOPES[1] - SLOPES[0])
 
 
@@ -48,8 +46,9 @@ class SlopeLikelihoods:
         draws = WeightedDraws(slopes - centre, log_prior, np.full(len(models), slopes.shape[1]))
         found, variances = draws.reweighted().likelihoods, draws.covariance[:, 0, 0]
         precision, shift = found.precision[:, 0, 0], found.shift[:, 0]
-        measured = precision * width**2 > LEAST_PRECISION
-        measured &= models.conditions.get("slope_prior_only", 0) != 1
+        measured = _measured(precision * width**2, shift * width, variances / width**2)
+        if np.all(models.conditions.get("slope_prior_only", 0) == 1):
+            measured[:] = False
 
         responses = models.config.response
         response = responses.get("quasar_slope") or responses.get("slope") or Response()
@@ -94,3 +93,16 @@ class SlopeLikelihoods:
         for name, tilt in self.tilts.items():
             found[name] = replace(self, shift=self.shift + size * tilt)
         return found if self.measured.any() else {}
+
+
+def _measured(precision: np.ndarray, shift: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """Which likelihoods to believe, given in units of the prior's σ.
+
+    A network that returns its prior a little too narrow would, over many lenses, seem to measure
+    their mean slope. But choosing lenses by their widths drops those far from the prior's centre.
+    So only the flat ones go, unless the rest say too little even on average.
+    """
+    informed = np.maximum(np.abs(precision), np.abs(shift)) > _FLAT
+    if informed.any() and 1 - variances[informed].mean() > _INFORMED:
+        return informed
+    return 1 - variances > _WELL_INFORMED

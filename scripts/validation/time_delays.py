@@ -1,6 +1,6 @@
 """Samples of time-delay lenses whose posteriors are exact, to test `h0` apart from any fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -154,16 +154,26 @@ def _from_density(rng: np.random.Generator, density: np.ndarray, count: int) -> 
     return np.interp(rng.random(count) * density.sum(), below, _SLOPES)
 
 
-def repeated(mocks: Mocks, count: int, repeats: int, seed: int) -> dict[str, Any]:
+def repeated(
+    mocks: Mocks, count: int, repeats: int, seed: int, fields: Posteriors | None = None
+) -> dict[str, Any]:
     """How the power-law H0 and the distances fare over new samples. Biases are fractions.
 
-    The truth has none of the errors that lenses share, so `pull_std` is in statistical errors.
+    Each sample's κ and redshifts are those of some of the `fields`, if they are given. The truth
+    has none of the errors that lenses share, so `pull_std` is in statistical errors.
     """
     rng, found, left_out, inside = np.random.default_rng(seed), [], 0, []
     for _ in range(repeats):
-        sample = mocks.draw(rng, count)
+        own = None
+        if fields is None:
+            sample = mocks.draw(rng, count)
+        else:
+            own = fields.take(rng.permutation(len(fields))[:count])
+            z = own.context["z_lens"], own.context["z_source"]
+            sample = mocks.draw(rng, count, np.ravel(np.asarray(own.truth)), z)
+            own = replace(own, names=sample.models.names)
         with TemporaryDirectory() as folder:
-            result = infer_h0(sample.models, read_delays(sample.table(Path(folder))))
+            result = infer_h0(sample.models, read_delays(sample.table(Path(folder))), own)
         found.append(result.metrics)
         left_out += len(result.sample.left_out)
         for lens in result.sample.lenses:
