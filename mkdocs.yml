@@ -30,6 +30,7 @@ nav:
       - outputs.md
       - flags.md
       - population.md
+      - h0.md
   - Your own models:
       - images.md
       - sightlines.md

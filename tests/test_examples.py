@@ -22,6 +22,8 @@ import numpy as np
 import pytest
 import typer
 import yaml
+from populations.toys import lens_fields
+from validation.time_delays import Mocks
 
 import sbilens
 from sbilens import cli
@@ -57,6 +59,7 @@ GIVEN = {
         "fields.h5": "kappa.h5",
         "lenses.h5": "radii.h5",
     },
+    "h0.md": {"models.h5": "quasars.h5", "delays.csv": "delays.csv", "kappa.h5": "fields.h5"},
     "real-data.md": FIELDS
     | {"survey": "wide", "part1.csv": "lenses.csv", "part2.csv": "lenses.csv"},
     "kappa.md": FIELDS | {"mine.yaml": "kappa.yaml"},
@@ -141,6 +144,12 @@ def made_up(tmp_path_factory, make_catalog):
     (folder / "recipe.yaml").write_text("lenses: {views: 100, fits: 40}")
     exact_posteriors("kappa", 0.01, 0.04).write(folder / "kappa.h5")
     exact_posteriors("theta_E", 1.5, 0.3).write(folder / "radii.h5")
+    rng = np.random.default_rng(0)
+    fields = lens_fields(rng, 4)
+    quasars = Mocks().draw(rng, 4, fields.truth[:, 0], (0.5, fields.context["z_source"]))
+    replace(fields, names=quasars.models.names).write(folder / "fields.h5")
+    quasars.models.write(folder / "quasars.h5")
+    quasars.table(folder)
     return folder
 
 
@@ -161,7 +170,9 @@ def validate_settings(experiment, *_, overrides=(), **__):
 def parse_cli(arguments):
     """Go through the command line, with each command replaced by a check of what it is given."""
     commands = dict.fromkeys(["run", "simulate", "train"], validate_settings)
-    commands |= {name: mock.Mock() for name in ("infer", "calibrate", "population", "example")}
+    commands |= {
+        name: mock.Mock() for name in ("infer", "calibrate", "population", "h0", "example")
+    }
     with mock.patch.multiple(sbilens, **commands):
         call_cli(arguments)
 
