@@ -95,7 +95,9 @@ def test_each_lens_has_its_own_kappa_and_their_shared_error_stays(rng, fit):
     without = fit(sample).metrics["h0_power_law"]["median"]
     assert abs(metrics["h0_power_law"]["median"] - H0) < (without - H0) / 2
     assert metrics["shared_errors"]["κ: amplitude"] == pytest.approx(0.02, rel=0.15)
-    assert result.lenses["lens0"]["kappa_mean"] > 0.2 and metrics["lenses"]["own_kappa"] == 39
+    used = [result.lenses[name]["kappa_mean"] for name in fields.names[:39]]
+    measured = fields.density @ fields.grid / fields.density.sum(axis=1)
+    assert np.corrcoef(used, measured[:39])[0, 1] > 0.95 and metrics["lenses"]["own_kappa"] == 39
     assert "κ: No estimate for lens39, so the prior is used." in metrics["warnings"]
 
 
