@@ -140,4 +140,5 @@ def _others(axis: int) -> tuple[int, ...]:
 
 
 def _even(ranges: Sequence) -> tuple[np.ndarray, ...]:
-    return tuple(np.linspace(*ends, count + 1) for ends, count in zip(ranges, _CELLS, strict=True))
+    axes = zip(ranges, _CELLS, strict=True)
+    return tuple(np.linspace(low, high, count + 1) for (low, high), count in axes)

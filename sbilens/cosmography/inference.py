@@ -25,7 +25,7 @@ MEAN_SLOPE_WIDTH = 0.16  # a sample's mean may lie wherever one galaxy's slope m
 DISAGREEMENT = 0.01  # the chance below which lenses are taken to disagree
 
 _EDGES = np.linspace(np.log(5), np.log(1000), 5301)  # of ln H0
-_ONE_LENS = np.linspace(*np.log(H0_LIMITS), 401)
+_ONE_LENS = np.log(np.geomspace(*H0_LIMITS, 401))
 _DEPTH = 30.0  # in ln density: enough to hold the posterior without any one lens
 _NEAR_LIMIT = 0.1  # in ln H0
 _SMALL = 0.05  # of a shared error, at which its effect is linear

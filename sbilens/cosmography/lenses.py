@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
+from itertools import compress
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from sbilens.cosmography.distance import DistanceLikelihood, distance_likelihood
 from sbilens.cosmography.grid import H0_LIMITS
 from sbilens.cosmography.matching import LeftOut
 from sbilens.data.posteriors import Posteriors
+from sbilens.populations import convergence
 from sbilens.simulators.lensing.distances import lens_distances
 
 
@@ -57,6 +59,7 @@ def gather(
     rows = {name: row for row, name in enumerate(models.names)}
     of_models = matching.stated_redshifts(models)
     of_fields = matching.stated_redshifts(fields) if fields else {}
+    in_clusters = set(compress(fields.names, convergence.out_of_range(fields))) if fields else set()
     lenses, left_out = [], {}
     for name, own in delays.items():
         try:
@@ -76,15 +79,17 @@ def gather(
                     "and that the delays are in days".format(*H0_LIMITS)
                 )
             lenses.append(Lens(name, row, *z, matched.images, distance, origin))
+            if name in in_clusters:
+                raise LeftOut(f"its {convergence.OUT_OF_RANGE}, as in a cluster's core")
             if models.flags[row] and not keep_flagged:
                 raise LeftOut(f"its model is flagged: {models.flags[row].removesuffix('.')}")
         except LeftOut as reason:
             left_out[name] = str(reason)
     if len(left_out) == len(delays):
         reasons = [f"{name}: {reason}." for name, reason in left_out.items()]
-        way_out = ["To use flagged models, set `keep_flagged`."] * bool(lenses)
+        way_out = ["To use flagged models, set `keep_flagged`."] * any(models.flags)
         raise ValueError(" ".join(["No lens can be used.", *reasons[:5], *way_out]))
-    for row in np.flatnonzero(matching.image_counts(models) > 1):
+    for row in np.flatnonzero(matching.image_counts(models) > 1).tolist():
         if models.names[row] not in delays:
             left_out[models.names[row]] = "it has no delays"
     return Sample(lenses, left_out)

@@ -120,7 +120,8 @@ def _separations(delays: Delays, models: Posteriors, row: int, count: int) -> np
     own = {name: float(values[row]) for name, values in models.conditions.items()}
     x, y = (np.array([own[f"image{k + 1}_{axis}"] for k in range(count)]) for axis in "xy")
     found = np.hypot(delays.offsets[:, :1] - x, delays.offsets[:, 1:] - y)
-    images = sky.unit_vectors(*np.array([own.get("ra", np.nan), own.get("dec", np.nan)]), -x, y)
+    ra, dec = (np.asarray(own.get(axis, np.nan)) for axis in ("ra", "dec"))
+    images = sky.unit_vectors(ra, dec, -x, y)
     on_sky = np.linalg.norm(sky.unit_vectors(*delays.places.T)[:, None] - images, axis=2)
     found = np.where(np.isnan(found), on_sky * sky.ARCSEC_PER_RADIAN, found)
     if np.isnan(found).any():

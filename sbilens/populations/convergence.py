@@ -27,6 +27,9 @@ LEFT_OUT = {
 }
 """By what the fields are centred on."""
 
+OUT_OF_RANGE = "κ may lie outside the model's range"
+"""The flag of a field that may be in a cluster's core."""
+
 _MOST_GROUPS = 6
 
 
@@ -39,6 +42,14 @@ def kappa_label(posteriors: Posteriors, parameter: str) -> str | None:
     """Which convergence this is, where the model or the parameter's name says."""
     named = "kappa_ext" if _plain(parameter) == "kappaext" else None
     return posteriors.config.label or named
+
+
+def out_of_range(posteriors: Posteriors) -> np.ndarray:
+    """The mask (N,) of lenses that H0 must do without.
+
+    They are chosen by their catalogs alone, so the posteriors of the others still hold.
+    """
+    return np.array([OUT_OF_RANGE in flag for flag in posteriors.flags], bool)
 
 
 def redshifts(posteriors: Posteriors) -> dict[str, np.ndarray]:

@@ -30,7 +30,8 @@ _FREEDOM = 5  # of every error of a model
 @cache
 def configurations() -> list[Images]:
     """Doubles and quads of isothermal ellipsoids with shear."""
-    rng, found = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    found: list[Images] = []
     while len(found) < 24:
         e1, e2, gamma1, gamma2 = rng.normal(0, [0.12, 0.12, 0.04, 0.04])
         mass = Mass((PowerLaw(rng.uniform(0.9, 1.6), 2.0, e1, e2), Shear(gamma1, gamma2)))

@@ -12,6 +12,7 @@ from sbilens.cosmography.delays import read_delays
 from sbilens.cosmography.inference import infer_h0
 from sbilens.cosmography.sightlines import prior_quantiles
 from sbilens.data.description import Response
+from sbilens.populations.convergence import OUT_OF_RANGE
 
 STEEP = Mocks(mean_slope=2.18)
 
@@ -99,6 +100,13 @@ def test_each_lens_has_its_own_kappa_and_their_shared_error_stays(rng, fit):
     measured = fields.density @ fields.grid / fields.density.sum(axis=1)
     assert np.corrcoef(used, measured[:39])[0, 1] > 0.95 and metrics["lenses"]["own_kappa"] == 39
     assert "κ: No estimate for lens39, so the prior is used." in metrics["warnings"]
+
+
+def test_a_lens_whose_kappa_is_beyond_the_model_is_left_out(rng, fit):
+    fields = replace(with_names(lens_fields(rng, 3)), flags=("", f"outlier: {OUT_OF_RANGE}", ""))
+    sample = Mocks().draw(rng, 3, fields.truth[:, 0], (0.5, fields.context["z_source"]))
+    lenses = fit(sample, fields).metrics["lenses"]
+    assert lenses["used"] == 2 and "cluster" in lenses["left_out"]["lens1"]
 
 
 def test_the_headline_covers_a_mass_sheet_and_the_budget_adds_up(rng, fit):
