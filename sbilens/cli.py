@@ -112,13 +112,30 @@ def _read_options(
         str | None, Option(help="Images: nonzero mask pixels are bad or good; or ignore.")
     ] = None,
     fit: Annotated[bool, Option(help="Images: refine each lens by a fit to its pixels.")] = True,
+    lenses: Annotated[
+        Path | None,
+        Option(help="Images: a table of name, z_lens, z_source and any priors."),
+    ] = None,
+    fix: Annotated[
+        list[str] | None, Option(help="Images: a parameter to hold, as slope=2 or shear=0.")
+    ] = None,
 ) -> ReadOptions:
     fields = dict(locals())
     pairs = [text.partition("=") for text in columns or ()]
     if not all(name and column for name, _, column in pairs):
         raise ValueError("--column: write each as name=column, such as ra=ALPHA_J2000.")
     fields.update(columns={name: column for name, _, column in pairs}, drop=tuple(drop or ()))
-    return ReadOptions(**fields)
+    return ReadOptions(**fields | {"fix": _fixed_values(fix or [])})
+
+
+def _fixed_values(texts: list[str]) -> dict[str, float]:
+    try:
+        values = {name.strip(): float(value) for name, value in (t.split("=") for t in texts)}
+    except ValueError:
+        raise ValueError("--fix: write each as name=number, such as slope=2.") from None
+    if len(values) < len(texts):
+        raise ValueError("--fix: names one parameter twice.")
+    return values
 
 
 def _reads_real_data(command: Callable[..., None]) -> Callable[..., None]:

@@ -33,7 +33,8 @@ def infer(
 ) -> Posteriors:
     """Posteriors, which go to the HDF5 file `output` if there is one, with a table as `OUTPUT.csv`.
 
-    Real lenses and fields also get `OUTPUT.html`, and fields `OUTPUT.hierarc.json`.
+    Real lenses and fields also get `OUTPUT.html`, lenses `OUTPUT.ecsv`, and fields
+    `OUTPUT.hierarc.json`.
 
     Args:
         model: A model, its folder, or a built-in name: `lens` or `kappa`.
@@ -59,7 +60,8 @@ def infer(
         outputs = Outputs(Path(place))
         model = model if isinstance(model, Model) else load_model(model)
         kind, own_network = model.card.inputs, model.card.architecture.network == "own"
-        outputs.check(page=in_files and not (paths and kind.holds(paths[0])))
+        has_page = in_files and not (paths and kind.holds(paths[0]))
+        outputs.check(page=has_page, units="units" in kind.describe())
         workers = resolve_workers(1 if workers is None and own_network else workers)
         held.enter_context(files.claimed(outputs.posteriors))
         request = Request(paths, outputs.posteriors, options, draws, seed, workers, pictures)

@@ -55,6 +55,7 @@ class Description(BaseModel):
         bounds: Each parameter's prior range, None where it is open.
         periods: Of the parameters that are circular, such as 180 for a position angle.
         derived: The parameters that are functions of the others.
+        fixed: Those that the user held, so that their draws do not vary.
         response: By parameter, as measured on held-out simulations.
         warnings: Doubts about all the rows together, which a population repeats.
         observed: Whether the rows are real data, and not simulations.
@@ -65,7 +66,10 @@ class Description(BaseModel):
         control_error_power: The controls' error falls as this power of their area.
         control_error_1deg2: The error on μ that 1 deg² would leave, where there are no controls.
         ordinary_flags: The flags that sound but faint objects often get.
-        table_columns: The conditions that the table of estimates shows.
+        table_columns: The conditions and context that the table of estimates shows.
+        categories: For the conditions that stand for words, the words that their values index.
+        units: As astropy writes them, by name. With any, the table is also written as ECSV.
+        cosmology: The `H0` and `OMEGA_M` behind any physical quantities.
     """
 
     model_config = ConfigDict(frozen=True, extra="allow")
@@ -77,6 +81,7 @@ class Description(BaseModel):
     bounds: list[tuple[float | None, float | None]] | None = None
     periods: dict[str, PositiveFloat] = {}
     derived: tuple[str, ...] = ()
+    fixed: tuple[str, ...] = ()
     response: dict[str, Response] = {}
     warnings: tuple[str, ...] = ()
     observed: bool = False
@@ -89,6 +94,9 @@ class Description(BaseModel):
     control_error_1deg2: float | None = None
     ordinary_flags: tuple[str, ...] = ()
     table_columns: tuple[str, ...] = ()
+    categories: dict[str, tuple[str, ...]] = {}
+    units: dict[str, str] = {}
+    cosmology: dict[str, float] = {}
 
     def __getitem__(self, name: str) -> Any:
         return dict(self)[name]

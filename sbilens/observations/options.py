@@ -51,6 +51,8 @@ class ReadOptions:
         mask: whether a mask file's nonzero pixels are `bad` or `good`, or `ignore`.
         center: where to cut an image that has a WCS, in place of its middle.
         fit: whether to refine each lens by a fit to its pixels; false is `--no-fit`.
+        lenses: a table of name, z_lens and z_source, and whatever else is known of each lens.
+        fix: the parameters to hold in every lens, as `{"slope": 2}`.
     """
 
     center: str | None = None
@@ -64,6 +66,8 @@ class ReadOptions:
     mask: str | None = None
     manifest: Path | None = None
     fit: bool = True
+    lenses: Path | None = None
+    fix: Mapping[str, float] = field(default_factory=dict)
     z_lens: float | None = None
     z_source: float | None = None
     centred_on: str | None = None

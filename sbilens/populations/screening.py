@@ -22,6 +22,8 @@ def parameter_column(posteriors: Posteriors, parameter: str | None) -> int:
     if parameter not in names:
         problem = "holds several parameters" if parameter is None else f"has no `{parameter}`"
         raise ValueError(f"{problem}. Set `parameter` to one of: {', '.join(names)}.")
+    if parameter in posteriors.config.fixed:
+        raise ValueError(f"`{parameter}` was held by --fix, so it has no population. Free it.")
     return names.index(parameter)
 
 

@@ -47,6 +47,7 @@ class Assessment:
 
 def assess(posteriors: Posteriors, *, seed: int = 0) -> Assessment:
     """The verdict and every score, without figures. Flagged rows count like any other."""
+    posteriors, notes = _without_fixed(posteriors)
     if (truth := posteriors.truth) is None:
         raise ValueError(
             "there is no `truth`, and calibration needs it. Infer on labelled simulations, or "
@@ -67,7 +68,7 @@ def assess(posteriors: Posteriors, *, seed: int = 0) -> Assessment:
     if prior is not None and prior.ndim == 3:
         prior = prior[judgement.usable]
     flagged = sum(map(bool, posteriors.flags))
-    notes = list(judgement.notes)
+    notes += judgement.notes
     if posteriors.samples.shape[1] < given:
         notes.append(
             f"The draws are correlated, as in a Markov chain, and were thinned from {given:,} to "
@@ -107,6 +108,27 @@ def assess(posteriors: Posteriors, *, seed: int = 0) -> Assessment:
     example = posteriors.samples[first].copy()  # a view would keep every run's samples in memory
     plain = json.loads(files.to_json(metrics))
     return Assessment(judgement, plain, example, posteriors.names[first])
+
+
+def _without_fixed(posteriors: Posteriors) -> tuple[Posteriors, list[str]]:
+    """The parameters that vary, and a note on each that does not."""
+    free = np.isin(posteriors.parameters, posteriors.config.fixed, invert=True)
+    if free.all() or posteriors.truth is None:
+        return posteriors, []
+    names, first = np.array(posteriors.parameters), posteriors.estimated.argmax()
+    differs = (np.abs(posteriors.truth - posteriors.samples[first, 0]) > 1e-4).any(axis=0)
+    notes = [
+        f"{name} was fixed, and is not tested"
+        + ". Its true values differ from the fixed one, which biases whatever goes with it" * wrong
+        for name, wrong in zip(names[~free], differs[~free].tolist(), strict=True)
+    ]
+    arrays: dict[str, Any] = {
+        name: values[..., free]
+        for name in ("samples", "truth", "prior_samples", "marginal_samples")
+        if (values := getattr(posteriors, name)) is not None
+    }
+    errors = {name: values[:, free] for name, values in posteriors.shared_errors.items()}
+    return replace(posteriors, parameters=names[free], shared_errors=errors, **arrays), notes
 
 
 def _without_shared_offsets(

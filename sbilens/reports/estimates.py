@@ -2,7 +2,8 @@
 
 import csv
 import math
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,8 @@ from sbilens.runtime.ownership import ESTIMATES_MARK, check_ours
 
 STATISTICS = ("median", "p16", "p84", "std")
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+ECSV_MARK = r"\A# %ECSV(?s:.*)ORIGIN: sbilens"
+IN_ASCII = str.maketrans({"″": " arcsec", "σ": " sigma", "×": "x", "°": " deg", "“": "", "”": ""})
 
 
 def is_reweighted(posteriors: Posteriors) -> bool:
@@ -72,14 +75,17 @@ def table_columns(
     posteriors: Posteriors, columns: dict[str, np.ndarray]
 ) -> tuple[dict[str, np.ndarray], dict[str, Sequence[str]]]:
     """Numbers and texts: `columns`, the conditions that `config.table_columns` names, and flags."""
-    count, conditions = len(posteriors), posteriors.conditions
+    count, conditions = len(posteriors), {**posteriors.conditions, **posteriors.context}
     wanted = posteriors.config.table_columns
     numbers = columns | {name: conditions[name] for name in wanted if name in conditions}
-    texts: dict[str, Sequence[str]] = {}
+    texts: dict[str, Sequence[str]] = {
+        name: [words[int(k)] for k in conditions[name]]
+        for name, words in posteriors.config.categories.items()
+    }
     if label := posteriors.config.label:
         numbers |= redshifts(posteriors)
         prior = "natural" if is_reweighted(posteriors) else "training"
-        texts = {"label": [label] * count, "prior": [prior] * count}
+        texts |= {"label": [label] * count, "prior": [prior] * count}
         if centred_on := posteriors.config.centred_on:
             texts["centred_on"] = [centred_on] * count
     if marked := [name for name in posteriors.parameters if f"{name}_prior_only" in conditions]:
@@ -103,13 +109,41 @@ def write_columns(
     """A CSV with a row for each name, in which NaN is blank."""
     cells = [
         map(_as_text, names),
-        *(["" if math.isnan(x) else f"{x:.6g}" for x in values] for values in numbers.values()),
+        *map(_number_cells, numbers, numbers.values()),
         *(map(_as_text, values) for values in texts.values()),
     ]
     with files.atomic_path(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(map(_as_text, ["name", *numbers, *texts]))
         writer.writerows(zip(*cells, strict=True))
+
+
+def write_ecsv(path: Path, posteriors: Posteriors, columns: dict[str, np.ndarray]) -> None:
+    """The same table with its units. Flags are put in ASCII, which is all that FITS can hold."""
+    from astropy.table import Column, Table
+
+    config, (numbers, texts) = posteriors.config, table_columns(posteriors, columns)
+    flags = (" ".join(flag.translate(IN_ASCII).split()) for flag in posteriors.flags)
+    texts["flag"] = [flag.encode("ascii", "replace").decode() for flag in flags]
+    units = (config.units.get(re.sub(f"_({'|'.join(STATISTICS)})$", "", n)) for n in numbers)
+    header = [
+        Column(name="name", dtype=str),
+        *(Column(name=n, dtype=float, unit=unit) for n, unit in zip(numbers, units, strict=True)),
+        *(Column(name=name, dtype=str) for name in texts),
+    ]
+    cells = [posteriors.names, *map(_number_cells, numbers, numbers.values()), *texts.values()]
+    with path.open("w", encoding="utf-8", newline="") as file:
+        # astropy writes only the header, as it would hold every cell of a survey in memory.
+        meta = {"ORIGIN": "sbilens"} | config.cosmology
+        Table(header, meta=meta).write(file, format="ascii.ecsv", delimiter=",")
+        for row in zip(*cells, strict=True):
+            quoting = csv.QUOTE_ALL if row[0].lstrip().startswith("#") else csv.QUOTE_MINIMAL
+            csv.writer(file, quoting=quoting, lineterminator="\n").writerow(row)
+
+
+def _number_cells(name: str, values: Iterable[float]) -> Iterator[str]:
+    style = ".8f" if name.rpartition("_")[2] in ("ra", "dec") else ".6g"
+    return ("" if math.isnan(x) else format(x, style) for x in values)
 
 
 def _as_text(cell: str) -> str:

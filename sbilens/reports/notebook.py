@@ -52,6 +52,8 @@ def corner_plot(posteriors: Posteriors, row: int | str, **style: Any) -> "Figure
         row = posteriors.names.index(row)
     if not posteriors.estimated[row]:
         raise ValueError(f"{posteriors.names[row]}: has no estimate. {posteriors.flags[row]}")
-    truths = None if posteriors.truth is None else posteriors.truth[row]
-    defaults = {"labels": list(posteriors.parameters), "truths": truths, "show_titles": True}
-    return corner.corner(np.asarray(posteriors.samples[row]), **defaults | style)
+    names = np.array(posteriors.parameters)
+    free = np.isin(names, posteriors.config.fixed, invert=True)
+    truths = None if posteriors.truth is None else posteriors.truth[row, free]
+    defaults = {"labels": names[free].tolist(), "truths": truths, "show_titles": True}
+    return corner.corner(np.asarray(posteriors.samples[row])[:, free], **defaults | style)

@@ -14,7 +14,7 @@ from sbilens.runtime import files, hdf5
 from sbilens.runtime.ownership import check_ours, is_ours
 
 FOLDERS = ("_pictures", "_models")
-MARK = rf'Software\x00sbilens|"generator": "sbilens|{PAGE_MARK}'
+MARK = rf'Software\x00sbilens|"generator": "sbilens|ORIGIN  = .sbilens|{PAGE_MARK}'
 
 
 class Outputs:
@@ -25,17 +25,20 @@ class Outputs:
             raise ValueError(f"{posteriors}: posteriors are written as HDF5. End the name in .h5.")
         self.posteriors = posteriors
         self.table, self.export, self.page = map(self.beside, (".csv", ".hierarc.json", ".html"))
+        self.ecsv = self.beside(".ecsv")
 
     def beside(self, ending: str) -> Path:
         return self.posteriors.parent / f"{self.posteriors.stem}{ending}"
 
-    def check(self, *, page: bool) -> None:
+    def check(self, *, page: bool, units: bool = False) -> None:
         """Refuse, before any work, to replace a file that is not an earlier output."""
         hdf5.check_replaceable(self.posteriors, "posteriors")
         estimates.check_table_path(self.table)
         check_export_path(self.export)
         if page:
             check_page_path(self.page)
+        if units:
+            check_ours(self.ecsv, estimates.ECSV_MARK, "a table of estimates")
 
     def write(self, inference: Inference) -> None:
         """Every file is drafted before any earlier one goes."""
@@ -48,6 +51,8 @@ class Outputs:
 
             others = self._drafted(inference.files, drafts)
             estimates.write_table(draft(self.table), found, summary)
+            if found.config.units:
+                estimates.write_ecsv(draft(self.ecsv), found, summary)
             if estimates.is_reweighted(found):
                 write_hierarc(draft(self.export), found)
             found.write(draft(self.posteriors))
@@ -71,6 +76,8 @@ class Outputs:
     def _remove_earlier(self) -> None:
         self.table.unlink(missing_ok=True)
         self.export.unlink(missing_ok=True)
+        if is_ours(self.ecsv, estimates.ECSV_MARK):
+            self.ecsv.unlink()
         inside = (path for ending in FOLDERS for path in self.beside(ending).glob("*"))
         for path in (self.page, *inside):
             if is_ours(path, MARK):

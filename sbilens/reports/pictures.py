@@ -18,11 +18,15 @@ def file_stem(row: int, name: str) -> str:
     return f"{row:03d}_" + re.sub(r"[^\w+-]+", "_", name)[:100]
 
 
+def wants_pictures(request: Request, count: int) -> bool:
+    return count <= MAX_PICTURES if request.pictures is None else request.pictures
+
+
 def picture_files(
     posteriors: Posteriors, request: Request, draw: Callable[[int, str], Figure]
 ) -> Iterator[ExtraFile]:
     """`draw(row, title)` for each row with an estimate, if pictures are wanted."""
-    if not (len(posteriors) <= MAX_PICTURES if request.pictures is None else request.pictures):
+    if not wants_pictures(request, len(posteriors)):
         return
     for row in np.flatnonzero(posteriors.estimated).tolist():
         name = posteriors.names[row]

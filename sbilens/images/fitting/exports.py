@@ -161,6 +161,13 @@ def coolest_model(fit: LensFit, axes: str = AXES) -> dict[str, Any]:
     }
 
 
+def set_redshifts(template: dict[str, Any], z_lens: float, z_source: float) -> None:
+    """Give a COOLEST template measured redshifts in place of its nominal ones."""
+    del template["meta"]["redshifts"]
+    for entity in template["lensing_entities"]:
+        entity["redshift"] = z_source if entity["redshift"] == REDSHIFTS["source"] else z_lens
+
+
 def _coolest_mass(component: Component) -> dict[str, Any]:
     own = {name: float(value) for name, value in vars(component).items()}
     if isinstance(component, Shear):

@@ -21,9 +21,9 @@ def draw_panels(fit: LensFit) -> np.ndarray:
     data, subtracted = band.data - band.sky, band.data - band.sky - band.lens_light
     brightest = max(float(np.percentile(data[fitted], 99.5)), 10 * noise)
     images = [
-        stretched(data, noise, brightest),
-        stretched(subtracted, noise, lensed_peak(band, noise)),
-        stretched(band.model - band.sky, noise, brightest),
+        _stretched(data, noise, brightest),
+        _stretched(subtracted, noise, _lensed_peak(band, noise)),
+        _stretched(band.model - band.sky, noise, brightest),
         0.5 + band.residual / (2 * RESIDUAL_RANGE),
     ]
     steps = (np.arange(SIDE) + 0.5) / SIDE - 0.5
@@ -43,14 +43,20 @@ def draw_panels(fit: LensFit) -> np.ndarray:
     return greys.astype(np.uint8).reshape(len(PANELS), SIDE, SIDE)
 
 
-def source_image(fit: LensFit, side: int, band: BandFit | None = None) -> np.ndarray:
+def source_image(
+    fit: LensFit,
+    side: int,
+    square: tuple[complex, float] | None = None,
+    band: BandFit | None = None,
+) -> np.ndarray:
     """(side, side): flux per arcsec², unlensed and unblurred, with x along columns.
 
-    It is `source_field` across, about `source_position`, and lacks any point.
+    `square` is its middle, x + iy, and its width, by default the source's own. It lacks any point.
     """
-    axis = ((np.arange(side) + 0.5) / side - 0.5) * fit.source_field
-    places = np.reshape(np.meshgrid(axis, axis), (2, 1, -1)) + fit.source_position[:, None, None]
-    (x, y), image = places.astype(np.float32), np.zeros(side**2)
+    middle, width = square or (complex(*fit.source_position), fit.source_field)
+    axis = ((np.arange(side) + 0.5) / side - 0.5) * width
+    places = (middle + axis + 1j * axis[:, None]).reshape(1, -1)
+    (x, y), image = np.array([places.real, places.imag], np.float32), np.zeros(side**2)
     for light in (band or fit.bands[fit.leading]).lights:
         if light.role == "source" and len(light.sigmas):
             shapes = np.zeros((len(light.sigmas), side**2), np.float32)
@@ -60,7 +66,7 @@ def source_image(fit: LensFit, side: int, band: BandFit | None = None) -> np.nda
     return image.reshape(side, side)
 
 
-def lensed_peak(band: BandFit, noise: float) -> float:
+def _lensed_peak(band: BandFit, noise: float) -> float:
     """A white level for lensed light. Points' cores lie above it, or they would hide the host."""
     return max(float(band.arcs.max()), POINT_WHITE * float(band.points.max()), 6 * noise)
 
@@ -80,7 +86,7 @@ def field_of_view(fit: LensFit) -> float:
     return max(band.data.shape) * band.pixel
 
 
-def stretched(image: np.ndarray, noise: float, white: float) -> np.ndarray:
+def _stretched(image: np.ndarray, noise: float, white: float) -> np.ndarray:
     """Linear near the sky, where −2σ is black, and logarithmic far above it."""
     low, high = np.arcsinh([-2 / 4, white / noise / 4])
     return (np.arcsinh(image / noise / 4) - low) / (high - low)

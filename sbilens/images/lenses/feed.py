@@ -1,12 +1,13 @@
 """Objects as a chain takes them, read only as they are needed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from sbilens.data.feeds import Feed
+from sbilens.images.lenses.steering import Steering
 from sbilens.observations.native import ObservedObject
 
 
@@ -17,17 +18,22 @@ class LensFeed(Feed):
     Attributes:
         version: Changes when the files do.
         fit: Whether the pixels are fitted.
-        records, pictures: Whether each fit gives a `page.record`, and whether that has pictures.
+        steering: For each row, if any is steered.
+        records: Whether each fit gives a `page.record`.
+        pictures, figures: Whether that has small pictures, and the files for print.
     """
 
     read: Callable[[int], ObservedObject]
     version: str = ""
     fit: bool = True
+    steering: Sequence[Steering] = ()
     records: bool = False
     pictures: bool = False
+    figures: bool = False
 
     def inputs(self, rows: np.ndarray) -> list[ObservedObject]:
         return list(map(self.read, rows.tolist()))
 
     def _taken(self, rows: np.ndarray) -> dict[str, Any]:
-        return {"read": self.inputs(rows).__getitem__}
+        steering = [self.steering[row] for row in rows] if self.steering else ()
+        return {"read": self.inputs(rows).__getitem__, "steering": steering}

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
@@ -14,14 +15,18 @@ from sbilens.embeddings.base import Embedding
 from sbilens.images.inputs import is_image_set
 from sbilens.images.lenses import flags, page
 from sbilens.images.lenses.feed import LensFeed
+from sbilens.images.lenses.known import fixed_values, steering_of
 from sbilens.images.lenses.network.layers import PolarNetwork
 from sbilens.images.lenses.part import LensPart
+from sbilens.images.lenses.products.physical import UNITS
 from sbilens.images.lenses.quantities import DERIVED, PERIODS
 from sbilens.images.lenses.simulation.sets import open_set, write_lens_set
 from sbilens.observations.exposures.band import Band
 from sbilens.observations.native import ObservedObject, find_objects, read_object
 from sbilens.observations.options import ReadOptions
+from sbilens.reports.pictures import wants_pictures
 from sbilens.runtime import files
+from sbilens.runtime.seeds import derive_seed
 
 HALF_WIDTH = 6.0  # arcsec that are read on each side of an object
 
@@ -43,7 +48,7 @@ class LensKind(Kind):
     fit_version: int = 1
 
     part: ClassVar = LensPart
-    data_set_options: ClassVar = ("fit",)
+    data_set_options: ClassVar = ("fit", "fix", "lenses")
 
     @classmethod
     def holds(cls, path: Path) -> bool:
@@ -88,7 +93,7 @@ class LensKind(Kind):
         )
 
     def read_observed(self, paths: Sequence[Path], options: ReadOptions) -> LensFeed:
-        entries = find_objects(paths, options)
+        entries = find_objects(paths, replace(options, lenses=None, fix={}))
         groups = [group for entry in entries if entry.row == 0 for group in entry.files.groups]
         names, paths = [e.name for e in entries], [f.path for group in groups for f in group.files]
         return LensFeed(
@@ -100,26 +105,30 @@ class LensKind(Kind):
 
     def describe(self) -> dict[str, Any]:
         ordinary = flags.ordinary_flags(self.einstein_radii)
-        return {"ordinary_flags": ordinary, "periods": PERIODS, "derived": DERIVED}
+        return {"ordinary_flags": ordinary, "periods": PERIODS, "derived": DERIVED, "units": UNITS}
 
     def infer(self, model: Any, request: Request) -> Inference:
         """A labelled set gives the parameters that it has truths of, and a page only if asked."""
         fit, pictures = request.options.fit, request.pictures
         if pictures and not fit:
             raise ValueError("--pictures: are of the fit, so leave out --no-fit.")
+        fixed_values(request.options)  # so that a bad one is refused before files are listed
         if sets := self.data_sets(request.paths, request.options):
             model = model.restricted(open_set(sets[0]).labels)
+        feeds: list[Any] = self.read(request.paths, request.options, model.parameters)
+        names = [name for feed in feeds for name in feed.names]
+        steering = steering_of(names, request.options)
         asked: dict[str, Any] = {"fit": fit, "pictures": pictures is not False}
         asked["records"] = bool(pictures) or not sets
-        feeds: list[Any] = self.read(request.paths, request.options, model.parameters)
-        records = page.spool(request.output)
+        asked["figures"] = wants_pictures(request, len(names))
+        records, left = page.spool(request.output), iter(steering)
         posteriors = model.posteriors(
-            [replace(feed, **asked) for feed in feeds],
+            [replace(feed, steering=list(islice(left, len(feed))), **asked) for feed in feeds],
             draws=request.draws,
             seed=request.seed,
             workers=request.workers,
             output=request.output,
-            identity=[asked, [feed.version for feed in feeds]],
+            identity=[asked, [feed.version for feed in feeds], derive_seed(repr(steering))],
             each=lambda _, rows: records.writelines(rows.attachments),
         )
         extra = page.lens_files(posteriors, records, request.output) if asked["records"] else ()

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -138,15 +139,18 @@ def read_pointings(path: Path, options: ReadOptions | None = None) -> Pointings:
     names = [name or f"pointing {row + 1}" for row, name in enumerate(names)]
     first = texts(table.column(table.names[0])).tolist()
     commented = np.isnan(ra) & [bool(re.match(r"#[\d.+-]", cell)) for cell in first]
-    found = places(ra, dec, names, **_lens_columns(table, options)).take(~commented)
+    found = places(ra, dec, names, **lens_columns(table, KNOWN, options)).take(~commented)
     if twice := [name for name, uses in Counter(found.names).items() if uses > 1]:
         raise ValueError(f"{path}: has several rows named {twice[0]}. Keep one, or rename them.")
     return found
 
 
-def _lens_columns(table: TableFile, options: ReadOptions) -> dict[str, np.ndarray]:
+def lens_columns(
+    table: TableFile, wanted: Mapping[str, Spelling], options: ReadOptions | None = None
+) -> dict[str, np.ndarray]:
+    """Those that the table has. One that it lacks must not seem to be there under another name."""
     found, unused = {}, list(table.names)
-    for key, role in KNOWN.items():
+    for key, role in wanted.items():
         names = [name for name in table.names if re.fullmatch(role.names, columns.bare(name))]
         if len(names) > 1:
             raise ValueError(f"{table.path}: {' and '.join(names)} could both be {key}. Keep one.")
@@ -158,14 +162,14 @@ def _lens_columns(table: TableFile, options: ReadOptions) -> dict[str, np.ndarra
             missing = (values < 0) | ((values == 0) & ("gamma" not in key))  # −1, −99
             found[key] = np.where(missing | (values >= role.blank), np.nan, values)
             unused.remove(names[0])
-    lacking = [key for key in KNOWN if key not in found and not getattr(options, key, None)]
+    lacking = [key for key in wanted if key not in found and not getattr(options, key, None)]
     for name in unused:
         error = "_err" if re.search(_ANY_ERROR, name.lower()) else ""
         roles = [
             key
             for key in lacking
             if (key.removesuffix(error) in found if error else not key.endswith("_err"))
-            and _resembles(table, name, KNOWN[key])
+            and _resembles(table, name, wanted[key])
         ]
         if roles:
             raise ValueError(

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from astropy.io import fits
 from lenstronomy.LensModel.lens_model import LensModel
 from lenstronomy.LightModel.light_model import LightModel
 from lenstronomy.Util.param_util import phi_q2_ellipticity
@@ -35,3 +36,20 @@ def draw_lens():
         return Band(image, noise, psf, transform)
 
     return draw
+
+
+@pytest.fixture(scope="session")
+def save():
+    """Write a frame with a WCS, its noise and its PSF."""
+    return _save
+
+
+def _save(frame, folder, name, dec=2):
+    header = fits.Header({"CTYPE1": "RA---TAN", "CTYPE2": "DEC--TAN", "CRVAL1": 150, "CRVAL2": dec})
+    for (i, j), value in np.ndenumerate(frame.matrix * [[-1], [1]] / 3600):
+        header[f"CD{i + 1}_{j + 1}"] = value
+    header["CRPIX1"], header["CRPIX2"] = frame.origin + 1
+    folder.mkdir(exist_ok=True)
+    fits.writeto(folder / f"{name}_sci.fits", frame.image, header)
+    fits.writeto(folder / f"{name}_rms.fits", frame.noise)
+    fits.writeto(folder / f"{name}_psf.fits", frame.psf)

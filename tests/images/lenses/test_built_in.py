@@ -7,11 +7,12 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from astropy.io import fits
 from distributed import Client, LocalCluster
 
 import sbilens
+from sbilens.images.fitting.panels import residual_caption
 from sbilens.images.lenses import kind, page
+from sbilens.images.lenses.findings import NO_FIT
 from sbilens.runtime import journal
 from sbilens.simulators.images.psf import moffat
 
@@ -25,17 +26,6 @@ def estimates(model, result):
     """Each parameter's median and standard deviation."""
     pairs = zip(np.median(result.samples, axis=0), result.samples.std(axis=0), strict=True)
     return dict(zip(model.parameters, pairs, strict=True))
-
-
-def save(frame, folder, name, dec=2):
-    header = fits.Header({"CTYPE1": "RA---TAN", "CTYPE2": "DEC--TAN", "CRVAL1": 150, "CRVAL2": dec})
-    for (i, j), value in np.ndenumerate(frame.matrix * [[-1], [1]] / 3600):
-        header[f"CD{i + 1}_{j + 1}"] = value
-    header["CRPIX1"], header["CRPIX2"] = frame.origin + 1
-    folder.mkdir(exist_ok=True)
-    fits.writeto(folder / f"{name}_sci.fits", frame.image, header)
-    fits.writeto(folder / f"{name}_rms.fits", frame.noise)
-    fits.writeto(folder / f"{name}_psf.fits", frame.psf)
 
 
 @pytest.mark.parametrize("missing", [{}, {"psf": None, "noise": None}])
@@ -68,7 +58,7 @@ def test_a_wrong_noise_map_is_rescaled_openly_and_a_wrong_psf_is_flagged(model, 
     band = draw_lens()
     found = model.model_lens([replace(band, noise=band.noise / 2)])
     assert found.conditions["noise_scale"] == pytest.approx(2, rel=0.05) and not found.flag
-    caption = json.loads(page.record(found.fit, pictures=True))["residual"]
+    caption = residual_caption(found.fit)
     assert f"{found.conditions['noise_scale']:.2f}" in caption
     blurred = model.model_lens([replace(draw_lens(arcs=5), psf=moffat(4.2, 3, 15))])
     assert blurred.fit.far_from_noise and "poor fit" in blurred.flag
@@ -82,7 +72,7 @@ def test_real_quasars_are_flagged(reference_data, tmp_path):
     assert all("point source" in flag for flag in found.flags)
 
 
-def test_a_folder_gives_a_table_a_page_and_models(tmp_path, draw_lens):
+def test_a_folder_gives_a_table_a_page_and_models(tmp_path, draw_lens, save):
     save(draw_lens(turn=70), tmp_path / "in", "turned")
     save(draw_lens(0.8, seed=1), tmp_path / "in", "small", dec=3)
     save(draw_lens(turn=70), tmp_path / "in", "twin")
@@ -142,8 +132,9 @@ def run(tmp_path, draw_lens):
 def test_pictures_can_be_left_out_and_the_page_says_what_was_assumed(run, tmp_path):
     text = run()
     assert text.count("<img") == 15 and text.count("of the estimated noise<") == 3
-    assert text.count(" (north assumed)<") == 3
+    assert text.count(" (north assumed)<") == 3 and len(list(tmp_path.glob("p_pictures/*"))) == 9
     assert "<img" not in run(pictures=False) and len(list(tmp_path.glob("p_models/*"))) == 6
+    assert not list(tmp_path.glob("p_pictures/*"))
     with pytest.raises(ValueError, match="leave out --no-fit"):
         run(pictures=True, fit=False)
 
@@ -162,9 +153,10 @@ def test_a_survey_gets_a_page_and_an_archive_for_each_part(run, tmp_path, monkey
     with monkeypatch.context() as patch:
         patch.setattr(page, "PAGE_ROWS", 2)
         index = run()
-    parts = sorted(tmp_path.glob("p_pictures/*"))
+    parts = sorted(tmp_path.glob("p_pictures/*.html"))
     assert [part.read_text(encoding="utf-8").count("<img") for part in parts] == [10, 5]
     assert "<img" not in index and all(f'href="p_pictures/{p.name}"' in index for p in parts)
+    assert 'href="002_stack_2_.corner.png"' in parts[1].read_text(encoding="utf-8")
     archived = {
         member.name: member.read_bytes()
         for path in tmp_path.glob("p_models/*")
@@ -183,7 +175,8 @@ def test_the_page_keeps_names_as_text_and_the_exports_keep_flags(model, draw_len
     marks = {"axis_ratio_prior_only": np.ones(2)}
     found = sbilens.Posteriors(samples, ("theta_E", "axis_ratio"), names, flags, conditions=marks)
     records = page.spool(tmp_path / "out.h5")
-    records.writelines([page.record(model.model_lens([draw_lens()]).fit, pictures=True), b"{}"])
+    fitted = model.model_lens([draw_lens()]).fit, NO_FIT
+    records.writelines(page.record(fit, {}, {}, pictures=True) for fit in fitted)
     for ending, write in page.lens_files(found, records, tmp_path / "out.h5"):
         (path := tmp_path / f"out{ending}").parent.mkdir(exist_ok=True)
         write(path)
@@ -204,7 +197,7 @@ def test_more_bands_are_all_fitted_and_narrow_the_posterior(model, draw_lens):
 
 
 @pytest.mark.slow
-def test_a_dask_worker_in_another_folder_reads_no_files(tmp_path, draw_lens, monkeypatch):
+def test_a_dask_worker_in_another_folder_reads_no_files(tmp_path, draw_lens, save, monkeypatch):
     for folder, radius in (("here", 1.2), ("there", 0.7)):
         (tmp_path / folder).mkdir()
         save(draw_lens(radius), tmp_path / folder / "in", "lens")
