@@ -1,7 +1,7 @@
 """Masses, slopes and photometry of bright lensed galaxies that lenstronomy made.
 
 PYTHONPATH=scripts python -m lens_checks.galaxies CACHE -n 110 [--cases base satellite]
-PYTHONPATH=scripts python -m lens_checks.galaxies CACHE -n 40 --peer
+PYTHONPATH=scripts python -m lens_checks.galaxies CACHE -n 50 --peer
 
 It models only the mocks that CACHE lacks, and prints the figures of all that it then holds.
 A verdict of `pass` takes 100 unflagged lenses.
@@ -42,13 +42,12 @@ def scores(found: Posteriors, truths: pandas.DataFrame) -> dict[str, Any]:
 
 def peer(count: int, seeds: str) -> dict[str, Any]:
     fits = [with_true_profiles(make(CASES["base"], seeds, row)) for row in range(count)]
-    misses, sigmas = np.transpose(fits)
-    return {
-        "count": count,
-        "error": np.median(np.abs(misses)),
-        "sigma": np.median(sigmas),
-        "cover_68": np.mean(np.abs(misses) < sigmas),
-    }
+    figures: dict[str, Any] = {"count": count}
+    for way in fits[0]:
+        misses, sigmas = np.abs([own[way] for own in fits]).T
+        figures[way] = {"error": np.median(misses), "sigma": np.median(sigmas)}
+        figures[way]["cover_68"] = np.mean(misses < sigmas)
+    return figures
 
 
 def main() -> None:

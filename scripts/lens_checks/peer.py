@@ -32,8 +32,11 @@ RANGES = {
 ROUND, ORIGIN = at(0j) | shaped(0, 1), {"ra_0": 0.0, "dec_0": 0.0}
 
 
-def with_true_profiles(mock: Mock) -> tuple[float, float]:
-    """The slope's miss and its σ, from least squares with every true parameter free."""
+def with_true_profiles(mock: Mock) -> dict[str, tuple[float, float]]:
+    """The slope's miss and σ, from least squares linearised about the true parameters.
+
+    All are `free`; or the mass is `centred` on the light; or that light is `known` as well.
+    """
     parts = [mock.mass.profiles, mock.source, mock.galaxy]
     free = [(part, own, key) for part in parts for _, own in part for key in own]
     rays, noise = mock.telescope.rays, mock.planes["noise"]
@@ -51,9 +54,22 @@ def with_true_profiles(mock: Mock) -> tuple[float, float]:
         change = light(part) - (galaxy if part is mock.galaxy else arcs)
         own[key] = value
         columns.append((mock.telescope.see(change, mock.psf) / step / noise).ravel())
-    solver = np.linalg.pinv(np.transpose(columns))[[key for *_, key in free].index("gamma")]
-    residual = (mock.planes["image"] - mock.clean) / noise
-    return solver @ residual.ravel(), float(np.linalg.norm(solver))
+    keys, design = np.array([key for *_, key in free]), np.array(columns)
+    of_galaxy = np.array([part is mock.galaxy for part, *_ in free])
+    mass_centre = np.flatnonzero(np.isin(keys, list(at(0j))))[:2]
+    tied, others = design.copy(), ~np.isin(np.arange(len(keys)), mass_centre)
+    tied[of_galaxy & np.isin(keys, list(at(0j)))] += design[mass_centre]
+    residual, found = (mock.planes["image"] - mock.clean) / noise, {}
+    for way, rows in {
+        "free": design,
+        "centred": tied[others],
+        "known": design[others & ~of_galaxy],
+    }.items():
+        solver = np.linalg.pinv(rows.T)[
+            list(keys if way == "free" else keys[others]).index("gamma")
+        ]
+        found[way] = solver @ residual.ravel(), float(np.linalg.norm(solver))
+    return found
 
 
 def swarm(mock: Mock, most_seconds: float) -> dict[str, Any]:
