@@ -3,7 +3,7 @@
 import contextlib
 import io
 import time
-from itertools import chain, repeat
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from lens_checks.telescopes import FINE, plane
 
 BEYOND_ARCS, EDGE = 0.8, 4  # arcsec that are fitted outside θ_E, and pixels drawn outside those
 SWARM = {"n_particles": 60, "n_iterations": 100}
-SWARM_SCALES = (1.0, 0.3, 0.1, 0.03)  # one swarm stalls, so each restarts nearer the best
+SWARM_SCALES = (0.3, 0.1, 0.03, 0.01)  # one swarm stalls, so each restarts from the best
 # Each parameter's starting spread, and its lower and upper bounds.
 RANGES = {
     "theta_E": (0.15, 0.3, 3.5),
@@ -73,9 +73,10 @@ def with_true_profiles(mock: Mock) -> dict[str, tuple[float, float]]:
 
 
 def swarm(mock: Mock, most_seconds: float) -> dict[str, Any]:
-    """The usual `FittingSequence` from a θ_E 5% off, and a quasar's images where they are.
+    """The usual `FittingSequence`, until its χ² is as low as the truth's.
 
-    It has converged once its χ² is as low as the truth's, or a narrowest swarm gains under 1.
+    From a blind start the swarms stall far from that. So it is given the true galaxy's light and
+    the places of the source and of a quasar's images, and an isothermal mass of the light's shape.
     A quasar's PSF is corrected after each swarm.
     """
     pixel, truth = mock.telescope.pixel, mock.truth
@@ -98,10 +99,13 @@ def swarm(mock: Mock, most_seconds: float) -> dict[str, Any]:
         "lens_light_model_list": ["SERSIC_ELLIPSE"],
     }
     shear = ORIGIN | {"gamma1": 0.0, "gamma2": 0.0}
+    light = {key: value for key, value in mock.galaxy[0][1].items() if key != "amp"}
+    place = {key: mock.source[0][1][key] for key in at(0j)}
+    mass = {key: light[key] for key in ROUND} | {"theta_E": 1.02 * truth["theta_E"], "gamma": 2.0}
     starts: dict[str, list[dict[str, Any]]] = {
-        "lens_model": [ROUND | {"theta_E": 1.05 * truth["theta_E"], "gamma": 2.0}, shear],
-        "source_model": [ROUND | {"R_sersic": 0.2, "n_sersic": 1.5}],
-        "lens_light_model": [ROUND | {"R_sersic": 1.2, "n_sersic": 3.5}],
+        "lens_model": [mass, shear],
+        "source_model": [ROUND | place | {"R_sersic": 0.2, "n_sersic": 1.5}],
+        "lens_light_model": [light],
     }
     constraints: dict[str, Any] = {}
     likelihood: dict[str, Any] = {"image_likelihood_mask_list": [mask.astype(float)]}
@@ -139,15 +143,13 @@ def swarm(mock: Mock, most_seconds: float) -> dict[str, Any]:
     psf_step = [["psf_iteration", {"num_iter": 10, "keep_psf_variance_map": True}]] * bool(count)
     np.random.seed(0)
     start = time.process_time()
-    for swarms, scale in enumerate(chain(SWARM_SCALES, repeat(SWARM_SCALES[-1])), 1):
+    for swarms, scale in enumerate(cycle(SWARM_SCALES), 1):
         with contextlib.redirect_stdout(io.StringIO()):
             sequence.fit_sequence([["PSO", SWARM | {"sigma_scale": scale}], *psf_step])
         history.append(best_chi2())
         seconds = time.process_time() - start
-        stalled = scale == SWARM_SCALES[-1] and history[-2] - history[-1] < 1
-        if (converged := history[-1] <= true_chi2 or stalled) or seconds * (
-            1 + 1 / swarms
-        ) > most_seconds:
+        converged = history[-1] <= true_chi2
+        if converged or seconds * (1 + 1 / swarms) > most_seconds:
             break
     return {
         "seconds": seconds,

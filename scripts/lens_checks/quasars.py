@@ -85,7 +85,7 @@ def images(found: Posteriors, truths: pandas.DataFrame) -> dict[str, Any]:
     ]
     return {
         "images_right": counted.mean(),
-        "position_error": np.median(np.abs(np.concatenate(offsets or [[np.nan]]))),
+        "position_error": np.median(np.abs(np.concatenate(offsets or [np.array([np.nan])]))),
         "theta_E": score(np.log(draws_of(found, "theta_E")), np.log(truths.theta_E), flagged),
         "slope": score(draws_of(found, "slope"), truths.lensing_slope, flagged),
     }

@@ -55,9 +55,9 @@ def models(found: Posteriors, kind: str, count: int) -> dict[str, Any]:
     return figures
 
 
-def compared(
-    low: float, median: float, high: float, value: float, error: float
-) -> dict[str, float]:
+def compared(ours: Any, value: float, error: float) -> dict[str, float]:
+    """`ours` is the 16th, 50th and 84th percentiles."""
+    low, median, high = ours
     sigma = high - median if value > median else median - low
     return {
         "ours": median,
@@ -81,7 +81,7 @@ def distances(found: Posteriors) -> dict[str, Any]:
         if np.isfinite(known[0]):
             ours = row[["ddt_p16", "ddt_median", "ddt_p84"]]
             flag = found.flags[found.names.index(name)]
-            figures[name] = compared(*ours, *known) | {"flag": flag}
+            figures[name] = compared(ours, *known) | {"flag": flag}
     return figures
 
 
@@ -97,7 +97,7 @@ def potentials(found: Posteriors, lens: str = "WGD2038-4008") -> dict[str, Any]:
     known = published("tdcosmo").loc[lens]
     return {
         f"A{label}": compared(
-            *np.percentile(first - draws, [16, 50, 84]), known[f"dphi_A{label}"], 0
+            np.percentile(first - draws, [16, 50, 84]), known[f"dphi_A{label}"], 0
         )
         for label, draws in zip(listed["image"].iloc[1:], others, strict=True)
     }
