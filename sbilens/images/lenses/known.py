@@ -2,6 +2,7 @@
 
 import logging
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -140,7 +141,8 @@ def _matched(objects: Sequence[str], names: Sequence[str], path: Path) -> list[i
     """Each object's row: that of its very name, or else of its name in another case or spacing."""
 
     def loose(name: str) -> str:
-        return re.sub(r"[\s_]|\.fits$", "", name.translate(DASHES).casefold())
+        plain = unicodedata.normalize("NFKC", name).translate(DASHES).casefold()
+        return re.sub(r"[\s_]|\.fits$", "", plain)
 
     exact = {name: row for row, name in enumerate(names) if name}
     alike = {loose(name): row for name, row in exact.items()}
@@ -153,7 +155,7 @@ def _matched(objects: Sequence[str], names: Sequence[str], path: Path) -> list[i
     spare = [names[row] for row in sorted(set(exact.values()) - set(rows))]
     if len(lacking) == len(objects):
         raise ValueError(
-            f"{path}: names none of the objects. It has {_some(spare)}, and they are "
+            f"{path}: names none of the objects. It has {_some(spare) or 'none'}, and they are "
             f"{_some(lacking)}. Use the names of the table of estimates."
         )
     if lacking:

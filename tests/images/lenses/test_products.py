@@ -14,6 +14,8 @@ from astropy.table import Table
 from astropy.wcs import WCS
 from lenstronomy.Cosmo.lens_cosmo import LensCosmo
 from lenstronomy.LensModel.lens_model import LensModel
+from lenstronomy.LensModel.Solver.lens_equation_solver import LensEquationSolver
+from lenstronomy.Util.param_util import phi_q2_ellipticity
 from PIL import Image
 
 import sbilens
@@ -23,7 +25,9 @@ from sbilens.images.fitting.result import LensFit
 from sbilens.images.lenses.products import corner, figure
 from sbilens.images.lenses.products.physical import physical_quantities
 from sbilens.images.lenses.products.sheet import DPI, png
+from sbilens.images.lenses.steering import Steering
 from sbilens.reports import estimates, pictures
+from sbilens.simulators.images.points import point_image
 from sbilens.simulators.lensing.mass import Isothermal
 
 COSMOLOGY = FlatLambdaCDM(70, 0.3)
@@ -47,6 +51,28 @@ def test_physical_quantities_are_lenstronomys():
     )
     assert physical_quantities(np.ones(1), {}, 0.4, np.nan) == {"theta_E_kpc": pytest.approx([kpc])}
     assert not physical_quantities(np.ones(1), angular, np.nan, np.nan)
+
+
+def test_a_quads_delays_are_predicted_and_its_images_labelled(draw_lens):
+    band, mass = draw_lens(arcs=0.3), LensModel(["SIE"], z_lens=0.5, z_source=2, cosmo=COSMOLOGY)
+    e1, e2 = phi_q2_ellipticity(np.radians(120), 0.7)
+    values = [{"theta_E": 1.2, "e1": e1, "e2": e2, "center_x": 0, "center_y": 0}]
+    x, y = LensEquationSolver(mass).image_position_from_source(0.096, 0.06, values, 0.05, 4)
+    steps = np.arange(70)[:, None] - 34.5
+    points = sum(
+        flux * point_image(band.psf, 1, steps - row, steps - column)
+        for column, row, flux in zip(10 * x, 10 * y, 800 * abs(mass.magnification(x, y, values)), strict=True)
+    )
+    image = band.image + points + np.random.default_rng(1).normal(0, np.sqrt(abs(points) / 30))
+    band = replace(band, image=image, noise=np.sqrt(band.noise**2 + abs(points) / 30))
+    found = sbilens.load_model("lens").model_lens([band], steering=Steering(z_lens=0.5, z_source=2))
+    first, *later = mass.arrival_time(x, y, values)
+    assert len(later) == 3
+    for k, time in enumerate(later, 2):
+        delay = found.quantities[f"image{k}_delay"]
+        assert abs(np.median(delay) - (time - first)) < 3 * delay.std() < 1.5 * (time - first)
+    texts = {text.get_text() for text in figure.lens_figure(found.fit).axes[0].texts}
+    assert {"1", "3", "N", "E"} < texts
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,6 @@
-"""A fit as a figure for print: the data, the model, the residual and the source."""
+"""A fit as a figure for print: the data, its arcs, the model, the residual and the source."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -19,7 +19,8 @@ from sbilens.images.fitting.result import LensFit
 from sbilens.images.lenses.products.sheet import TICK, Sheet, box
 from sbilens.simulators.lensing.rays import trace
 
-SIDE, GAP, FOOT, INSET, BAR = 1.71, 0.05, 0.42, 0.06, 0.06  # inches; the whole is two columns wide
+SIDE, GAP, HEAD, FOOT = 1.37, 0.04, 0.17, 0.4  # inches; the whole is two columns wide
+INSET, BAR = 0.05, 0.055
 SOURCE_PIXELS, CURVE_PIXELS = 160, 160
 SMALL_LOOP = 0.15  # of the grid: a smaller critical curve is found again on a grid of its own
 LIGHT_MAP, RESIDUAL_MAP = "magma", "RdBu_r"
@@ -27,6 +28,9 @@ CRITICAL, CAUSTIC = "#4ee3ff", "#7dff8a"
 MEAN_COLOUR = np.array([1.0, 0.85, 0.62])  # that of the object as a whole, which is mostly a lens
 BAND_INKS = ("#c0281c", "#1c7a2c", "#1f4fc0")
 SCALE_BARS = np.array([0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5])
+
+Light = Callable[[BandFit], tuple[np.ndarray, np.ndarray]]
+"""Some of a band's light, in the data and in the model, which sets how both are drawn."""
 
 
 class Legend(NamedTuple):
@@ -56,8 +60,23 @@ class Panel:
         extent = (-width / 2, width / 2, -height / 2, height / 2)
         self._clip(_image(self.sheet, pixels, extent, affine))
 
+    def show_light(
+        self, title: str, pixels: np.ndarray, band: BandFit, legend: Legend | list[str]
+    ) -> None:
+        """With a colour bar, or with the names of the red, green and blue bands."""
+        # A turned grid does not fill its panel.
+        self.sheet.axes.fill(*_parts(box(self.corner, SIDE * (1 + 1j))), "k", lw=0, zorder=-1)
+        self.show(pixels, band.matrix, complex(*band.middle))
+        self.label(title)
+        if isinstance(legend, Legend):
+            self.colour_bar(legend)
+            return
+        for k, (text, ink) in enumerate(zip(legend, BAND_INKS, strict=True)):
+            self.sheet.text(self.corner + SIDE * (0.8 - 0.3 * k) - 0.12j, text, c=ink)
+
     def curves(self, curves: Sequence[np.ndarray], color: str) -> None:
-        self._clip(self.sheet.lines(map(self.place, curves), color, 0.45))
+        for ink, width in (("#00000080", 0.85), (color, 0.45)):  # so that it shows on any light
+            self._clip(self.sheet.lines(map(self.place, curves), ink, width))
 
     def label(self, title: str, color: str = "w") -> None:
         self.sheet.text(self.corner + complex(INSET, SIDE - INSET), title, "left", "top", c=color)
@@ -72,9 +91,9 @@ class Panel:
     def compass(self, *, assumed: bool) -> None:
         origin = self.corner + SIDE + 0.1 * (-1 + 1j)
         arrow = np.array([0, 1, 0.8 + 0.1j, 1, 0.8 - 0.1j])
-        self.sheet.lines([origin + 0.17 * way * arrow for way in (1j, -1)], "w", 0.6)
+        self.sheet.lines([origin + 0.14 * way * arrow for way in (1j, -1)], "w", 0.6)
         for way, name in zip((1j, -1), ("y", "−x") if assumed else "NE", strict=True):
-            self.sheet.text(origin + 0.25 * way, name, c="w", size=6)
+            self.sheet.text(origin + 0.21 * way, name, c="w", size=6)
 
     def colour_bar(self, legend: Legend) -> None:
         start, length = self.corner + INSET - 1j * (GAP + BAR), SIDE - 2 * INSET
@@ -93,23 +112,20 @@ class Panel:
 
 def lens_figure(fit: LensFit, title: str = "", *, north_assumed: bool = False) -> Figure:
     """North is up and east left. Critical curves lie on the model, and caustics on the source."""
-    band, sheet = fit.bands[fit.leading], Sheet(4 * SIDE + 5 * GAP, FOOT + SIDE + GAP)
-    corners = [complex(GAP + k * (SIDE + GAP), FOOT) for k in range(4)]
+    band, sheet = fit.bands[fit.leading], Sheet(5 * SIDE + 6 * GAP, FOOT + SIDE + HEAD)
+    sheet.text(complex(GAP, FOOT + SIDE + 0.03), title, "left", "bottom", size=8)
+    corners = [complex(GAP + k * (SIDE + GAP), FOOT) for k in range(5)]
     middle, field = complex(*band.middle), panels.field_of_view(fit)
-    data, model, residual = (Panel(sheet, corner, middle, field) for corner in corners[:3])
-    for corner in corners[:2]:  # a turned grid does not fill its panel
-        sheet.axes.fill(*_parts(box(corner, SIDE * (1 + 1j))), "k", lw=0, zorder=-1)
+    data, arcs, model, residual = (Panel(sheet, corner, middle, field) for corner in corners[:4])
 
-    images, legend = _in_colour(fit) if len(fit.bands) > 1 else _in_one_band(band)
-    for panel, image, name in zip((data, model), images, ("Data", "Model"), strict=True):
-        panel.show(image, band.matrix, middle)
-        panel.label(name)
-        if isinstance(legend, Legend):
-            panel.colour_bar(legend)
-            continue
-        for k, (text, ink) in enumerate(zip(legend, BAND_INKS, strict=True)):
-            sheet.text(panel.corner + SIDE * (0.8 - 0.3 * k) - 0.12j, text, c=ink)
-    sheet.text(data.corner + (SIDE - INSET) * (1 + 1j), title, "right", "top", c="w", size=6)
+    draw = _in_colour if len(fit.bands) > 1 else _in_one_band
+    images, legend = draw(fit, lambda own: (own.data - own.sky, own.model - own.sky))
+    lensed, lensed_legend = draw(
+        fit, lambda own: (own.data - own.sky - own.lens_light, own.arcs + own.points)
+    )
+    data.show_light("Data", images[0], band, legend)
+    arcs.show_light("Lens subtracted", lensed[0], band, lensed_legend)
+    model.show_light("Model", images[1], band, legend)
     data.scale_bar()
     data.compass(assumed=north_assumed)
     for k, z in enumerate(fit.images.x + 1j * fit.images.y, 1):
@@ -125,7 +141,7 @@ def lens_figure(fit: LensFit, title: str = "", *, north_assumed: bool = False) -
     ticks = {0.5 + value / (2 * most): f"{value}" for value in range(-4, 5, 2)}
     in_band = f"{band.name}: " * (len(fit.bands) > 1 and bool(band.name))
     residual.colour_bar(Legend(RESIDUAL_MAP, ticks, f"{in_band}(data − model) / σ"))
-    _draw_source(sheet, corners[3], fit, caustics, in_band)
+    _draw_source(sheet, corners[4], fit, caustics, in_band)
     return sheet.figure
 
 
@@ -170,15 +186,16 @@ def _draw_source(
     panel.show(_coloured(shares[0], LIGHT_MAP), panel.field / SOURCE_PIXELS * np.eye(2), middle)
     panel.curves(caustics, CAUSTIC)
     if len(fit.images):
-        style = {"mfc": "w", "mec": "k", "mew": 0.4, "ms": 7, "scalex": False, "scaley": False}
+        style = {"mfc": "w", "mec": "k", "mew": 0.4, "ms": 5.5, "zorder": 1, "scalex": False, "scaley": False}
         sheet.axes.plot(*_parts(panel.place(center)), "*", **style)
     panel.label("Source")
     panel.scale_bar()
     panel.colour_bar(legend._replace(caption=in_band + legend.caption))
 
 
-def _in_one_band(band: BandFit) -> tuple[list[np.ndarray], Legend]:
-    images = [(image - band.sky) / band.pixel**2 for image in (band.data, band.model)]
+def _in_one_band(fit: LensFit, light: Light) -> tuple[list[np.ndarray], Legend]:
+    (band,) = fit.bands
+    images = [image / band.pixel**2 for image in light(band)]
     noise = _noise(band) / band.pixel**2
     white = max(float(np.percentile(images[1], 99.8)), 10 * noise)
     shares, legend = _brightness(band, max(4 * noise, white / 300), -noise, white, *images)
@@ -202,14 +219,14 @@ def _brightness(
         marks = {10 ** (0.4 * (band.zero_point - m)): f"{m}" for m in range(first, first + 8)}
     ticks: dict[float, str] = {}
     for value, text in marks.items():
-        if 0.12 < share(value) <= min(ticks, default=1.17) - 0.17:
+        if 0.12 < share(value) <= min(ticks, default=1.16) - 0.2:
             ticks[share(value)] = text
     caption = f"{'flux' if band.zero_point is None else 'mag'} / arcsec²"
     return list(map(share, images)), Legend(LIGHT_MAP, ticks, caption)
 
 
-def _in_colour(fit: LensFit) -> tuple[list[np.ndarray], list[str]]:
-    """The data and the model as Lupton et al. (2004) draw them, and the red, green and blue bands.
+def _in_colour(fit: LensFit, light: Light) -> tuple[list[np.ndarray], list[str]]:
+    """The two images as Lupton et al. (2004) draw them, and the red, green and blue bands.
 
     Colours are relative to the object's own, so that they need no zero points.
     """
@@ -222,20 +239,19 @@ def _in_colour(fit: LensFit) -> tuple[list[np.ndarray], list[str]]:
         bands = [bands[0], bands[last // 2], bands[last]]
     planes, noises = [], []
     for band in bands:
-        own = np.array([_on_grid(each - band.sky, band, grid) for each in (band.data, band.model)])
-        unit = max(float(own[1][grid.judged].mean()), _noise(band))
-        planes.append(own / unit)
+        unit = max(float((band.model - band.sky)[band.judged].mean()), _noise(band))
+        planes.append(np.array([_on_grid(each, band, grid) for each in light(band)]) / unit)
         noises.append(_noise(band) / unit)
     names = [band.name for band in bands]
     if count == 2:
         planes.insert(1, np.mean(planes, axis=0))
         names.insert(1, "")
     colours = np.stack(planes, axis=-1) * MEAN_COLOUR
-    light, noise = colours.mean(axis=-1, keepdims=True), float(np.mean(noises))
-    white = max(float(np.percentile(light[1], 99.8)), 10 * noise)
+    mean, noise = colours.mean(axis=-1, keepdims=True), float(np.mean(noises))
+    white = max(float(np.percentile(mean[1], 99.8)), 10 * noise)
     soft = max(3 * noise, white / 100)
-    light = light.clip(soft / 100)
-    colours = colours * np.arcsinh(light / soft) / np.arcsinh(white / soft) / light
+    mean = mean.clip(soft / 100)
+    colours = colours * np.arcsinh(mean / soft) / np.arcsinh(white / soft) / mean
     colours /= colours.max(axis=-1, keepdims=True).clip(1)
     return list((255 * colours.clip(0, 1)).astype(np.uint8)), names
 

@@ -18,7 +18,7 @@ def print_files(
     from sbilens.images.lenses.products.fits_images import fits_images
     from sbilens.images.lenses.products.sheet import png
 
-    title = observed.name[:30] + " (flagged)" * flagged
+    title = observed.name[:50] + " (flagged)" * flagged
     return {
         ".png": png(lens_figure(fit, title, north_assumed=observed.north_assumed)),
         ".corner.png": png(corner_figure(draws, title)),
