@@ -24,6 +24,8 @@ nav:
   - Real data:
       - lens.md
       - cutouts.md
+      - lens-outputs.md
+      - lens-steering.md
       - lens-fit.md
       - kappa.md
       - real-data.md

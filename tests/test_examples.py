@@ -64,6 +64,8 @@ GIVEN = {
     | {"survey": "wide", "part1.csv": "lenses.csv", "part2.csv": "lenses.csv"},
     "kappa.md": FIELDS | {"mine.yaml": "kappa.yaml"},
     "lens.md": {"slacs": "cutouts", "my-lens.yaml": "recipe.yaml"},
+    "lens-outputs.md": {"slacs": "cutouts", "known.csv": "known.csv"},
+    "lens-steering.md": {"slacs": "cutouts"},
     "cutouts.md": {"euclid": "cutouts", "slacs": "cutouts", "lenses.csv": "manifest.csv"},
     "settings.md": {"my_source.yaml": "source.yaml", "my_survey.yaml": "target.yaml"},
 }
@@ -136,6 +138,7 @@ def made_up(tmp_path_factory, make_catalog):
     )
     write_example_lenses(folder / "cutouts", 1, seed=0)
     (folder / "manifest.csv").write_text(f"name,image\nA,{folder}/cutouts/lens1/image.fits\n")
+    (folder / "known.csv").write_text("name,z_lens,z_source\nlens1,0.5,2\n")
     (folder / "wide").mkdir()
     make_catalog(center=(181.62354, 43.53886), half_width=2400, depth=23).write(
         folder / "wide/tile.parquet"

@@ -57,11 +57,13 @@ def test_a_quads_delays_are_predicted_and_its_images_labelled(draw_lens):
     band, mass = draw_lens(arcs=0.3), LensModel(["SIE"], z_lens=0.5, z_source=2, cosmo=COSMOLOGY)
     e1, e2 = phi_q2_ellipticity(np.radians(120), 0.7)
     values = [{"theta_E": 1.2, "e1": e1, "e2": e2, "center_x": 0, "center_y": 0}]
-    x, y = LensEquationSolver(mass).image_position_from_source(0.096, 0.06, values, 0.05, 4)
+    x, y = LensEquationSolver(mass).image_position_from_source(0.096, 0.06, values, search_window=4)
     steps = np.arange(70)[:, None] - 34.5
     points = sum(
         flux * point_image(band.psf, 1, steps - row, steps - column)
-        for column, row, flux in zip(10 * x, 10 * y, 800 * abs(mass.magnification(x, y, values)), strict=True)
+        for column, row, flux in zip(
+            10 * x, 10 * y, 800 * abs(mass.magnification(x, y, values)), strict=True
+        )
     )
     image = band.image + points + np.random.default_rng(1).normal(0, np.sqrt(abs(points) / 30))
     band = replace(band, image=image, noise=np.sqrt(band.noise**2 + abs(points) / 30))

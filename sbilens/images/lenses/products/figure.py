@@ -186,7 +186,15 @@ def _draw_source(
     panel.show(_coloured(shares[0], LIGHT_MAP), panel.field / SOURCE_PIXELS * np.eye(2), middle)
     panel.curves(caustics, CAUSTIC)
     if len(fit.images):
-        style = {"mfc": "w", "mec": "k", "mew": 0.4, "ms": 5.5, "zorder": 1, "scalex": False, "scaley": False}
+        style = {
+            "mfc": "w",
+            "mec": "k",
+            "mew": 0.4,
+            "ms": 5.5,
+            "zorder": 1,
+            "scalex": False,
+            "scaley": False,
+        }
         sheet.axes.plot(*_parts(panel.place(center)), "*", **style)
     panel.label("Source")
     panel.scale_bar()
