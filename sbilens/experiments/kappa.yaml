@@ -3,7 +3,7 @@
 seed: 0
 kappa:
   size: 1000 # fields that `simulate` writes
-  skies: 452 # that `train` simulates, if it is given no --source
+  skies: 766 # that `train` simulates, if it is given no --source
   patches: 16 # of each sky, 18′ wide
   prior: # the least and the most
     source_redshifts: [0.3, 4.0]
@@ -34,5 +34,5 @@ kappa:
       most_lost: 0.35 # of a catalog's rows
   training:
     width: 160
-    epochs: 3
+    epochs: 6
     batch_size: 1024

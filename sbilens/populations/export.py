@@ -2,7 +2,6 @@
 
 import json
 import logging
-import warnings
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
@@ -42,9 +41,10 @@ _MOST_LENSES = 10_000  # in a population's export
 def to_hierarc(
     posteriors: Posteriors, population: Population | None = None, form: str = "PDF"
 ) -> dict[str, dict[str, Any]]:
-    """Keywords of hierArc's `LensLikelihood` by lens name. Lenses without an estimate are absent.
+    """Keywords of hierArc's `LensLikelihood` by lens name, for likelihoods without kinematics.
 
     Each κ is under the population if one is given, and else under the sky's natural distribution.
+    Lenses without an estimate are absent, and so are those whose κ may be beyond the model's range.
     """
     return _lenses(posteriors, _reweighted(posteriors, population), form)
 
@@ -127,14 +127,13 @@ def read_hierarc(
         path: The export of `infer` or of `population`.
         name: The lens, for its own κ. With none, it draws from the population's distribution.
         label: The convergence that you mean hierArc to take for κ_ext.
-        likelihood_type: hierArc's, which joins the keywords. One with kinematics is refused.
+        likelihood_type: hierArc's, which joins the keywords. It is needed, so that one with
+            kinematics can be refused.
     """
-    if likelihood_type is None:
-        warnings.warn(f"{_NO_KINEMATICS} Give `likelihood_type` to have it checked.", stacklevel=2)
-    elif likelihood_type not in _DISTANCES_ALONE:
+    if likelihood_type not in _DISTANCES_ALONE:
         raise ValueError(
-            f"`likelihood_type` is {likelihood_type}. {_NO_KINEMATICS} "
-            f"Choose one of: {', '.join(_DISTANCES_ALONE)}."
+            f"`likelihood_type` is {likelihood_type or 'missing'}. {_NO_KINEMATICS} Give it here, "
+            f"and not to hierArc, as one of: {', '.join(_DISTANCES_ALONE)}."
         )
     written = json.loads(Path(path).read_text(encoding="utf-8"))
     own, ranges = {"z_lens": z_lens, "z_source": z_source}, written.get("redshifts", {})
@@ -142,6 +141,11 @@ def read_hierarc(
         raise ValueError(
             f"{path}: holds {written['label']}, not {label}. Infer {label}, or pass "
             f"label={written['label']!r} to use this in its place."
+        )
+    if convergence.OUT_OF_RANGE in written.get("flags", {}).get(name, ""):
+        raise ValueError(
+            f"{path}: {name} is flagged, since its {convergence.OUT_OF_RANGE}. It would bias H0, "
+            "so leave it out, or model the cluster and mark its central galaxy `--modelled`."
         )
     if name is None and "los_distributions" in written:
         keywords = {"global_los_distribution": 0, "los_distributions": written["los_distributions"]}
@@ -159,7 +163,7 @@ def read_hierarc(
     if not ranges:
         logger.warning("%s does not state its redshifts, so they could not be checked.", path)
     convergence.check_redshifts(f"{path}: {name or 'the lens'}", own, ranges)
-    return own | keywords | ({"likelihood_type": likelihood_type} if likelihood_type else {})
+    return own | keywords | {"likelihood_type": likelihood_type}
 
 
 def check_export_path(path: Path, *, of_population: bool = False) -> None:
@@ -205,7 +209,7 @@ def _reweighted(posteriors: Posteriors, population: Population | None) -> Reweig
 def _each_lens(posteriors: Posteriors, population: Population | None, form: str) -> dict[str, Any]:
     """The entries of an export that hold each lens's own κ, and the errors that they share."""
     reweighted = _reweighted(posteriors, population)
-    rows = np.isfinite(reweighted.masses[:, 0])
+    rows = _exported(posteriors, reweighted)
 
     def by_lens(arrays: Mapping[str, np.ndarray]) -> dict[str, dict[str, float]]:
         return {
@@ -224,11 +228,14 @@ def _each_lens(posteriors: Posteriors, population: Population | None, form: str)
     return entries | {"lenses": _lenses(posteriors, reweighted, form)}
 
 
+def _exported(posteriors: Posteriors, reweighted: Reweighted) -> np.ndarray:
+    return np.isfinite(reweighted.masses).all(axis=1) & ~convergence.out_of_range(posteriors)
+
+
 def _lenses(posteriors: Posteriors, reweighted: Reweighted, form: str) -> dict[str, dict[str, Any]]:
     return {
-        name: hierarc_keywords(reweighted.edges, masses, form)
-        for name, masses in zip(posteriors.names, reweighted.masses, strict=True)
-        if np.isfinite(masses).all()
+        posteriors.names[row]: hierarc_keywords(reweighted.edges, reweighted.masses[row], form)
+        for row in np.flatnonzero(_exported(posteriors, reweighted))
     }
 
 

@@ -37,6 +37,7 @@ SCORES = Hyperprior(
 """Real samples are like the simulated lenses. One of satellites alone has a mean score near 1."""
 
 _EDGES = np.linspace(-5, 5, 101)
+_LEAST_PRECISION = 0.1  # over the prior's, since a posterior may be wider than that
 _SUBDIVISIONS = 6  # of each cell of the scores' posterior, as it is turned into one of μ and σ
 
 
@@ -45,10 +46,11 @@ def natural_population(objects: Objects, hyperprior: Hyperprior) -> Population:
     cells = in_cells(objects.posteriors, objects.columns[0], objects.used, zoom=False)
     natural = rebin(*natural_masses(objects.posteriors, objects.used), cells.edges).clip(1e-30)
     natural = natural / natural.sum(axis=1, keepdims=True, dtype=float)
-    scored, powers = _in_scores(objects, cells, natural)
+    scored, powers, rate = _in_scores(objects, cells, natural)
     fit = fit_cells(scored, SCORES)
     grid, slopes, cuts_off = _in_kappa(fit, powers, hyperprior)
-    shifts = {name: shift @ slopes for name, shift in fit.shifts.items()}
+    errors = budget.errors_of(objects, "shift")
+    shifts = {name: own.mean() / rate * slopes[0] for name, own in errors.items()}
     shifts |= budget.stretches(objects, cells, grid.medians)
     whole, summaries = budget.with_shared_errors(grid, shifts, upper_limit=fit.upper_limit)
 
@@ -75,9 +77,14 @@ def natural_population(objects: Objects, hyperprior: Hyperprior) -> Population:
     )
 
 
-def _in_scores(objects: Objects, cells: Cells, natural: np.ndarray) -> tuple[Objects, np.ndarray]:
-    """The posteriors of the scores, and the mean κ and κ² (2, K) of the rows at each score."""
-    x, z, levels = centres(cells.edges), centres(_EDGES), ndtr(_EDGES)
+def _in_scores(
+    objects: Objects, cells: Cells, natural: np.ndarray
+) -> tuple[Objects, np.ndarray, float]:
+    """The posteriors of the scores, and the mean κ and κ² (2, K) of the rows at each score.
+
+    The last is how far the posteriors' mean κ moves, when all the true scores move by one.
+    """
+    z, levels = centres(_EDGES), ndtr(_EDGES)
     masses = cells.masses * prior_ratio(natural, cells.prior.of(slice(None)), cells.edges)
     below = np.broadcast_to(cumulative(natural), (len(masses), len(cells.edges)))
     scored, kappa = np.empty((2, len(masses), len(z)))
@@ -87,23 +94,20 @@ def _in_scores(objects: Objects, cells: Cells, natural: np.ndarray) -> tuple[Obj
         kappa[row] = np.interp(middles, below[row], cells.edges)
     scored /= scored.sum(axis=1, keepdims=True)
 
-    # How far the mean score moves, for a unit of the mean κ.
+    # Moving a likelihood by one in score tilts its posterior by the precision that it adds.
     offsets = z - (scored @ z)[:, None]
-    rates = np.vecdot(scored, offsets**2) / np.vecdot(scored, offsets * kappa).clip(
-        1e-6 * np.ptp(x)
-    )
-    errors = {name: rates * own[:, 0] for name, own in budget.errors_of(objects, "shift").items()}
+    precision = (1 / np.vecdot(scored, offsets**2).clip(1e-3) - 1).clip(_LEAST_PRECISION)
+    rate = float(np.mean(precision * np.vecdot(scored, offsets * kappa)))
     posteriors = Posteriors(
         np.zeros((len(scored), 1)),
         grid=z,
         density=scored,
         marginal_density=np.diff(levels),
-        shared_errors=errors,
         config=objects.posteriors.config,
     )
     everyone = np.ones(len(scored), bool)
     powers = np.array([kappa.mean(axis=0), (kappa**2).mean(axis=0)])
-    return replace(objects, posteriors=posteriors, columns=(0,), used=everyone), powers
+    return replace(objects, posteriors=posteriors, columns=(0,), used=everyone), powers, rate
 
 
 def _in_kappa(

@@ -69,10 +69,15 @@ class Tie:
 
     @classmethod
     def of(
-        cls, points: np.ndarray, kappa: np.ndarray, densities: np.ndarray, natural: np.ndarray
+        cls,
+        points: np.ndarray,
+        kappa: np.ndarray,
+        densities: np.ndarray,
+        natural: np.ndarray,
+        weights: np.ndarray | None = None,
     ) -> "Tie":
         """From the controls' (N, G) densities at even (G,) points, at which κ is `kappa`."""
-        stacked = densities.mean(axis=0, dtype=float)
+        stacked = np.average(densities.astype(float), axis=0, weights=weights)
         origins = same_rank(points, stacked, natural)
         means = densities @ np.interp(points, origins, kappa) / (densities.sum(axis=1) + 1e-30)
         return cls(points, stacked, natural, origins, float(means.std()))

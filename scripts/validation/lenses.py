@@ -14,6 +14,7 @@ from sbilens.data.kinds import Request
 from sbilens.data.posteriors import Posteriors
 from sbilens.observations.options import ReadOptions
 from sbilens.observations.survey import SurveyFields
+from sbilens.populations.convergence import out_of_range
 from sbilens.sightlines.controls import Sampling
 from sbilens.sightlines.example import POINTING_COLUMNS, by_cross_section, survey_patches
 from sbilens.sightlines.kappa.inference import likeliest_mismatch
@@ -120,12 +121,13 @@ def check_survey(
     )[0]
     feeds = {
         "default": (feed := model.prepare(fields)),
-        "no lens row": model.prepare(replace(fields, lenses=unknown)),
+        "no lens row": (blind := model.prepare(replace(fields, lenses=unknown))),
         "dispersion alone": model.prepare(
             replace(fields, lenses=replace(unknown, dispersion=measured))
         ),
         "no controls": model.prepare(replace(fields, controls=None)),
         "no ranks": replace(feed, origins=None),
+        "the same ranks for any brightness": replace(feed, origins=blind.origins),
         "ranks of random controls": model.prepare(
             replace(fields, controls=replace(fields.controls, like=None))
         ),
@@ -171,6 +173,7 @@ def _of_typical_lenses(
     return {
         "few": [recover(posteriors.take(own), truth[rows].mean()) for own in few],
         "h0": through_hierarc(posteriors, lenses, rng.permutation(rows)[:FOR_H0]),
+        "out_of_range": out_of_range(posteriors)[rows].mean(),
         "draws": {
             "samples": posteriors.samples[rows],
             "truth": truth[rows, None],
@@ -222,5 +225,6 @@ def summarise(surveys: list[dict[str, Any]]) -> dict[str, Any]:
         "samples": {name: sample(name) for name in SAMPLES},
         "few": over([result for own in surveys for result in own["few"]]),
         "h0": [own["h0"] for own in surveys],
+        "out_of_range": np.mean([own["out_of_range"] for own in surveys]),
         "calibration": calibration([own["draws"] for own in surveys], 0),
     }

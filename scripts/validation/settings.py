@@ -91,7 +91,11 @@ def _test_fields(name: str, size: int, seed: int) -> tuple[np.ndarray, Catalogs]
 
 
 def calibration_in_bins(model: KappaModel, *, patches: int, seed: int) -> list[dict[str, Any]]:
-    """Verdicts on the default sky, for random lenses and masks in four surveys with controls."""
+    """Verdicts on the default sky, for random lenses and masks in four surveys with controls.
+
+    Draws leave out the controls' sample variance, which a whole survey shares. So each bin is
+    judged again, as `relative`, on κ less the controls' true mean.
+    """
     rng = np.random.default_rng(seed)
     parts = [_survey(model, depth, patches, rng) for depth in DEPTHS]
     found = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
@@ -100,10 +104,14 @@ def calibration_in_bins(model: KappaModel, *, patches: int, seed: int) -> list[d
         for low, high in pairwise(edges):
             inside = np.flatnonzero((found[name] >= low) & (found[name] < high))
             rows = rng.permutation(inside)[:ROWS_PER_BIN]
-            samples, truth = found["samples"][rows], found["truth"][rows]
             # The shear is data, so the truths in a bin of it do not follow the prior.
             prior = None if name == "shear" else found["prior"][rows]
-            results.append(verdict_of(f"{name} {low:g} to {high:.2g}", samples, truth, prior, rng))
+            title, samples = f"{name} {low:g} to {high:.2g}", found["samples"][rows]
+            plain, relative = (
+                verdict_of(title, samples, found[truth][rows], prior, rng)
+                for truth in ("truth", "relative")
+            )
+            results.append(plain | {"relative": relative})
     return results
 
 
@@ -159,10 +167,12 @@ def _survey(
     feed = model.prepare(CountedFields(rings.take(rows), lenses.take(rows), expected, controls))
     posteriors = model.posteriors([feed], draws=_DRAWS, seed=0)
     assert posteriors.row_prior_samples is not None
+    zero = lenses.scale * (sites["kappa"] / lenses.scale)[rows[~offered[rows]]].mean()
     return {
         "samples": posteriors.samples,
         "prior": posteriors.row_prior_samples,
         "truth": sites["kappa"][rows, None],
+        "relative": (sites["kappa"] - zero)[rows, None],
         "z_source": sites["z_source"][rows],
         "depth": np.full(len(rows), depth),
         "masked share": np.maximum(1 - covered[rows], 0),

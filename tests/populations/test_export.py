@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -147,19 +148,19 @@ def test_the_exports_move_h0_by_their_kappa_in_hierarc(observe, tmp_path):
     assert best_h0(lens) == pytest.approx(70 * (1 - median), abs=0.25)
 
 
-@pytest.mark.filterwarnings("ignore:.*kinematics")
 def test_the_redshifts_and_the_label_are_stored_and_checked(lenses, tmp_path):
     format_1 = {"simulation": {"source_redshift": 2.0, "lens_redshift": None}}
     posteriors = replace(lenses[1], config={"label": "kappa_s", "instrument": format_1})
     population = infer_population(posteriors)
     write_hierarc(tmp_path / "each.json", posteriors)
     write_population_hierarc(tmp_path / "all.json", population)
+    read = partial(read_hierarc, name="a", z_lens=0.5, likelihood_type="DdtHist")
     for path in (tmp_path / "each.json", tmp_path / "all.json"):
         with pytest.raises(ValueError, match="holds kappa_s, not kappa_ext"):
-            read_hierarc(path, "a", z_lens=0.5, z_source=2)
+            read(path, z_source=2)
         with pytest.raises(ValueError, match=r"z_source = 1, but .* z_source = 2"):
-            read_hierarc(path, "a", z_lens=0.5, z_source=1, label="kappa_s")
-        assert read_hierarc(path, "a", z_lens=0.5, z_source=2, label="kappa_s")["z_source"] == 2
+            read(path, z_source=1, label="kappa_s")
+        assert read(path, z_source=2, label="kappa_s")["z_source"] == 2
     with pytest.raises(ValueError, match="b has z_source = 1"):
         to_hierarc(replace(posteriors, context={"z_source": [2, 1, 2]}), population)
     with pytest.raises(ValueError, match="left alone"):

@@ -9,7 +9,8 @@ from hierarc.Likelihood.hierarchy_likelihood import LensLikelihood
 from populations.toys import lens_fields
 
 from sbilens.commands.population import population
-from sbilens.populations.export import read_hierarc
+from sbilens.populations.convergence import OUT_OF_RANGE
+from sbilens.populations.export import read_hierarc, to_hierarc
 from sbilens.populations.inference import infer_population
 
 
@@ -69,8 +70,17 @@ def test_a_lens_in_a_cluster_keeps_its_own_kappa_in_hierarc(rng, tmp_path):
     assert true > ignored + 2
     with pytest.raises(ValueError, match="kinematics"):
         read_hierarc(path, "0", z_lens=0.5, z_source=z_source, likelihood_type="DdtHistKin")
-    with pytest.warns(UserWarning, match="kinematics"):
+    with pytest.raises(ValueError, match=r"`likelihood_type` is missing.* kinematics"):
         read_hierarc(path, "0", z_lens=0.5, z_source=z_source)
+
+
+def test_a_lens_that_may_be_in_a_clusters_core_is_kept_from_hierarc(rng, tmp_path):
+    posteriors = replace(lens_fields(rng, 20, first=0.35), flags=(OUT_OF_RANGE, "odd", *[""] * 18))
+    assert population(posteriors, tmp_path)["observations"]["used"] == 20
+    assert set(to_hierarc(posteriors)) == set(posteriors.names[1:])
+    known = {"z_lens": 0.5, "z_source": posteriors.context["z_source"][0]}
+    with pytest.raises(ValueError, match=r"0 is flagged.* leave it out"):
+        read_hierarc(tmp_path / "hierarc.json", "0", **known, likelihood_type="DdtHist")
 
 
 def test_limits_hold_for_the_natural_family(rng):

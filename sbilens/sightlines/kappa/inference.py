@@ -79,7 +79,7 @@ def _kappa_s(model: KappaModel, fields: CountedFields, usable: np.ndarray) -> di
 def _compared(model: KappaModel, fields: CountedFields) -> dict[str, np.ndarray]:
     assert fields.controls is not None
     (z_lens, z_source), centred = _COMPARED_REDSHIFTS, fields.lenses.centred
-    tie = model.tie(fields.controls, fields.expected, None if centred else z_source)
+    tie = model.ties(fields.controls, fields.expected, None if centred else z_source)[0]
     scale = geometry.kappa_scale(np.array([z_lens * centred]), np.array([z_source]))
     label = COMPARED.replace("random fields", "galaxies like lenses") if centred else COMPARED
     return {f"{label}, at z = {z_source:g}": (np.sinh(tie.compared()) - 1) * scale}

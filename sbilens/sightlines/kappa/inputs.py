@@ -48,6 +48,12 @@ def scale_of(inputs: Tensor) -> Tensor:
     return _USUAL_SCALE * inputs[:, PARTS["lens"].start + SLICES].float().exp()
 
 
+def heaviness(inputs: Tensor) -> Tensor:
+    """(B,) each lens's brightness, or else that which its dispersion suggests, or else 0."""
+    has_row, light, _, _, dispersion = inputs[:, PARTS["lens mass"]].T
+    return (light / 1.5).where(has_row > 0, dispersion / 2).clamp(-1, 1.2)
+
+
 def statistics(inputs: Tensor) -> dict[str, Tensor]:
     """Plain (B,) measures, whose ranges in training bound what the model knows."""
     contrasts = inputs[:, PARTS["contrasts"]].unflatten(1, (RINGS, SLICES, TYPES))

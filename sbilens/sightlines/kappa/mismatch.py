@@ -1,7 +1,8 @@
 """Comparing lens fields with their controls, in what lensing cannot explain.
 
 Real structure adds galaxies in two known patterns: that which goes with κ, and that of a lens's
-group. A fault of the catalog adds them evenly over each field, and in other classes.
+group. Any other, such as a host cluster's, shows in how the fields differ among themselves.
+A fault of the catalog adds them evenly over each field, and in other classes.
 """
 
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ FEWEST_FIELDS, LEAST_SIGMAS = 3, 3.5
 
 _ZONES = [3, 6, 8]  # the first ring of each: from 5″, 20″ and 45″
 _RIDGE = 0.05  # keeps the fit from leaning on details in which real faults differ from these
+_MODES, _FIELDS_PER_MODE, _MODE_WEIGHT = 5, 8, 10.0
 _STEP = 0.05  # mag
 _SAMPLE = 20_000
 # The ugrizy magnitudes, less i, of F, K, M0, M2 and M4 dwarfs, and the slope of their counts.
@@ -64,6 +66,7 @@ def find_mismatch(
     # Stars scatter in classes that are almost empty without them.
     more = np.maximum(own.var(axis=0) - covariance.diagonal(), 0)
     covariance += np.diag(_RIDGE * covariance.diagonal() + more + 1e-8)
+    covariance += _MODE_WEIGHT * _main_scatter(own, np.sqrt(covariance.diagonal()))
     found = {}
     for words, fault in faults.items():
         design = np.column_stack([np.tile(fault, zones.sum()), *patterns])
@@ -76,6 +79,16 @@ def find_mismatch(
         explained = size**2 / (measure @ covariance @ measure)
         found[explained] = FieldMismatch(words.format(size), abs(size) / error, size * fault)
     return found[max(found)]
+
+
+def _main_scatter(excess: np.ndarray, units: np.ndarray) -> np.ndarray:
+    """The covariance in the few directions in which (N, K) fields differ most.
+
+    Scatter along a fault's own pattern leaves its fit as it is, so an uneven fault is still found.
+    """
+    _, sizes, directions = np.linalg.svd((excess - excess.mean(0)) / units, full_matrices=False)
+    modes = (sizes[:, None] * directions * units)[: min(_MODES, len(excess) // _FIELDS_PER_MODE)]
+    return modes.T @ modes / len(excess)
 
 
 def fault_patterns(

@@ -9,12 +9,13 @@ import torch
 from torch import Tensor, nn
 
 from sbilens.data.feeds import Feed, batches, numbered
-from sbilens.data.posteriors import Posteriors
+from sbilens.data.posteriors import Posteriors, flag_of
 from sbilens.embeddings.base import Embedding
 from sbilens.models.model import ROWS_PER_PASS, Context
 from sbilens.models.neural import NeuralModel
 from sbilens.models.outliers import flag_ranges
 from sbilens.models.passes import Rows
+from sbilens.populations.convergence import OUT_OF_RANGE
 from sbilens.runtime.seeds import derive_seed
 from sbilens.sightlines.kappa import geometry
 from sbilens.sightlines.kappa.census import Census
@@ -23,6 +24,7 @@ from sbilens.sightlines.kappa.feed import RingFeed
 from sbilens.sightlines.kappa.inputs import (
     PARTS,
     field_inputs,
+    heaviness,
     scale_of,
     statistics,
 )
@@ -39,10 +41,15 @@ if TYPE_CHECKING:
 CONTEXT = ("z_lens", "z_source", "gamma_ext", "gamma_ext_err", "covered", "relative_count")
 # Ranks are found for kappa_s to these redshifts. A lens takes those that weigh the same slices.
 NODES = np.array([0.4, 0.8, 1.4, 2.4, 4.0])
+# Around lenses they are found for controls of these brightnesses, whose groups differ.
+BRIGHTNESSES = (0.2, 0.8)
 # A rich group may be a heavy central's own, or a satellite's host. So a sample of satellites
-# comes out low, and one of the heaviest galaxies high. By these sizes each is off by 1.5σ to 2σ.
+# comes out low, and one of the heaviest galaxies high. By these sizes each is off by 1σ to 1.5σ.
 SATELLITES = 0.3  # of the mean's excess over the prior's
-LENS_MASSES = (0.08, 0.12)  # of κ's scale, where the lens's mass is known and where it is not
+LENS_MASSES = (0.05, 0.08)  # of κ's scale, where the lens's mass is known and where it is not
+_GROUP_SLOPE = 0.6  # dex of a group's own convergence, for a magnitude of its central galaxy
+_MOST_BEYOND = 0.05  # of a posterior, outside the grid
+_FEWEST_BRIGHT = 50  # controls, for ranks of their own
 _PRIOR_DRAWS = 200
 
 
@@ -55,6 +62,17 @@ def _node_weights(lenses: KnownLenses) -> np.ndarray:
 
     own, nodes = mean_slice(lenses.z_lens, lenses.z_source), mean_slice(0 * NODES, NODES)
     return np.column_stack([np.interp(own, nodes, unit) for unit in np.eye(len(NODES))])
+
+
+def _brightness_weights(like: np.ndarray, lenses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The (3, C) weights of all, faint and bright controls, and the (N, 3) shares of each lens."""
+    bright = np.interp(like, BRIGHTNESSES, (0, 1))
+    if min(bright.sum(), (1 - bright).sum()) < _FEWEST_BRIGHT:
+        return np.full((1, len(like)), 1 / len(like)), np.ones((len(lenses), 1))
+    weights = np.array([np.ones(len(like)), 1 - bright, bright])
+    weights /= weights.sum(axis=1, keepdims=True)
+    share = np.interp(lenses, weights[1:] @ like, (0, 1))
+    return weights, np.nan_to_num(np.column_stack([np.isnan(lenses), 1 - share, share]))
 
 
 class KappaModel(NeuralModel):
@@ -119,15 +137,15 @@ class KappaModel(NeuralModel):
         if controls is None:
             return feed
         if controls.like is None:
-            weights = _node_weights(lenses)
+            weights, few = _node_weights(lenses), 0.0
             nodes = np.flatnonzero(weights.any(axis=0))
             weights, ties = (
                 weights[:, nodes],
-                [self.tie(controls, expected, NODES[k]) for k in nodes],
+                [self.ties(controls, expected, NODES[k])[0] for k in nodes],
             )
         else:
-            weights, ties = np.ones((len(rings), 1)), [self.tie(controls, expected, None)]
-        few = 0.0 if controls.like is None else 1 / len(controls.like.z_source)
+            own, weights = _brightness_weights(controls.like.brightness, lenses.brightness)
+            few, ties = np.vecdot(weights @ (own @ own.T), weights), self.ties(controls, expected)
         origins, spread = (
             weights @ [tie.origins for tie in ties],
             weights @ [tie.spread for tie in ties],
@@ -140,8 +158,13 @@ class KappaModel(NeuralModel):
         )
 
     @torch.no_grad()
-    def tie(self, controls: Controls, expected: ExpectedCounts, z_source: float | None) -> Tie:
-        """In levels: of the random controls with this source, or else of those like lenses."""
+    def ties(
+        self, controls: Controls, expected: ExpectedCounts, z_source: float | None = None
+    ) -> list[Tie]:
+        """In levels: of the random controls with this source, or else of those like lenses.
+
+        The first is of them all, and any others of the faint and the bright.
+        """
         if z_source in controls.ties:
             return controls.ties[z_source]
         rings, lenses = controls.around, controls.like
@@ -157,8 +180,14 @@ class KappaModel(NeuralModel):
             densities.append(self.estimator.level_density(LEVELS, self.network.members(inputs)))
             blind = self.blind(inputs if lenses.centred else inputs[:1])
             priors.append(self.estimator.level_density(LEVELS, blind))
-        parts = LEVELS, from_level(LEVELS, 1.0), torch.cat(densities), torch.cat(priors).mean(dim=0)
-        return controls.ties.setdefault(z_source, Tie.of(*(own.double().numpy() for own in parts)))
+        parts = LEVELS, from_level(LEVELS, 1.0), torch.cat(densities), torch.cat(priors)
+        levels, kappa, stack, prior = (own.double().numpy() for own in parts)
+        if lenses.centred:
+            weights = _brightness_weights(lenses.brightness, lenses.brightness)[0]
+            found = [Tie.of(levels, kappa, stack, own @ prior, own) for own in weights]
+        else:
+            found = [Tie.of(levels, kappa, stack, prior.mean(axis=0))]
+        return controls.ties.setdefault(z_source, found)
 
     @torch.no_grad()
     def quantiles(self, feed: RingFeed, ranks: Sequence[float]) -> np.ndarray:
@@ -211,9 +240,9 @@ class KappaModel(NeuralModel):
         }
         flags = flag_ranges(under("outliers/", self.arrays), statistics(inputs), len(feed))
         grid = self.arrays["grid"].float()
-        beyond = found["density"].sum(dim=1) * (grid[1] - grid[0]) < 0.9
+        beyond = 1 - found["density"].sum(dim=1) * (grid[1] - grid[0]) > _MOST_BEYOND
         for row in beyond.nonzero()[:, 0].tolist():
-            flags[row] = f"outlier: κ may lie outside {grid[0]:.1f} to {grid[-1]:.1f}"
+            flags[row] = flag_of(flags[row], f"outlier: {OUT_OF_RANGE}")
         mean, prior_mean = (
             found[name] @ grid / found[name].sum(dim=1) for name in ("density", "row_prior_density")
         )
@@ -236,7 +265,8 @@ class KappaModel(NeuralModel):
             weighed = inputs[:, PARTS["lens mass"]].any(dim=1).numpy()
             errors["surroundings"] = sizes["surroundings"] * scale * centred
             errors["satellites"] = SATELLITES * excess * centred
-            errors["lens masses"] = np.where(weighed, *LENS_MASSES) * scale * centred
+            richness = 10 ** (_GROUP_SLOPE * heaviness(inputs).numpy())
+            errors["lens masses"] = np.where(weighed, *LENS_MASSES) * richness * scale * centred
         return errors
 
     def posteriors(self, feeds: Sequence[Feed], **settings: Any) -> Posteriors:

@@ -45,7 +45,7 @@ class KappaPart(Part):
     recipes: ClassVar = {
         "default": {
             "width": 160,
-            "epochs": 3,
+            "epochs": 6,
             "batch_size": 1024,
             "learning_rate": 2e-3,
             "weight_decay": 0.1,
@@ -53,5 +53,5 @@ class KappaPart(Part):
     }
     size: Size = 1000
     prior: KappaPrior = KappaPrior()
-    skies: int = Field(default=452, ge=3, le=20_000)
+    skies: int = Field(default=766, ge=3, le=20_000)
     patches: int = Field(default=16, ge=1, le=256)

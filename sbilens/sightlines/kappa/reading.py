@@ -47,7 +47,7 @@ class Controls:
     baseline: RingBaseline
     around: RingCounts | None = None
     like: KnownLenses | None = None
-    ties: dict[float | None, Tie] = field(default_factory=dict, init=False)  # those found so far
+    ties: dict[float | None, list[Tie]] = field(default_factory=dict, init=False)  # found so far
 
     @classmethod
     def of(cls, rings: RingCounts, sampling: Sampling, expected: ExpectedCounts) -> "Controls":

@@ -14,6 +14,7 @@ from sbilens.data.kinds import Kind, TrainingRequest
 from sbilens.models.card import Card
 from sbilens.models.fitting import provenance
 from sbilens.populations.distributions import centres
+from sbilens.runtime.seeds import derive_seed
 from sbilens.runtime.shards import map_shards, resolve_workers
 from sbilens.sightlines.kappa.census import Census
 from sbilens.sightlines.kappa.dataset import KappaData
@@ -49,7 +50,8 @@ def prepared(
     if skies < 3:
         raise ValueError(f"{request.source}: has too few skies to hold some out. Simulate more.")
     census = fit_census(prior, patches=int(np.clip(skies * part.patches // 100, 2, 72)), seed=seed)
-    source = partial(simulate_sky, prior, seed, part.patches, FIELDS_PER_PATCH)
+    # The skies are those that `simulate` would write for training.
+    source = partial(simulate_sky, prior, derive_seed(seed, False), part.patches, FIELDS_PER_PATCH)
     found = map_shards(
         partial(_examples, census, data.sky if data else source),
         batches(np.arange(skies), SKIES_PER_COSMOLOGY),
