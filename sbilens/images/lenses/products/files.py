@@ -1,5 +1,6 @@
 """The files for print of one lens."""
 
+import gc
 from collections.abc import Mapping
 
 import numpy as np
@@ -19,8 +20,10 @@ def print_files(
     from sbilens.images.lenses.products.sheet import png
 
     title = observed.name[:50] + " (flagged)" * flagged
-    return {
+    files = {
         ".png": png(lens_figure(fit, title, north_assumed=observed.north_assumed)),
         ".corner.png": png(corner_figure(draws, title)),
         ".fits": fits_images(fit, observed.position),
     }
+    gc.collect(0)  # a figure's cycles hold its pixels, and our processes seldom collect
+    return files
