@@ -125,7 +125,8 @@ def _read_options(
     if not all(name and column for name, _, column in pairs):
         raise ValueError("--column: write each as name=column, such as ra=ALPHA_J2000.")
     fields.update(columns={name: column for name, _, column in pairs}, drop=tuple(drop or ()))
-    return ReadOptions(**fields | {"fix": _fixed_values(fix or [])})
+    fields.update(fix=_fixed_values(fix or []))
+    return ReadOptions(**fields)
 
 
 def _fixed_values(texts: list[str]) -> dict[str, float]:

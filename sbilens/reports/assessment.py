@@ -128,7 +128,8 @@ def _without_fixed(posteriors: Posteriors) -> tuple[Posteriors, list[str]]:
         if (values := getattr(posteriors, name)) is not None
     }
     errors = {name: values[:, free] for name, values in posteriors.shared_errors.items()}
-    return replace(posteriors, parameters=names[free], shared_errors=errors, **arrays), notes
+    kept = tuple(names[free].tolist())
+    return replace(posteriors, parameters=kept, shared_errors=errors, **arrays), notes
 
 
 def _without_shared_offsets(

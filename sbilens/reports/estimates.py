@@ -136,9 +136,10 @@ def write_ecsv(path: Path, posteriors: Posteriors, columns: dict[str, np.ndarray
         # astropy writes only the header, as it would hold every cell of a survey in memory.
         meta = {"ORIGIN": "sbilens"} | config.cosmology
         Table(header, meta=meta).write(file, format="ascii.ecsv", delimiter=",")
+        plain = csv.writer(file, lineterminator="\n")
+        quoted = csv.writer(file, "unix")  # for a name that would pass for a comment
         for row in zip(*cells, strict=True):
-            quoting = csv.QUOTE_ALL if row[0].lstrip().startswith("#") else csv.QUOTE_MINIMAL
-            csv.writer(file, quoting=quoting, lineterminator="\n").writerow(row)
+            (quoted if row[0].lstrip().startswith("#") else plain).writerow(row)
 
 
 def _number_cells(name: str, values: Iterable[float]) -> Iterator[str]:

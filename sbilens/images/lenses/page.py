@@ -52,7 +52,7 @@ def spool(output: Path) -> IO[bytes]:
 
 
 def record(
-    fit: LensFit, words: Mapping[str, str], files: Mapping[str, bytes], *, pictures: bool
+    fit: LensFit, words: Mapping[str, str] = {}, files: Mapping[str, bytes] = {}, *, pictures: bool
 ) -> bytes:
     """What is kept of one object, as three lines of JSON: its words, its cells and its files.
 

@@ -176,7 +176,7 @@ def test_the_page_keeps_names_as_text_and_the_exports_keep_flags(model, draw_len
     found = sbilens.Posteriors(samples, ("theta_E", "axis_ratio"), names, flags, conditions=marks)
     records = page.spool(tmp_path / "out.h5")
     fitted = model.model_lens([draw_lens()]).fit, NO_FIT
-    records.writelines(page.record(fit, {}, {}, pictures=True) for fit in fitted)
+    records.writelines(page.record(fit, pictures=True) for fit in fitted)
     for ending, write in page.lens_files(found, records, tmp_path / "out.h5"):
         (path := tmp_path / f"out{ending}").parent.mkdir(exist_ok=True)
         write(path)

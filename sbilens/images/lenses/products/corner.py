@@ -52,10 +52,9 @@ def corner_figure(draws: Mapping[str, np.ndarray], title: str = "") -> Figure:
         summary = f"{median:.{digits}f} ± {(p84 - p16) / 2:.{digits}f}"
         sheet.text(corner(k, k) + 0.03 + CELL * 1.03j, summary, "left", "bottom", size=6.5)
         below, left = corner(len(names) - 1, k), corner(k, 0)
-        label = {"text": LABELS[name], "parse_math": True}
-        sheet.text(below + CELL / 2 - 0.45j, **label)
+        sheet.text(below + CELL / 2 - 0.45j, LABELS[name], parse_math=True)
         if k:
-            sheet.text(left - 0.47 + CELL * 0.5j, rotation=90, **label)
+            sheet.text(left - 0.47 + CELL * 0.5j, LABELS[name], parse_math=True, rotation=90)
         for value in MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]).tick_values(low, low + span):
             if 0.08 < (share := (value - low) / span) < 0.92:
                 text, at = f"{round(value, 8) + 0.0:g}".replace("-", "−"), CELL * share
@@ -86,6 +85,6 @@ def _regions(x: np.ndarray, y: np.ndarray) -> dict[str, list[np.ndarray]]:
     axis = ((np.arange(BINS + 2) - 0.5) / BINS).clip(0, 1)
     contours = contour_generator(axis, axis, density)
     return {
-        color: list(contours.lines(float(np.interp(level, held, heights))))
+        color: list(map(np.asarray, contours.lines(float(np.interp(level, held, heights)))))
         for level, color in LEVELS.items()
     }

@@ -10,6 +10,7 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.transforms import Affine2D, Bbox, TransformedBbox
+from scipy.linalg import block_diag
 from scipy.ndimage import map_coordinates
 
 from sbilens.images.fitting import panels
@@ -56,7 +57,7 @@ class Panel:
     def show(self, pixels: np.ndarray, matrix: np.ndarray, middle: complex) -> None:
         """RGB pixels on a grid such as a `BandFit`'s."""
         (height, width, _), at = pixels.shape, self.place(middle)
-        affine = Affine2D.from_values(*matrix.T.ravel() * SIDE / self.field, at.real, at.imag)
+        affine = Affine2D(block_diag(matrix * SIDE / self.field, 1)).translate(at.real, at.imag)
         extent = (-width / 2, width / 2, -height / 2, height / 2)
         self._clip(_image(self.sheet, pixels, extent, affine))
 
@@ -186,16 +187,8 @@ def _draw_source(
     panel.show(_coloured(shares[0], LIGHT_MAP), panel.field / SOURCE_PIXELS * np.eye(2), middle)
     panel.curves(caustics, CAUSTIC)
     if len(fit.images):
-        style = {
-            "mfc": "w",
-            "mec": "k",
-            "mew": 0.4,
-            "ms": 5.5,
-            "zorder": 1,
-            "scalex": False,
-            "scaley": False,
-        }
-        sheet.axes.plot(*_parts(panel.place(center)), "*", **style)
+        star = _parts(panel.place(center))
+        sheet.axes.plot(*star, "*", mfc="w", mec="k", mew=0.4, ms=5.5, zorder=1)
     panel.label("Source")
     panel.scale_bar()
     panel.colour_bar(legend._replace(caption=in_band + legend.caption))

@@ -58,6 +58,6 @@ def physical_quantities(
 
 def sky_places(origin: tuple[float, float], x: float, y: float) -> dict[str, float]:
     """POSITIONS, in degrees: of the frame's origin, and of a lens x west and y north of it."""
-    a, b, c = sky.unit_vectors(*np.array(origin), -x, y)
+    a, b, c = sky.unit_vectors(np.array(origin[0]), np.array(origin[1]), -x, y)
     ra, dec = np.degrees([np.arctan2(b, a), np.arctan2(c, np.hypot(a, b))])
     return dict(zip(POSITIONS, (*origin, ra % 360, dec), strict=True))
