@@ -24,8 +24,8 @@ class Sheet:
     def text(
         self, place: complex, text: str, ha: str = "center", va: str = "center", **style: Any
     ) -> None:
-        style = {"size": FONT_SIZE, "parse_math": False, "ha": ha, "va": va} | style
-        self.axes.text(place.real, place.imag, text, **style)
+        usual: dict[str, Any] = {"size": FONT_SIZE, "parse_math": False, "ha": ha, "va": va}
+        self.axes.text(place.real, place.imag, text, **usual | style)
 
     def lines(self, paths: Iterable[Any], color: str = "k", width: float = 0.5) -> LineCollection:
         points = [np.column_stack([np.real(path), np.imag(path)]) for path in paths]
