@@ -15,10 +15,10 @@ def point_image(
     `sampling` values to a pixel, each already summed over a whole pixel.
     """
     height, width = kernel.shape[-2:]
-    return _readings(rows * sampling, height) @ kernel @ _readings(columns * sampling, width).T
+    return readings(rows * sampling, height) @ kernel @ readings(columns * sampling, width).T
 
 
-def _readings(places: np.ndarray, side: int) -> np.ndarray:
+def readings(places: np.ndarray, side: int) -> np.ndarray:
     """(N, side) weights that interpolate a kernel's row, summed over each row of `places`."""
     places = places[..., None] + side // 2
     taps = np.floor(places).astype(int) + np.arange(1 - LOBES, LOBES + 1)

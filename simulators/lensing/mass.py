@@ -189,14 +189,20 @@ class Mass(Deflector):
             sum(parts, none) for none, *parts in zip(_sheet(z, 0.0, 0j), *each, strict=True)
         )
 
-    def einstein_radius(self, x: float, y: float, guess: float) -> float:
-        """Of the circle about (x, y) within which the mean convergence is one."""
-        around = np.exp(2j * np.pi * (np.arange(96) + 0.5) / 96)
-        radii = guess * np.geomspace(0.4, 2.5, 48)
-        points = (complex(x, y) + radii[:, None] * around).ravel()
+    def einstein_radius(self) -> float:
+        """Of the ellipse, shaped like the first component, within which the mean convergence is one.
+
+        It is on the intermediate axis, so a power law alone has its own θ_E.
+        """
+        main = self.components[0]
+        assert isinstance(main, PowerLaw)
+        shape, around = main.e1 + 1j * main.e2, np.exp(2j * np.pi * (np.arange(96) + 0.5) / 96)
+        norm, radii = np.sqrt(1 - abs(shape) ** 2), np.geomspace(0.1, 10, 100)
+        edge, outward = ((around + sign * shape * around.conj()) / norm for sign in (1, -1))
+        points = (main.center_x + 1j * main.center_y + radii[:, None] * edge).ravel()
         beta = rays.trace(self.table(), *np.array([points.real, points.imag], np.float32))
         alpha = (points - beta[0] - 1j * beta[1]).reshape(len(radii), -1)
-        mean = np.maximum((alpha / around).real.mean(axis=1) / radii, 1e-3)
+        mean = np.maximum((alpha * outward.conj()).real.mean(axis=1) / radii, 1e-3)
         outermost = np.maximum.accumulate(np.log(mean)[::-1])
         return float(np.exp(np.interp(0, outermost, np.log(radii)[::-1])))
 

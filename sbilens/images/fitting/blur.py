@@ -4,6 +4,9 @@ from functools import lru_cache
 
 import numpy as np
 
+CACHED_VALUES = 2**17  # of the product between the two, which is slow once it leaves the cache
+MOST_TERMS = 10  # any more are mostly a star's noise
+
 
 class Blur:
     """Convolves images that have a margin, and trims it.
@@ -18,7 +21,7 @@ class Blur:
     ) -> None:
         columns, values, rows = np.linalg.svd(psf, full_matrices=False)
         left_out = np.sqrt(np.cumsum(values[::-1] ** 2)[::-1])
-        rank = int(np.sum(left_out > tolerance * left_out[0]))
+        rank = min(int(np.sum(left_out > tolerance * left_out[0])), MOST_TERMS)
         columns, rows = columns[:, :rank] * values[:rank], rows[:rank]
         self.psf = columns @ rows / np.sum(columns @ rows)
         columns = columns / np.sum(columns @ rows)
@@ -30,8 +33,13 @@ class Blur:
 
     def __call__(self, images: np.ndarray) -> np.ndarray:
         """(K, padded pixels) → (K, pixels)."""
-        half = images.reshape(-1, self.padded[1]) @ self._across
-        return (self._down @ half.reshape(len(images), -1, self._width)).reshape(len(images), -1)
+        blurred = np.empty((len(images), len(self._down), self._width), np.float32)
+        step = 1 + CACHED_VALUES // (self.padded[0] * self._across.shape[1])
+        for start in range(0, len(images), step):
+            out = blurred[start : start + step]
+            half = images[start : start + step].reshape(-1, self.padded[1]) @ self._across
+            np.matmul(self._down, half.reshape(len(out), -1, self._width), out=out)
+        return blurred.reshape(len(images), -1)
 
 
 def _toeplitz(taps: np.ndarray, size: int, margin: int) -> np.ndarray:

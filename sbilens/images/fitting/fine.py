@@ -4,11 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from sbilens.observations.exposures.band import Band
 from sbilens.simulators.lensing.mass import Multipole
 
 from .alignment import aligned
-from .growth import grown, misfit, restarted, reweighted
+from .growth import finest_clump, grown, misfit, restarted, reweighted
 from .masses import Extra
 from .priors import on_pixels, with_extras
 from .psf_errors import with_corrected_psf
@@ -22,6 +21,7 @@ BRIGHT_SNR = 55.0  # of the arcs, in the noise alone
 BLURRIEST = 0.2  # the resolution over θ_E, beyond which arcs have no width to measure
 MULTIPOLES = {3: 0.003, 4: 0.006}  # order → the prior σ of each of its two phases, over θ_E
 ALLOWANCE = 0.004  # arcsec by which substructure moves an image
+SOURCE_LADDER = np.array([0.3, 0.6, 1.1, 2.0, 3.8])
 ROUNDS = 2
 
 
@@ -40,12 +40,6 @@ def refined_finely(solution: Solution) -> tuple[Solution, float]:
     scene, radius = solution.scene, _radius(solution)
     has_points, center = bool(scene.having("point")), scene.mass.center
 
-    def moved_to(bands: list[Band], solution: Solution) -> Solution:
-        stamps = cut_stamps(bands, center, radius, SIDE, fine=True)
-        pixel = min(stamp.pixel for stamp in stamps)
-        lights = tuple(on_pixels(part, pixel) for part in solution.scene.lights)
-        return reweighted(restarted(replace(solution.scene, lights=lights), stamps))
-
     extras = dict(scene.mass.model.extras)
     for order, size in MULTIPOLES.items():
         for name, phase in (("cos", 0.0), ("sin", np.pi / (2 * order))):
@@ -54,16 +48,33 @@ def refined_finely(solution: Solution) -> tuple[Solution, float]:
                 Multipole(order, 0.0, phase), widths, ("center_x", "center_y")
             )
     scene = replace(scene, mass=with_extras(scene.mass, extras), allowance=ALLOWANCE)
-    solution = moved_to(aligned(solution), solution.of(scene)).refined(4, 2)
+    first = scene.having("source")[0]
+    richer = replace(first, ladder=max(first.ladder, SOURCE_LADDER, key=len))
+    scene = replace(scene, lights=tuple(richer if part is first else part for part in scene.lights))
+    stamps = cut_stamps(aligned(solution), center, radius, SIDE, fine=True)
+    pixel = min(stamp.pixel for stamp in stamps)
+    pixels = (
+        finest_clump(scene, pixel) if part.role == "source" else pixel for part in scene.lights
+    )
+    scene = replace(scene, lights=tuple(map(on_pixels, scene.lights, pixels)))
+    solution = reweighted(restarted(scene, stamps)).refined(4, 2)
     if has_points or not all(each.stamp.band.psf_known for each in solution.likelihoods):
-        solution = moved_to(list(map(with_corrected_psf, solution.bands)), solution).refined(2, 2)
+        solution = reweighted(_psfs_corrected(solution)).refined(2, 2)
     solution, level = with_satellites(grown(solution) or solution), 0.0
     for _ in range(ROUNDS):
-        solution = reweighted(solution)
+        solution = reweighted(_psfs_corrected(solution) if has_points else solution)
         scene, level = textured(solution)
         solution = Solution(scene, solution.likelihoods)
         solution = solution.at_temperature(misfit(solution)).refined(5, 1.0)
-    return solution, level
+    return _psfs_corrected(solution) if has_points else solution, level
+
+
+def _psfs_corrected(solution: Solution) -> Solution:
+    likelihoods = [
+        band.likelihood.through(band.likelihood.stamp.with_psf_of(with_corrected_psf(band)))
+        for band in solution.bands
+    ]
+    return Solution(solution.scene, likelihoods, solution.temperature)
 
 
 def _radius(solution: Solution) -> float:

@@ -17,6 +17,7 @@ from .points.configurations import configurations
 from .points.places import mapped
 from .points.spots import find_spots
 from .priors import SLOPE_PRIOR, Expectation, clump, host, mass_part, point
+from .psf_errors import with_quiet_psf
 from .result import LensFit, finish
 from .scene import Ellipse, FitScene, Light
 from .search import search
@@ -148,9 +149,9 @@ def _with_bands(solution: Solution, others: Sequence[Band]) -> Solution:
 
 def _fit_points(bands: Sequence[Band], expected: Expectation) -> LensFit | None:
     """None, unless some spots are a point's images, and stay points beside a host."""
-    radius = _search_radius(expected) + 0.4
+    radius, bands = _search_radius(expected) + 0.4, list(map(with_quiet_psf, bands))
     stamp = cut_stamps(bands, np.zeros(2), radius, SPOT_SIDE, 0.5)[0]
-    if not (found := configurations(find_spots(stamp), stamp.resolution)):
+    if not (found := configurations(find_spots(stamp), stamp.resolution, expected)):
         return None
     best, mass = found[0], found[0].mass
     mean = mass_vector(mass[THETA_E], center=mass[CENTER], slope=SLOPE_PRIOR[0])

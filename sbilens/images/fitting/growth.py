@@ -21,7 +21,9 @@ MAX_PARTS = {"source": 6, "neighbour": 5}
 LEAST_GAIN = 25.0  # in χ², for a new clump
 ON_ARCS_PREFERENCE = 4.0  # a factor on the gain of a source clump, for a peak that lies on the arcs
 NEIGHBOUR_COST = 20.0  # in χ²: light that the lens explains as nearly as this is taken as lensed
-MAX_RELENSED = 3
+HOST_PIXEL = 0.12  # arcsec
+MAX_RELENSED, MAX_UNLENSED = 3, 2
+OUTLIER, LEAST_UNLENSED_SNR = 0.2, 15.0  # θ_E from the first clump, and signal-to-noise
 POINT_CLEARANCE = 3.0  # resolutions: nearer a point, a peak is an error of the PSF
 CLUMP_REACH = 0.8  # arcsec from the first clump, within which a clump needs no counter-image
 
@@ -44,7 +46,8 @@ def joint_fit(
             solution = solution if done else reweighted(solution)
             break
         solution = reweighted(larger).refined(2, 2)
-    solution = with_satellites(_with_neighbours_relensed(solution))
+    solution = with_satellites(_with_neighbours_relensed(_clear_of_points(solution)))
+    solution = _with_outliers_unlensed(solution)
     mass, light = solution.scene.mass, mean_shape(solution, solution.theta_e)
     mass = mass_part(mass.values, light, replace(expected, model=mass.model))
     scene = replace(solution.scene, lights=_lit(solution), mass=mass)
@@ -60,12 +63,24 @@ def grown(solution: Solution) -> Solution | None:
     chosen, lensed = new_clumps(solution)
     if not chosen:
         return None
-    larger = with_satellites(solution.of(solution.scene.plus(*chosen)).refined(2, 2)).refined(2, 2)
+    larger = _clear_of_points(solution.of(solution.scene.plus(*chosen)).refined(2, 2))
+    larger = with_satellites(larger).refined(2, 2)
     if any(a is not b for a, b in zip(chosen, lensed, strict=True)):
         other = solution.of(solution.scene.plus(*lensed)).refined(3, 2)
         if other.cost < larger.cost + NEIGHBOUR_COST:
             return other
     return larger
+
+
+def _clear_of_points(solution: Solution) -> Solution:
+    """Without neighbours that have drifted onto a point, whose light they would take."""
+    scene, least = solution.scene, 2 * min(each.stamp.resolution for each in solution.likelihoods)
+    kept = tuple(
+        part
+        for part in scene.lights
+        if part.role != "neighbour" or (np.abs(scene.places - complex(*part.center)) > least).all()
+    )
+    return solution if len(kept) == len(scene.lights) else solution.of(replace(scene, lights=kept))
 
 
 def _with_neighbours_relensed(solution: Solution) -> Solution:
@@ -86,6 +101,35 @@ def _with_neighbours_relensed(solution: Solution) -> Solution:
         )
         if other.cost < solution.cost + NEIGHBOUR_COST:
             solution = other
+    return solution
+
+
+def _with_outliers_unlensed(solution: Solution) -> Solution:
+    """Try the brightest clumps that lie far from the source as satellites."""
+    band, first = (
+        solution.bands[int(solution.arc_powers().argmax())],
+        solution.scene.having("source")[0],
+    )
+    stamp, suspects = band.likelihood.stamp, []
+    for index, (part, rows) in enumerate(solution.scene.rows()):
+        if (
+            part.role == "source"
+            and np.hypot(*(part.center - first.center)) > OUTLIER * solution.theta_e
+        ):
+            image = band.amplitudes[rows] @ band.columns[rows]
+            peak = stamp.smooth(image).argmax()
+            suspects.append(
+                (float(image @ image), index, np.array([stamp.x[peak], stamp.y[peak]], float))
+            )
+    for power, index, place in sorted(suspects, key=lambda own: -own[0])[:MAX_UNLENSED]:
+        if power > LEAST_UNLENSED_SNR**2:
+            lights = list(solution.scene.lights)
+            lights[index] = clump("neighbour", place, 0.1, 0.3, solution.pixel)
+            other = solution.of(replace(solution.scene, lights=tuple(lights))).refined(1)
+            other = with_satellites(other)
+            if other.scene.mass.names != solution.scene.mass.names:
+                other = other.refined(5, 2)
+                solution = other if other.cost < solution.cost - NEIGHBOUR_COST else solution
     return solution
 
 
@@ -133,7 +177,7 @@ def new_clumps(solution: Solution) -> tuple[list[Light], list[Light]]:
         place, size, on_arcs = brightest_peak(solution, residuals)
         beta = np.array(scene.mass.trace(place), float)
         near = np.hypot(*(beta - first)) < CLUMP_REACH
-        source = clump("source", beta, 0.5 * size, 0.3, solution.pixel)
+        source = clump("source", beta, 0.5 * size, 0.3, finest_clump(scene, solution.pixel))
         options = [
             (source, ON_ARCS_PREFERENCE if near and on_arcs else 0.8),
             (clump("neighbour", place, size, 0.3, solution.pixel), 1.0),
@@ -166,6 +210,11 @@ def brightest_peak(
     arcs = stamp.significance(band.image("source") * band.likelihood.weight, widths)[index]
     place = np.array([stamp.x[index], stamp.y[index]], float)
     return place, 0.7 * widths * stamp.resolution, bool(arcs > 0.5 * height)
+
+
+def finest_clump(scene: FitScene, pixel: float) -> float:
+    """The pixel that limits a clump's size. A host's may not be so small as to pass for a point."""
+    return max(pixel, HOST_PIXEL) if scene.having("point") else pixel
 
 
 def _try(

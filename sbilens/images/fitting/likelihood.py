@@ -14,7 +14,7 @@ from .stamps import Stamp
 
 # Harmonic of the isophotes → its prior σ, as a share of the lens light.
 HARMONICS = {1: 0.015, 2: 0.04, 3: 0.007, 4: 0.025, 6: 0.01}
-ROUGHNESSES = np.geomspace(0.5, 8, 17)  # from a smooth elliptical to a spiral
+ROUGHNESSES = np.geomspace(0.125, 8, 25)  # from a smooth elliptical to a spiral
 HIGH_PASS_LEAVES = np.array([0.92, 0.98])  # of white noise's σ, smoothed and by pixel
 RADIAL_STEP = 0.55  # in ln r, between independent values of a harmonic
 WEAKEST_PATTERN = 0.5  # signal-to-noise squared under which a pattern is not worth its time
@@ -62,6 +62,12 @@ class FitLikelihood:
         """The same likelihood, for what a model has left: a whitened residual, (N,)."""
         other = copy(self)
         other.target = residual
+        return other
+
+    def through(self, stamp: Stamp) -> "FitLikelihood":
+        """The same likelihood, for the same pixels under another PSF."""
+        other = copy(self)
+        other.stamp = stamp
         return other
 
     def unexplained(self, residual: np.ndarray) -> np.ndarray:

@@ -59,9 +59,7 @@ def effective_radius(solution: Solution, covariance: np.ndarray) -> Measure:
     steps = mass.values + 0.01 * np.vstack(
         [np.zeros(len(mass.names)), np.eye(len(mass.names))[varied]]
     )
-    radius, *moved = np.log(
-        [mass.model.mass(own).einstein_radius(*mass.center, mass["theta_E"]) for own in steps]
-    )
+    radius, *moved = np.log([mass.model.mass(own).einstein_radius() for own in steps])
     slopes, spread = (np.array(moved) - radius) / 0.01, covariance[np.ix_(varied, varied)]
     follows = float(
         np.clip(slopes @ spread[:, THETA_E] / spread[THETA_E, THETA_E] * mass["theta_E"], 0, 1)

@@ -22,9 +22,11 @@ SIDE = 60  # pixels across the stamp, at most
 WIDEST, RADII_ACROSS = 6.0, 5.0  # its radius: arcsec, and in radii of the light that was fitted
 LADDER = 0.3 * 1.5 ** np.arange(16)  # σ, in pixels
 RADII, INDICES = np.geomspace(0.5, 60, 120), np.geomspace(0.6, 8, 14)  # the radii are in pixels
-USUAL_INDEX = (3.5, 0.3)  # the median, and the scatter of its logarithm
-PROFILE_FLOOR = 0.03  # of the light: no galaxy is a Sérsic profile to better than this
-FREEDOMS = 150  # the misfit of a real galaxy has about so many, however many pixels show it
+USUAL_INDEX = (4.0, 0.17)  # the median, and the scatter of its logarithm
+# What a Sérsic profile misses counts as so many independent errors. So a galaxy that is one has its
+# own index, and one that is not has nearly de Vaucouleurs's, as in most published fits.
+FREEDOMS = 1.5
+OVERSUBTRACTION = 0.06  # of a pixel's noise: a sky may be left in, but is seldom further below zero
 
 
 @dataclass(frozen=True)
@@ -59,16 +61,20 @@ def galaxy_light(solution: Solution, band: BandSolution) -> GalaxyLight:
         (found,) = Solution(FitScene((light,)), [FitLikelihood(bare, bare.data, weight)]).bands
         picture = Picture.of(found)
         weight = picture.weight_without_excess()
-    likelihood = FitLikelihood(
-        bare, bare.data, weight / np.hypot(1, PROFILE_FLOOR * picture.light * weight)
-    )
+    likelihood = FitLikelihood(bare, bare.data, weight)
+    free = Solution(FitScene((light,)), [likelihood])
     columns = likelihood.whiten(found.images).astype(float) / (2 * np.pi * LADDER[:, None] ** 2)
     shares, target = _sersic_shares(), likelihood.target.astype(float)
     norms = np.einsum("nrk,nrk->nr", shares @ (columns @ columns.T), shares) + 1e-30
     fluxes = np.maximum(shares @ (columns @ target) / norms, norms**-0.5)
     chi2 = target @ target - fluxes * (2 * shares @ (columns @ target) - fluxes * norms)
-    cost = chi2 / max(chi2.min() / FREEDOMS, 1)
+    cost = chi2 / (1 + max(chi2.min() - free.chi2, 0) / FREEDOMS)
     cost += (np.log(INDICES[:, None] / USUAL_INDEX[0]) / USUAL_INDEX[1]) ** 2
+    means = np.average(
+        np.vstack([found.images / (2 * np.pi * LADDER[:, None] ** 2), bare.data]), 1, weight**2
+    )
+    sky = means[-1] + stamp.level / stamp.unit - fluxes * (shares @ means[:-1])
+    cost += 3 * np.log1p((np.minimum(sky, 0) / (OVERSUBTRACTION * stamp.factor)) ** 2)
     weights = np.exp((cost.min() - cost) / 2).ravel()
     logs = np.log(
         [fluxes * stamp.unit, np.broadcast_to(RADII * stamp.pixel, fluxes.shape)]

@@ -13,7 +13,8 @@ from .solver import Solution
 
 SATELLITE = "neighbour"  # how their names begin
 MOST_SATELLITES = 3
-NEAREST, FURTHEST = 0.4, 2.0  # θ_E from the lens. Mass further out is the environment's.
+NEAREST, FURTHEST = 0.28, 2.0  # θ_E from the lens. Mass further out is the environment's.
+CLEAR_OF_CENTRE = 0.35  # arcsec: nearer light is the galaxy's own
 LEAST_FLUX, LEAST_SNR = 0.006, 9.0  # the flux is over the galaxy's
 LIGHT_IN_STAMP = 0.75  # of a galaxy's, about
 # Faber and Jackson's law makes θ_E go as the root of the flux. Most neighbours fall short of it.
@@ -68,4 +69,6 @@ def _is_placed(part: Light, solution: Solution) -> bool:
     given = [own.place for name, own in mass.model.extras.items() if not name.startswith(SATELLITE)]
     distance = np.hypot(*(part.center - mass.center)) / solution.theta_e
     taken = any(np.hypot(*(part.center - place)) < 0.3 for place in given)
-    return not taken and (part.weighs or bool(NEAREST < distance < FURTHEST))
+    return not taken and (
+        part.weighs or bool(max(NEAREST, CLEAR_OF_CENTRE / solution.theta_e) < distance < FURTHEST)
+    )

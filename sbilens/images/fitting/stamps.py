@@ -1,12 +1,12 @@
 """The part of a band that is fitted: cropped about the lens, binned, and in units of its noise."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sbilens.observations.exposures.band import Band
-from sbilens.simulators.images.points import point_image
+from sbilens.simulators.images.points import readings
 
 from .blur import Blur, binned_psf, core_width, smooth
 
@@ -67,15 +67,28 @@ class Stamp:
 
     def point(self, place: np.ndarray, kernels: np.ndarray | None = None) -> np.ndarray:
         """(..., N): a point of unit flux, through the band's finest PSF or other such kernels."""
-        psf, sampling = self.band.finest_psf
-        within = np.arange(self.factor) - (self.factor - 1) / 2
+        kernels = self.band.finest_psf[0] if kernels is None else kernels
+        rows, columns = self.point_readings(place, kernels.shape[-2:])
+        return (rows @ kernels @ columns.T).reshape(*kernels.shape[:-2], -1)
+
+    def point_readings(self, place: np.ndarray, shape: tuple[int, ...]) -> list[np.ndarray]:
+        """The matrices that take the rows and the columns of a kernel to the stamp's."""
+        within, sampling = np.arange(self.factor) - (self.factor - 1) / 2, self.band.finest_psf[1]
         steps = np.linalg.solve(self.matrix, place - self.middle)[::-1]
-        rows, columns = (
-            (np.arange(side)[:, None] - (side - 1) / 2 - step) * self.factor + within
-            for side, step in zip(self.shape, steps, strict=True)
+        bins = (np.arange(side)[:, None] - (side - 1) / 2 for side in self.shape)
+        return [
+            readings(((own - step) * self.factor + within) * sampling, side)
+            for own, step, side in zip(bins, steps, shape, strict=True)
+        ]
+
+    def with_psf_of(self, band: Band) -> "Stamp":
+        """The same pixels of a fine stamp, with another PSF."""
+        assert band.psf is not None
+        margin = (self.blur.padded[0] - self.shape[0]) // 2
+        blur = Blur(
+            binned_psf(band.psf / band.psf.sum(), self.factor), self.shape, margin, FINE_TOLERANCE
         )
-        images = point_image(psf if kernels is None else kernels, sampling, rows, columns)
-        return images.reshape(*images.shape[:-2], -1)
+        return replace(self, band=band, blur=blur, rough_blur=blur)
 
     def point_changes(self, place: np.ndarray) -> np.ndarray:
         """(2, N): the derivatives of `point` by x and y."""

@@ -17,7 +17,7 @@ Findings = dict[str, np.ndarray]
 NO_FIT = LensFit(failure="no fit was made")
 STARTS = 128
 START_RANGE = 0.12  # in ln θ_E, about one that a user gives
-POINT_LOGITS = (-3.0, 0.0)  # between these log odds of a point, the fit of the arcs decides
+POINT_LOGITS = (0.0, 2.2)  # between these log odds of a point, the fit of the arcs decides
 TAIL_FREEDOM = 8  # of the Student's t whose core stands for the network's draws
 # What the fusion reads of a fit's evidence, each with the unit in which it is of order one.
 EVIDENCE = dict.fromkeys(
@@ -41,7 +41,7 @@ def fit_reading(reading: Reading, theta_e: float | None = None, **known: Any) ->
     if theta_e is not None:
         starts[:, THETA_E] = theta_e * np.exp(np.linspace(-START_RANGE, START_RANGE, len(starts)))
     logit = reading.facts[2]
-    points = None if POINT_LOGITS[0] < logit < POINT_LOGITS[1] else bool(logit > 0)
+    points = None if POINT_LOGITS[0] < logit < POINT_LOGITS[1] else bool(logit > POINT_LOGITS[0])
     return fit_lens(reading.frames, starts, points=points, **known)
 
 

@@ -2,20 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, islice, permutations
 
 import numpy as np
 
 from sbilens.simulators.lensing.images import find_images
 
 from ..masses import CENTER, ELLIPTICITY, SHEAR, SLOPE, THETA_E, MassModel, mass_vector
-from ..priors import HIGHEST_MASS, LOWEST_MASS
+from ..priors import HIGHEST_MASS, LOWEST_MASS, Expectation
 from .places import mapped
 from .spots import Spots
 
-MOST_CANDIDATES, FINALISTS = 7, 6
-LEAST_CORE = 0.15  # of a spot, for it to be an image
+MOST_CANDIDATES, FINALISTS = 7, 5
+LEAST_CORE = 0.3
 SOURCE_SCATTER = 0.012  # of θ_E: what satellites and other slopes do to an isothermal model
+PARITY_SCATTER = 0.04  # of the inverse magnification, on the wrong side of zero
 FLUX_SCATTER = 0.55  # in the logarithm, by microlensing and dust
 WIDTHS = {"ellipticity": 0.15, "shear": 0.08}
 GALAXY_SCATTER, FIELD_SCATTER = 0.04, 0.6  # arcsec of the mass from its light, or from the origin
@@ -37,28 +38,31 @@ class Configuration:
     merit: float
 
 
-def configurations(spots: Spots, resolution: float) -> list[Configuration]:
+def configurations(spots: Spots, resolution: float, expected: Expectation) -> list[Configuration]:
     """The likeliest few, best first."""
-    gains = np.minimum(4 * np.log1p(spots.snr / 4), 10) * (1.6 * spots.cores - 0.35)
-    gains += (
-        8 * (spots.fluxes * spots.cores / np.max(spots.fluxes * spots.cores, initial=1e-12)) ** 0.5
-    )
-    usable = [k for k in np.argsort(-gains)[:MOST_CANDIDATES] if spots.cores[k] > LEAST_CORE]
+    if len(spots.places) < 2:
+        return []
+    # A wrong PSF makes every image look extended, so each is set beside the sharpest bright one.
+    shares = spots.fluxes / spots.fluxes.max()
+    cores = np.minimum(spots.cores / spots.cores[shares > 0.2].max(initial=LEAST_CORE), 1)
+    gains = np.minimum(4 * np.log1p(spots.snr / 4), 9) * (1.2 * cores - 0.1) + 9 * shares**0.5
+    usable = np.argsort(-gains)[:MOST_CANDIDATES].tolist()
     solved: list[tuple[float, Guess, np.ndarray]] = []
     for count in (2, 3, 4):
         if guesses := list(_guesses(spots, usable, count)):
             masses, costs = _solve(spots, guesses, resolution)
             for (images, galaxy), mass, cost in zip(guesses, masses, costs, strict=True):
-                seen = 0 if galaxy is None else 7 - 4 * spots.cores[galaxy]
-                merit = gains[list(images)].sum() + seen - 10 * np.log1p(cost / 10)
+                seen = 0 if galaxy is None else 8 - 4 * cores[galaxy] + 4 * shares[galaxy] ** 0.5
+                merit = gains[list(images)].sum() + seen - 15 * np.log1p(cost / 15)
+                merit -= expected.surprise(mass[THETA_E])
                 solved.append((merit, (images, galaxy), mass))
     solved.sort(key=lambda each: -each[0])
-    found = [_completed(spots, *each, resolution) for each in solved[:FINALISTS]]
-    return sorted(filter(None, found), key=lambda each: -each.merit)
+    found = (_completed(spots, *each, resolution) for each in solved)
+    return sorted(islice(filter(None, found), FINALISTS), key=lambda each: -each.merit)
 
 
 def _guesses(spots: Spots, usable: list[int], count: int) -> Iterator[Guess]:
-    for images in combinations(usable, count):
+    for images in (permutations if count == 2 else combinations)(usable, count):
         places = spots.places[list(images)]
         if np.abs(places[:, None] - places).max() < 2 * LOWEST_MASS[THETA_E]:
             continue
@@ -79,6 +83,7 @@ def _solve(spots: Spots, guesses: list[Guess], resolution: float) -> tuple[np.nd
     lights = spots.places[[galaxy or 0 for _, galaxy in guesses]] * seen
     start = np.where(seen, lights, middle)
     radii = np.abs(places - start[:, None]).mean(axis=1)
+    parities = _parities(places - start[:, None])
     masses, mean = np.tile(mass_vector(1), (2, len(guesses), 1))
     masses[:, THETA_E], masses[:, CENTER] = radii, np.column_stack([start.real, start.imag])
     mean[:, CENTER] = np.column_stack([lights.real, lights.imag])
@@ -96,12 +101,12 @@ def _solve(spots: Spots, guesses: list[Guess], resolution: float) -> tuple[np.nd
         beta, jacobians = mapped(tables, np.repeat(places, trials[1], axis=0))
         beta = beta.reshape(*trials, -1, 2)
         misses = ((beta - beta.mean(axis=2, keepdims=True)) / scatter).reshape(*trials, -1)
-        own = (
-            np.log(np.hypot(np.linalg.det(jacobians), 0.03)).reshape(*trials, -1)
-            + log_fluxes[:, None]
-        )
-        ratios = np.arcsinh((own - own.mean(axis=2, keepdims=True)) / FLUX_SCATTER)
-        return np.concatenate([misses, ratios, (vectors - mean[:, None]) / width[:, None]], axis=2)
+        determinants = np.linalg.det(jacobians).reshape(*trials, -1)
+        own = np.log(np.hypot(determinants, 0.03)) + log_fluxes[:, None]
+        ratios = 2 * np.arcsinh((own - own.mean(axis=2, keepdims=True)) / FLUX_SCATTER / 2)
+        flipped = np.maximum(-determinants * parities[:, None], 0) / PARITY_SCATTER
+        priors = (vectors - mean[:, None]) / width[:, None]
+        return np.concatenate([misses, ratios, flipped, priors], axis=2)
 
     nudges = np.vstack([np.zeros(masses.shape[1]), 3e-3 * np.eye(masses.shape[1])[_FREE]])
     for step in range(STEPS):
@@ -116,6 +121,17 @@ def _solve(spots: Spots, guesses: list[Guess], resolution: float) -> tuple[np.nd
     return masses, np.square(pulls(masses[:, None])[:, 0]).sum(axis=1)
 
 
+def _parities(offsets: np.ndarray) -> np.ndarray:
+    """(H, K): 1 for a minimum and −1 for a saddle, or 0 for three images, which do not say.
+
+    A pair's minimum is its first. Four alternate around the lens, with the minima further out.
+    """
+    if offsets.shape[1] < 4:
+        return np.tile([1, -1] if offsets.shape[1] == 2 else [0, 0, 0], (len(offsets), 1))
+    signs = (-1) ** np.angle(offsets).argsort(axis=1).argsort(axis=1)
+    return signs * np.sign((signs * np.abs(offsets)).sum(axis=1, keepdims=True))
+
+
 def _completed(
     spots: Spots, merit: float, guess: Guess, mass: np.ndarray, resolution: float
 ) -> Configuration | None:
@@ -127,8 +143,7 @@ def _completed(
     if (determinants > -0.03).all() or (determinants < 0.03).all():  # minima and saddles
         return None
     if len(places) == 4:
-        wrong = (determinants < -0.03).sum() > 2 or (determinants > 0.03).sum() > 2
-        return Configuration(mass, places, galaxy is not None, merit - 15 * wrong)
+        return Configuration(mass, places, galaxy is not None, merit)
     try:
         images = find_images(_MODEL.mass(mass), *np.average(beta, 0, 1 / (determinants**2 + 0.01)))
     except ValueError:
@@ -141,6 +156,6 @@ def _completed(
         hidden = (spots.fluxes * np.exp(-(gaps**2) / 8)).sum() + 3 * np.min(
             spots.fluxes / spots.snr
         )
-        merit -= 1 + 3 * np.log1p((source_flux * magnification / hidden) ** 2)
+        merit -= min(1 + 3 * np.log1p((source_flux * magnification / hidden) ** 2), 12)
     places = np.append(places, predicted[extra])[:4]
     return Configuration(mass, places, galaxy is not None, merit - 6 * (len(places) == 3))

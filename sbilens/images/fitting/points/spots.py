@@ -11,7 +11,11 @@ from scipy.signal import fftconvolve
 from ..solver import non_negative
 from ..stamps import Stamp
 
-MOST_SPOTS = 9
+MOST_SPOTS, MOST_TRIES = 8, 13
+CLOSEST = 1.5  # resolutions between two spots
+GLARE = (
+    2.5  # a spot under this share of another's flux, over their distance cubed, is its PSF's error
+)
 LEAST_SNR = 4.5
 SMOOTH_WIDTHS = 2.5  # resolutions: wider light is filtered out
 HALO_WIDTHS = 1.3  # resolutions by which a spot's extended part is wider than a point
@@ -61,18 +65,35 @@ def find_spots(stamp: Stamp) -> Spots:
     information = fftconvolve(np.square(sieve.weight).reshape(shape), template**2, "same").ravel()
     information = np.maximum(information, 1e-6 * information.max())
     places, amplitudes, snr = np.empty((0, 2)), np.zeros((2, 0)), np.zeros(0)
-    for _ in range(MOST_SPOTS):
+    untried = sieve.good > 0
+    for _ in range(MOST_TRIES):
         found = fftconvolve((residual * sieve.weight).reshape(shape), template, "same").ravel()
-        flux, significance = found / information, found / np.sqrt(information) * sieve.good
+        flux, significance = found / information, found / np.sqrt(information) * untried
         seen = (significance > LEAST_SNR) & (flux > FAINTEST * amplitudes.sum(0).max(initial=0))
-        if not seen.any():
+        if len(places) == MOST_SPOTS or not seen.any():
             break
         best = int(np.argmax(seen * significance * np.sqrt(np.abs(flux))))
-        places = np.vstack([places, [stamp.x[best], stamp.y[best]]])
-        places, amplitudes, snr, residual = _settled(sieve, target, places)
+        place = np.array([stamp.x[best], stamp.y[best]])
+        untried &= stamp.distance(place) > CLOSEST * stamp.resolution
+        trial = _settled(sieve, target, np.vstack([places, place]))
+        if _are_distinct(trial[0] / stamp.resolution, trial[1].sum(axis=0)):
+            places, amplitudes, snr, residual = trial
+        else:
+            nearest = places[np.hypot(*(places - place).T).argmin()]
+            untried &= stamp.distance(nearest) > np.hypot(*(nearest - place)) + stamp.resolution
     kept, total = snr > LEAST_SNR / 2, amplitudes.sum(axis=0) + 1e-12
     fluxes = amplitudes[0] + amplitudes[1] / 3
     return Spots((places @ [1, 1j])[kept], fluxes[kept], snr[kept], (amplitudes[0] / total)[kept])
+
+
+def _are_distinct(places: np.ndarray, fluxes: np.ndarray) -> bool:
+    """Whether none of these spots, at (K, 2) resolutions, could be an error in another's PSF."""
+    first, second = np.triu_indices(len(places), 1)
+    apart = np.hypot(*(places[first] - places[second]).T)
+    fainter, brighter = np.sort([fluxes[first], fluxes[second]], axis=0)
+    return bool(
+        np.all((apart > CLOSEST) & ((fainter * apart**3 >= GLARE * brighter) | (apart > 8)))
+    )
 
 
 def _settled(sieve: _Filter, target: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, ...]:

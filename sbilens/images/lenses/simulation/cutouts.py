@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import torch
 
-from sbilens.images.fitting.masses import CENTER, MASS, THETA_E
+from sbilens.images.fitting.masses import MASS
 from sbilens.images.lenses.simulation import truths
 from sbilens.images.lenses.simulation.deflectors import Columns, one_of
 from sbilens.images.lenses.simulation.optics import draw_optics
@@ -213,7 +213,7 @@ def _observe(
     of_source = np.array([light["flux"] for light in sources]) * (brightness or np.nan)
     of_galaxy = np.array([own["flux"] * 10 ** (own["colour"] * (len(frames) > 1)) for own in parts])
     measures = [
-        mass.einstein_radius(*theta[CENTER], theta[THETA_E]),
+        mass.einstein_radius(),
         of_galaxy.sum() * np.average(factor * dimmed, weights=galaxy[-1]),
         *truths.shape_of(parts, of_galaxy),
         of_source.sum(),
