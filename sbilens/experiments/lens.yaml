@@ -6,7 +6,6 @@ lenses:
   size: 1000 # lenses that `simulate` writes
   views: 136000 # lenses that the network learns from
   fits: 8000 # other lenses, which are fitted, to learn how far the fit can be trusted
-  start_from: null # a chain of the same width, such as `lens`, whose network is trained further
   training: {width: 128, epochs: 8, batch_size: 192, learning_rate: 0.0025, weight_decay: 0.1}
 
   # Each value is a number or one of these, whose arguments may again be distributions:

@@ -9,6 +9,7 @@ from .galaxy import components, mean_shape
 from .likelihood import FitLikelihood, light_patterns
 from .priors import Expectation, clump, mass_part, on_pixels
 from .psf_errors import psf_patterns
+from .roles import NEIGHBOUR_COST, clear_of_points, with_roles_checked
 from .satellites import with_satellites
 from .scene import FitScene, Light
 from .solver import Solution
@@ -20,10 +21,7 @@ ROUNDS, PEAKS_PER_ROUND = 3, 3
 MAX_PARTS = {"source": 6, "neighbour": 5}
 LEAST_GAIN = 25.0  # in χ², for a new clump
 ON_ARCS_PREFERENCE = 4.0  # a factor on the gain of a source clump, for a peak that lies on the arcs
-NEIGHBOUR_COST = 20.0  # in χ²: light that the lens explains as nearly as this is taken as lensed
 HOST_PIXEL = 0.12  # arcsec
-MAX_RELENSED, MAX_UNLENSED = 3, 2
-OUTLIER, LEAST_UNLENSED_SNR = 0.2, 15.0  # θ_E from the first clump, and signal-to-noise
 POINT_CLEARANCE = 3.0  # resolutions: nearer a point, a peak is an error of the PSF
 CLUMP_REACH = 0.8  # arcsec from the first clump, within which a clump needs no counter-image
 
@@ -46,8 +44,7 @@ def joint_fit(
             solution = solution if done else reweighted(solution)
             break
         solution = reweighted(larger).refined(2, 2)
-    solution = with_satellites(_with_neighbours_relensed(_clear_of_points(solution)))
-    solution = _with_outliers_unlensed(solution)
+    solution = with_roles_checked(solution)
     mass, light = solution.scene.mass, mean_shape(solution, solution.theta_e)
     mass = mass_part(mass.values, light, replace(expected, model=mass.model))
     scene = replace(solution.scene, lights=_lit(solution), mass=mass)
@@ -63,74 +60,13 @@ def grown(solution: Solution) -> Solution | None:
     chosen, lensed = new_clumps(solution)
     if not chosen:
         return None
-    larger = _clear_of_points(solution.of(solution.scene.plus(*chosen)).refined(2, 2))
+    larger = clear_of_points(solution.of(solution.scene.plus(*chosen)).refined(2, 2))
     larger = with_satellites(larger).refined(2, 2)
     if any(a is not b for a, b in zip(chosen, lensed, strict=True)):
         other = solution.of(solution.scene.plus(*lensed)).refined(3, 2)
         if other.cost < larger.cost + NEIGHBOUR_COST:
             return other
     return larger
-
-
-def _clear_of_points(solution: Solution) -> Solution:
-    """Without neighbours that have drifted onto a point, whose light they would take."""
-    scene, least = solution.scene, 2 * min(each.stamp.resolution for each in solution.likelihoods)
-    kept = tuple(
-        part
-        for part in scene.lights
-        if part.role != "neighbour" or (np.abs(scene.places - complex(*part.center)) > least).all()
-    )
-    return solution if len(kept) == len(scene.lights) else solution.of(replace(scene, lights=kept))
-
-
-def _with_neighbours_relensed(solution: Solution) -> Solution:
-    """Try the brightest neighbours that would be multiply imaged as clumps of the source."""
-    suspects = []
-    for index, (part, rows) in enumerate(solution.scene.rows()):
-        if part.role == "neighbour" and not part.weighs:
-            images = (band.amplitudes[rows] @ band.columns[rows] for band in solution.bands)
-            suspects.append((sum(float(image @ image) for image in images), index))
-    for _, index in sorted(suspects, reverse=True)[:MAX_RELENSED]:
-        mass, lights = solution.scene.mass, list(solution.scene.lights)
-        beta = np.array(mass.trace(lights[index].center), float)
-        if np.hypot(*(beta - mass.center)) > mass["theta_E"]:
-            continue
-        lights[index] = clump("source", beta, 0.7 * lights[index].size, 0.3, solution.pixel)
-        other = with_satellites(solution.of(replace(solution.scene, lights=tuple(lights)))).refined(
-            4, 2
-        )
-        if other.cost < solution.cost + NEIGHBOUR_COST:
-            solution = other
-    return solution
-
-
-def _with_outliers_unlensed(solution: Solution) -> Solution:
-    """Try the brightest clumps that lie far from the source as satellites."""
-    band, first = (
-        solution.bands[int(solution.arc_powers().argmax())],
-        solution.scene.having("source")[0],
-    )
-    stamp, suspects = band.likelihood.stamp, []
-    for index, (part, rows) in enumerate(solution.scene.rows()):
-        if (
-            part.role == "source"
-            and np.hypot(*(part.center - first.center)) > OUTLIER * solution.theta_e
-        ):
-            image = band.amplitudes[rows] @ band.columns[rows]
-            peak = stamp.smooth(image).argmax()
-            suspects.append(
-                (float(image @ image), index, np.array([stamp.x[peak], stamp.y[peak]], float))
-            )
-    for power, index, place in sorted(suspects, key=lambda own: -own[0])[:MAX_UNLENSED]:
-        if power > LEAST_UNLENSED_SNR**2:
-            lights = list(solution.scene.lights)
-            lights[index] = clump("neighbour", place, 0.1, 0.3, solution.pixel)
-            other = solution.of(replace(solution.scene, lights=tuple(lights))).refined(1)
-            other = with_satellites(other)
-            if other.scene.mass.names != solution.scene.mass.names:
-                other = other.refined(5, 2)
-                solution = other if other.cost < solution.cost - NEIGHBOUR_COST else solution
-    return solution
 
 
 def restarted(scene: FitScene, stamps: Sequence[Stamp]) -> Solution:

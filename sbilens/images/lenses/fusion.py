@@ -67,7 +67,7 @@ class Arbiter(Embedding):
 
     mean: Tensor
     std: Tensor
-    widening: Tensor  # (11,), which `training.cross_widening` measures
+    widening: Tensor  # (11,), which `stages.widening_of` measures
 
     def __init__(self) -> None:
         super().__init__(features=0)

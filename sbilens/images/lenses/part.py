@@ -18,7 +18,6 @@ class LensPart(Part):
     size: Size | None = BUILT_IN["size"]
     views: int = Field(default=BUILT_IN["views"], ge=LEAST_VIEWS, le=MAX_ROWS)
     fits: int = Field(default=BUILT_IN["fits"], ge=LEAST_FITS, le=MAX_ROWS)
-    start_from: str | None = None
     population: Priors = BUILT_IN["population"]
 
     _completed = field_validator("population")(completed)

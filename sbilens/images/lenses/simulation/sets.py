@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from scipy.signal import fftconvolve
 
 from sbilens.data.feeds import batches
 from sbilens.data.kinds import SimulationRequest
@@ -14,12 +15,14 @@ from sbilens.images.fitting.bands import chosen_bands
 from sbilens.images.fitting.masses import MASS
 from sbilens.images.lenses.labels import PARAMETERS, RENAMED
 from sbilens.images.lenses.simulation.cutouts import BANDS, SimulatedLens, simulate_lenses
-from sbilens.images.lenses.simulation.priors import Priors
+from sbilens.images.lenses.simulation.priors import Dice, Priors
+from sbilens.images.lenses.simulation.textures import texture
 from sbilens.observations.exposures.band import Band
 from sbilens.runtime import files, hdf5
 from sbilens.runtime.journal import open_journal
 from sbilens.runtime.seeds import derive_seed
 from sbilens.runtime.shards import resolve_workers
+from sbilens.simulators.images.flaws import offsets
 from sbilens.simulators.images.observe import noise_level, observe
 from sbilens.simulators.images.psf import moffat
 from sbilens.simulators.images.scene import Profile, Scene, in_band, nanomaggies
@@ -29,6 +32,7 @@ from sbilens.simulators.lensing.mass import Shear
 SHARD_ROWS = 200
 ROW_BYTES = 150_000  # on average
 FACTS = ("theta", "light_centre", "fwhm", "is_lens", "is_quasar", "measures", "images")
+IMPOSTOR_SHARE = 0.15
 GAUSSIAN_BETA = 100.0  # a Moffat profile that is as good as Gaussian
 _ROUND_ISOTHERMAL = {"e1": 0.0, "e2": 0.0, "gamma1": 0.0, "gamma2": 0.0, "gamma": 2.0}
 
@@ -87,7 +91,7 @@ class LensSet:
     def bands(self, row: int) -> list[Band]:
         return next(self.lenses(np.array([row]))).frames
 
-    def lenses(self, rows: np.ndarray) -> Iterator[SimulatedLens]:
+    def lenses(self, rows: np.ndarray, dice: Dice | None = None) -> Iterator[SimulatedLens]:
         with hdf5.reading(self.path, "lenses") as file:
             for row in rows:
                 own, scale = file[f"cutouts/{row}"], self.scales[row]
@@ -125,8 +129,11 @@ class ImageSet:
             bands.append(Band(image, noise, psf, data.pixel_scale, name=name))
         return bands
 
-    def lenses(self, rows: np.ndarray) -> Iterator[SimulatedLens]:
-        """The lenses among these rows. Their source's place and magnification are worked out."""
+    def lenses(self, rows: np.ndarray, dice: Dice | None = None) -> Iterator[SimulatedLens]:
+        """The lenses among these rows. Their source's place and magnification are worked out.
+
+        With `dice`, some lose their arcs, or nothing would teach the flag `no lens`.
+        """
         data = self.data
         camera, scenes, kernels = data.optics()
         names = short_names([*data.drawn, *data.fixed])
@@ -143,7 +150,7 @@ class ImageSet:
                 frames = chosen_bands(self.bands(row))
                 band = data.bands.index(frames[0].name)
                 own = {name: in_band(value, band)[place] for name, value in values.items()}
-                yield SimulatedLens(
+                lens = SimulatedLens(
                     frames,
                     _parameters(scene, names, own, float(arcs[place, band].sum())),
                     arcs[place, band],
@@ -152,10 +159,34 @@ class ImageSet:
                     is_lens=True,
                     is_quasar=bool(scene.lensed_points),
                 )
+                if dice and dice.chance(IMPOSTOR_SHARE):
+                    lens = impostor(lens, dict(zip(data.bands, arcs[place], strict=True)), dice)
+                yield lens
 
 
 def open_set(path: Path) -> LensSet | ImageSet:
     return LensSet(path) if hdf5.kind_of(path) == "lenses" else ImageSet(path)
+
+
+def impostor(lens: SimulatedLens, arcs: dict[str, np.ndarray], dice: Dice) -> SimulatedLens:
+    """The same object with no arcs. Half of the time, a spiral galaxy has their light and more."""
+    first, disc = lens.frames[0], np.zeros(lens.arcs.shape)
+    if dice.chance(0.5):
+        radius, shape = (
+            lens.theta[0] * dice.log_uniform(0.5, 2),
+            dice.ellipticity("spiral.axis_ratio"),
+        )
+        z = (offsets(len(disc)) * first.pixel_scale - complex(*lens.light_centre)) / radius
+        factor, dust = texture(z, shape, "spiral", dice)
+        disc = factor * np.exp(-dust - 1.68 * np.abs(z - shape * z.conj()))
+        width = lens.fwhm / first.pixel_scale
+        disc = fftconvolve(disc, moffat(width, GAUSSIAN_BETA, int(2 * width + 2)), "same")
+        disc *= dice.log_uniform(1, 10) / disc.sum()
+    frames = [
+        replace(own, image=own.image - arcs[own.name] + disc * arcs[own.name].sum())
+        for own in lens.frames
+    ]
+    return replace(lens, frames=frames, arcs=0 * lens.arcs, is_lens=False, is_quasar=False)
 
 
 def _centre(profile: Profile, values: dict[str, float]) -> np.ndarray:

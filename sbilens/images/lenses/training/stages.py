@@ -14,7 +14,7 @@ from sbilens.images.lenses.fusion import FindingsFeed, Fusion
 from sbilens.images.lenses.labels import DIMENSIONS, GROUPS, to_labels, to_parameters
 from sbilens.images.lenses.network.reading import Reader
 from sbilens.images.lenses.simulation.cutouts import SimulatedLens, simulate_lenses
-from sbilens.images.lenses.simulation.priors import BUILT_IN, Priors
+from sbilens.images.lenses.simulation.priors import BUILT_IN, Dice, Priors
 from sbilens.images.lenses.simulation.sets import open_set
 from sbilens.images.lenses.spreads import packed
 from sbilens.images.lenses.training.examples import ViewFeed, training_examples, true_measures
@@ -26,7 +26,7 @@ from sbilens.training.settings import Training
 from sbilens.training.trainer import Trainer
 
 VALIDATION_VIEWS = 3000
-FOLDS = 3
+FOLDS, CROSSED_DRAWS = 3, 200
 JITTER = 2e-3  # on a user's labels, since a density cannot learn one that is fixed
 FUSION = Training(
     epochs=20, batch_size=128, learning_rate=1e-2, weight_decay=0.7, precision="single"
@@ -74,7 +74,7 @@ class Supply:
         if self.source is None:
             lenses = simulate_lenses(len(rows), rng, self.priors, native=native)
         else:
-            lenses = open_set(self.source).lenses(rows)
+            lenses = open_set(self.source).lenses(rows, Dice(self.priors, None, rng))
         jitter = 0 if self.is_built_in else JITTER
         return (replace(own, theta=rng.normal(own.theta, jitter)) for own in lenses)
 
@@ -124,17 +124,22 @@ def learn_spreads(fusion: Fusion, findings: Arrays) -> None:
     fusion.spreads.learn(findings, fusion.network.standard(batch))
 
 
-def cross_widening(findings: Arrays, *, seed: int) -> np.ndarray:
-    """(11,): how much too narrow a fusion is on lenses that it was not trained on, or else 1."""
-    rng = np.random.default_rng(seed)
-    folds, scores = rng.permutation(len(findings["theta"])) % FOLDS, []
+def crossed_draws(findings: Arrays, *, seed: int) -> np.ndarray:
+    """(N, S, 11): each lens's draws, from a fusion that was not trained on it."""
+    rng, count = np.random.default_rng(seed), len(findings["theta"])
+    folds, draws = rng.permutation(count) % FOLDS, np.empty((count, CROSSED_DRAWS, DIMENSIONS))
     for fold in range(FOLDS):
         fusion = train_fusion(taken(findings, folds != fold), seed=seed)
-        unseen = taken(findings, folds == fold)
-        draws = fused_draws(fusion, unseen, rng, 200)
-        ranks = (draws < unseen["theta"][:, None]).sum(axis=1)
-        scores.append(ndtri((ranks + 0.5) / (draws.shape[1] + 1)))
-    variances = np.square(np.concatenate(scores)).mean(axis=0)
+        draws[folds == fold] = fused_draws(
+            fusion, taken(findings, folds == fold), rng, CROSSED_DRAWS
+        )
+    return draws
+
+
+def widening_of(draws: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """(11,): how much too narrow the draws are, or else 1."""
+    scores = ndtri(((draws < truth[:, None]).sum(axis=1) + 0.5) / (draws.shape[1] + 1))
+    variances = np.square(scores).mean(axis=0)
     by_group = np.bincount(GROUPS, variances) / np.bincount(GROUPS)
     return np.sqrt(by_group[GROUPS]).clip(1)
 
