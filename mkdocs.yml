@@ -19,10 +19,12 @@ nav:
   - Tutorials:
       - tutorials/lenses.md
       - tutorials/kappa.md
+      - tutorials/quasars.md
       - tutorials/survey.md
       - tutorials/simulator.md
   - Real data:
       - lens.md
+      - quasars.md
       - cutouts.md
       - lens-outputs.md
       - lens-steering.md

@@ -28,7 +28,7 @@ from sbilens import cli
 from sbilens.images.fitting.panels import PANELS
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
-TUTORIALS = ("lenses", "kappa", "survey", "simulator")
+TUTORIALS = ("lenses", "kappa", "quasars", "survey", "simulator")
 BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```\n(\n```text\n.*?^```\n)?", re.DOTALL | re.MULTILINE)
 SHOWN = 3  # the example's row in the README's picture
 
@@ -113,6 +113,7 @@ def readme_picture() -> Image.Image:
 
 PICTURES: dict[str, Callable[[], Image.Image]] = {
     "lenses-fits.png": partial(fits_of, "lenses", slice(None), 1.3, named=True),
+    "quasars-fits.png": partial(fits_of, "models", slice(None), 1.3, named=True),
     "kappa-field.png": partial(field_of, "kappa_pictures", 0),
     "kappa-population.png": partial(plot_of, "population", "population"),
     "survey-coverage.png": partial(plot_of, "calibration", "coverage"),

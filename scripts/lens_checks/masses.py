@@ -31,10 +31,14 @@ class Mass:
         return (x + 1j * y).reshape(z.shape)
 
     def effective_radius(self) -> float:
-        """Of the circle that holds a mean κ of 1: there the mean inward deflection equals it."""
+        """Of the ellipse, shaped like the main mass, that holds a mean κ of 1, by Gauss's law."""
+        shape = complex(self.keywords[0]["e1"], self.keywords[0]["e2"])
+        edge, outward = (
+            (CIRCLE + sign * shape / CIRCLE) / (1 - abs(shape) ** 2) ** 0.5 for sign in (1, -1)
+        )
 
         def excess(radius: float) -> float:
-            return np.mean(self.trace(self.centre + radius * CIRCLE) / CIRCLE).real
+            return np.mean(self.trace(self.centre + radius * edge) * outward.conj()).real
 
         return brentq(excess, 0.4, 4, xtol=1e-5)
 

@@ -30,6 +30,7 @@ BATCHED_MASSES: dict[str, dict[str, float | None]] = {
     "SIS": {"theta_E": None, **_CENTRE},
     "SIE": {"theta_E": None, **_ELLIPSE, **_CENTRE},
     "EPL": {"theta_E": None, "gamma": None, **_ELLIPSE, **_CENTRE},
+    "CSE": {"a": None, "s": None, **_ELLIPSE, **_CENTRE},
     "MULTIPOLE": {"m": None, "a_m": None, "phi_m": None, **_CENTRE, "r_E": 1.0},
     "SHEAR": {"gamma1": None, "gamma2": None, **_ORIGIN},
     "CONVERGENCE": {"kappa": None, **_ORIGIN},

@@ -190,7 +190,7 @@ class Mass(Deflector):
         )
 
     def einstein_radius(self) -> float:
-        """Of the ellipse, shaped like the first component, within which the mean convergence is one.
+        """Of the ellipse, shaped like the first component, that holds a mean convergence of one.
 
         It is on the intermediate axis, so a power law alone has its own θ_E.
         """

@@ -151,14 +151,33 @@ def fitted_with_satellite():
     return band, fit_lens([band], draws(), extras=extras)
 
 
-@pytest.mark.slow
-def test_a_satellites_mass_is_recovered_and_ignoring_it_is_a_bias():
-    band, fit = fitted_with_satellite()
-    errors = dict(zip(fit.model.names, fit.mass_error, strict=True))
-    assert fit.named["satellite.theta_E"] == pytest.approx(0.18, abs=0.04)
-    assert errors["satellite.theta_E"] < 0.04
-    assert fit.named["theta_E"] == pytest.approx(MASS[0], abs=0.025)
-    assert fit_lens([band], draws()).named["theta_E"] > MASS[0] + 0.05
+def test_a_neighbour_gets_its_mass_unasked_or_as_it_is_given():
+    band, given = fitted_with_satellite()
+    for fit, name in ((given, "satellite"), (fit_lens([band], draws()), "neighbour1")):
+        assert [own for own in fit.named if own.endswith(".theta_E")] == [f"{name}.theta_E"]
+        assert fit.named[f"{name}.theta_E"] == pytest.approx(0.18, abs=0.04)
+        assert fit.named["theta_E"] == pytest.approx(MASS[0], abs=0.025)
+        effective = fit.measures["theta_E_effective"]
+        radius = np.exp(effective.values[0]) * fit.named["theta_E"] ** effective.follows
+        assert MASS[0] + 0.04 < radius < MASS[0] + 0.1
+
+
+def test_a_galaxys_total_light_and_size_are_measured_beyond_the_stamp():
+    fit = finely_fitted(0)[1]
+    galaxy = {"amp": 25, "R_sersic": 0.9, "n_sersic": 3.5, "e1": 0.14, "e2": -0.1}
+    (total,) = LightModel(["SERSIC_ELLIPSE"]).total_flux([galaxy | {"center_x": 0, "center_y": 0}])
+    flux, radius = (np.exp(fit.measures[name].values[0]) for name in ("lens_flux", "lens_radius"))
+    assert flux == pytest.approx(total / 0.05**2, rel=0.07) and radius == pytest.approx(
+        0.9, rel=0.12
+    )
+    assert fit.measures["lens_shape"].values == pytest.approx([0.14, -0.1], abs=0.02)
+
+
+def test_a_band_that_is_offset_is_aligned():
+    first, second = observe(arcs=15), observe(arcs=15, seed=1)
+    fit = fit_lens([first, replace(second, offset=(0.08, -0.05))], draws())
+    assert [band.chi2 for band in fit.bands] == pytest.approx([1, 1], abs=0.15)
+    assert fit.named["theta_E"] == pytest.approx(MASS[0], abs=0.015)
 
 
 def test_a_multipole_is_recovered_about_the_lenss_centre():
@@ -343,7 +362,7 @@ def quasar_fit():
 
 def without_multipoles(fit):
     kept = [not name.endswith("a_m") for name in fit.model.names]
-    return replace(fit, mass=fit.mass * kept)
+    return replace(fit, vector=fit.vector * kept)
 
 
 @pytest.mark.filterwarnings("ignore:Input PSF model")

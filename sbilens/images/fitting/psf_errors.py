@@ -24,7 +24,7 @@ WINGS = 0.05  # of the peak: wings that fall as r⁻³ from this height may have
 
 
 def psf_patterns(band: BandSolution) -> np.ndarray:
-    """(J, N): what one σ of each error in the PSF does to the model. Those of `_modes` come first."""
+    """(J, N): what one σ of each error in the PSF does to the model. The `_modes` are first."""
     stamp, scene = band.likelihood.stamp, band.drawing.scene
     _, modes, _ = _modes(band)
     if points := scene.having("point"):

@@ -34,22 +34,21 @@ class LensFit:
 
     Attributes:
         failure: Why there is no model, or "". The numbers are then NaN.
-        mass: The vector of `model`: MASS, then the free parameters of any extras.
-        mass_covariance: Formal. It counts the prior, and is too small to publish.
+        vector: That of `model`: MASS, then the free parameters of any extras.
+        covariance: Its formal one. It counts the prior, and is too small to publish.
         source_position: The centre of the source's light, or its point, with the formal error.
         source_radius: The source's half-light radius.
         magnification: Lensed flux over unlensed, of the point if there is one.
-        source_image: The unlensed source, in a square of side `source_field` about its centre,
-            with x along columns. This and the source's numbers are for the band `leading`, in
-            which the arcs are clearest.
+        source_field: The side of a square that holds it. The source's numbers are for the band
+            `leading`, in which the arcs are clearest.
         images: Those of a point, of which a galaxy has none.
         measures: By name. The lens's light is measured in the band `reddest`.
     """
 
     failure: str = ""
     model: MassModel = field(default_factory=MassModel)
-    mass: np.ndarray = field(default_factory=_missing(len(MASS)))
-    mass_covariance: np.ndarray = field(default_factory=_missing(len(MASS), len(MASS)))
+    vector: np.ndarray = field(default_factory=_missing(len(MASS)))
+    covariance: np.ndarray = field(default_factory=_missing(len(MASS), len(MASS)))
     source_position: np.ndarray = field(default_factory=_missing(2))
     source_position_error: np.ndarray = field(default_factory=_missing(2))
     source_radius: float = np.nan
@@ -57,7 +56,6 @@ class LensFit:
     evidence: Evidence = field(default_factory=Evidence)
     bands: tuple[BandFit, ...] = ()
     leading: int = 0
-    source_image: np.ndarray = field(default_factory=_missing(SOURCE_PIXELS, SOURCE_PIXELS))
     source_field: float = np.nan
     images: PointImages = field(default_factory=PointImages)
     measures: Mapping[str, Measure] = field(default_factory=dict)
@@ -86,12 +84,21 @@ class LensFit:
 
     @property
     def named(self) -> dict[str, float]:
-        """`mass`, by name."""
-        return dict(zip(self.model.names, self.mass.tolist(), strict=True))
+        """`vector`, by name."""
+        return dict(zip(self.model.names, self.vector.tolist(), strict=True))
 
     @property
     def components(self) -> Mass:
-        return self.model.mass(self.mass)
+        return self.model.mass(self.vector)
+
+    @property
+    def mass(self) -> np.ndarray:
+        """(8,): the values of MASS."""
+        return self.vector[: len(MASS)]
+
+    @property
+    def mass_covariance(self) -> np.ndarray:
+        return self.covariance[: len(MASS), : len(MASS)]
 
     @property
     def mass_error(self) -> np.ndarray:
@@ -109,7 +116,7 @@ def finish(
     amplitudes = (band.amplitudes + 1e-12) * scene.selects("source")
     position, changes, flux = _centroid(scene, amplitudes)
     magnification = float(band.drawing.image(amplitudes).sum() * stamp.pixel**2 / flux)
-    source_image, source_field, source_radius = _source(scene, amplitudes, position)
+    source_field, source_radius = _source_sizes(scene, amplitudes, position)
     source = {"source_flux": flux * stamp.unit / stamp.pixel**2, "source_radius": source_radius}
     red = reddest([each.stamp.band for each in solution.likelihoods])
     seen = not solution.places or solution.arc_powers()[leading] > LEAST_HOST_SNR**2
@@ -126,8 +133,8 @@ def finish(
     reach = solution.theta_e + np.hypot(*(position - mass.center)) + ARC_MARGIN
     return LensFit(
         model=mass.model,
-        mass=mass.values,
-        mass_covariance=covariance[: len(mass.names), : len(mass.names)],
+        vector=mass.values,
+        covariance=covariance[: len(mass.names), : len(mass.names)],
         source_position=position,
         source_position_error=np.sqrt(np.diag(changes @ covariance @ changes.T)),
         source_radius=source_radius,
@@ -137,7 +144,6 @@ def finish(
         ),
         bands=tuple(compare(*pair, reach) for pair in pairs),
         leading=leading,
-        source_image=source_image * stamp.unit,
         source_field=source_field,
         images=images,
         measures=measures,
@@ -194,10 +200,10 @@ def _residual(lensed: BandSolution, unlensed: BandSolution) -> np.ndarray:
     return (left - np.average(left, weights=np.square(_plain(lensed)))).astype(np.float32)
 
 
-def _source(
+def _source_sizes(
     scene: FitScene, amplitudes: np.ndarray, position: np.ndarray
-) -> tuple[np.ndarray, float, float]:
-    """The source's image, that image's side, and the half-light radius within it."""
+) -> tuple[float, float]:
+    """The side of a square that holds the source, and the half-light radius within it."""
     sources, amplitudes = FitScene(scene.having("source")), amplitudes[scene.selects("source")]
     sigmas = np.concatenate([part.sigmas for part in sources.lights])
     offsets = sources.each(lambda part: np.hypot(*(part.center - position)))
@@ -213,5 +219,4 @@ def _source(
     rings = (np.hypot(*grid[:, 0]) * 2 * SOURCE_PIXELS / side).astype(int)
     enclosed = np.maximum.accumulate(np.append(0, np.bincount(rings, image).cumsum()))
     radius = np.interp(0.5 * enclosed[-1], enclosed, np.arange(len(enclosed)))
-    image = image.reshape(SOURCE_PIXELS, 2, SOURCE_PIXELS, 2).mean(axis=(1, 3))
-    return image, side, float(radius * side / (2 * SOURCE_PIXELS))
+    return side, float(radius * side / (2 * SOURCE_PIXELS))

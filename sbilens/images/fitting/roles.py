@@ -16,7 +16,7 @@ SINGLE = 0.9  # θ_E from the lens, beyond which a source has no second image to
 
 
 def with_roles_checked(solution: Solution) -> Solution:
-    """With each doubtful clump in its likelier role, and a mass for the neighbours that need one."""
+    """With each doubtful clump in its likelier role, and a mass for each satellite."""
     return _outliers_unlensed(with_satellites(_neighbours_relensed(clear_of_points(solution))))
 
 
@@ -62,7 +62,7 @@ def _neighbours_relensed(solution: Solution) -> Solution:
 
 
 def _outliers_unlensed(solution: Solution) -> Solution:
-    """Try clumps that lie far from the source as neighbours, if they would have mass or one image."""
+    """Try clumps far from the source as neighbours, if they would have mass or one image."""
     first, theta_e, tries = solution.scene.having("source")[0], solution.theta_e, 0
     for power, index, part in _brightest_first(solution):
         if part.role != "source" or np.hypot(*(part.center - first.center)) < OUTLIER * theta_e:

@@ -24,7 +24,7 @@ FULL_LADDER = np.array([0.25, 0.5, 1.0, 2.2, 4.5])
 
 
 def with_satellites(solution: Solution) -> Solution:
-    """The solution in which just the neighbours that deserve a mass have one, where they now are."""
+    """The solution in which just the neighbours that deserve a mass have one, at their places."""
     scene, mass = solution.scene, solution.scene.mass
     known = {k: v for k, v in mass.model.extras.items() if k.startswith(SATELLITE)}
     extras, values = {k: v for k, v in mass.model.extras.items() if k not in known}, {}

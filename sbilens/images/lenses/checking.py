@@ -100,20 +100,19 @@ def check_flags(fit: LensFit, masses: np.ndarray, scene: TrainedScene) -> list[s
     """What a fit says against a network's (S, 8) draws, and against what it was trained on."""
     if fit.evidence.arc_gain < LEAST_ARC_GAIN:
         return [flags.NO_LENS]
-    reasons = flags.poor_fit_flags(fit)
+    reasons = flags.fit_flags(fit)
     if not fit.ok:
         return reasons
     reasons += [flags.POINT_SOURCE] * bool(fit.evidence.point_source > UNRESOLVED_SNR)
-    middle, errors = np.median(masses, axis=0), UNDERSTATEMENT * fit.mass_error[: len(MASS)]
-    mass = fit.mass[: len(MASS)]
+    middle, errors = np.median(masses, axis=0), UNDERSTATEMENT * fit.mass_error
     floors = mass_vector(RADIUS_ERROR * middle[THETA_E], center=PLACE_ERROR, slope=0)
     sigmas = np.sqrt(masses.var(axis=0) + errors**2 + floors**2)
-    far = np.abs(mass - middle) > flags.DISAGREEMENT_SIGMAS * sigmas
+    far = np.abs(fit.mass - middle) > flags.DISAGREEMENT_SIGMAS * sigmas
     if far[THETA_E]:
         reasons.append(flags.disagreement(fit.mass[THETA_E], middle[THETA_E]))
     # A centre that the model does not infer may have varied in training.
     if (far[CENTER] & (masses[:, CENTER].std(axis=0) > 0)).any():
-        distance = np.hypot(*(mass - middle)[CENTER])
+        distance = np.hypot(*(fit.mass - middle)[CENTER])
         reasons.append(f"fit and network disagree: their lens centres are {distance:.2f}″ apart")
     if scene.source_box is not None:
         low, high = np.reshape(scene.source_box, (2, 2)).T

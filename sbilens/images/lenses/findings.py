@@ -8,6 +8,7 @@ from scipy.linalg import block_diag
 from sbilens.images.fitting.fit import fit_lens
 from sbilens.images.fitting.masses import CENTER, ELLIPTICITY, MASS, SHEAR, SLOPE, THETA_E
 from sbilens.images.fitting.result import LensFit
+from sbilens.images.lenses.flags import POINT_LOGIT
 from sbilens.images.lenses.labels import to_labels, to_parameters
 from sbilens.images.lenses.network.reading import Reading
 from sbilens.simulators.lensing.mass import Shear
@@ -17,7 +18,6 @@ Findings = dict[str, np.ndarray]
 NO_FIT = LensFit(failure="no fit was made")
 STARTS = 128
 START_RANGE = 0.12  # in ln θ_E, about one that a user gives
-POINT_LOGITS = (0.0, 2.2)  # between these log odds of a point, the fit of the arcs decides
 TAIL_FREEDOM = 8  # of the Student's t whose core stands for the network's draws
 # What the fusion reads of a fit's evidence, each with the unit in which it is of order one.
 EVIDENCE = dict.fromkeys(
@@ -41,7 +41,7 @@ def fit_reading(reading: Reading, theta_e: float | None = None, **known: Any) ->
     if theta_e is not None:
         starts[:, THETA_E] = theta_e * np.exp(np.linspace(-START_RANGE, START_RANGE, len(starts)))
     logit = reading.facts[2]
-    points = None if POINT_LOGITS[0] < logit < POINT_LOGITS[1] else bool(logit > POINT_LOGITS[0])
+    points = None if 0 < logit < POINT_LOGIT else bool(logit > 0)  # None lets the arcs' fit decide
     return fit_lens(reading.frames, starts, points=points, **known)
 
 
@@ -84,14 +84,12 @@ def _fit_labels(fit: LensFit, centre: np.ndarray) -> tuple[np.ndarray, np.ndarra
     # The fit's shear is about the origin, and ours about the lens, which shifts the source.
     source = fit.source_position + Shear(*fit.mass[SHEAR]).deflection(*fit.mass[CENTER])
     theta, theta_e = (
-        np.array([*fit.mass[: len(MASS)], *source, np.maximum(fit.magnification, 1)]),
+        np.array([*fit.mass, *source, np.maximum(fit.magnification, 1)]),
         fit.mass[THETA_E],
     )
     # Magnification goes roughly as the inverse square of the slope less one.
     errors = [*fit.source_position_error / theta_e, 2 * fit.mass_error[SLOPE]]
-    covariance = block_diag(
-        fit.mass_covariance[: len(MASS), : len(MASS)], np.diag(np.square(errors))
-    )
+    covariance = block_diag(fit.mass_covariance, np.diag(np.square(errors)))
     covariance[THETA_E] /= theta_e
     covariance[:, THETA_E] /= theta_e
     return to_labels(theta, centre), covariance

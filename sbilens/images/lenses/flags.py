@@ -9,10 +9,17 @@ from sbilens.observations.exposures.band import Band
 
 NO_LENS = "no lens: no lensed source is needed to explain the image"
 POINT_SOURCE = "point source: the images are unresolved, and were not modelled as those of a point"
+TWO_STARS = "no lens: two points, with no galaxy between them and no host"
+TWO_DEFLECTORS = "two deflectors: a neighbour is almost as heavy as the lens"
+MISSING_IMAGE = "missing image: the model predicts an image of the point that is not there"
 RIVAL = "another theta_E does as well"
 UNCONSTRAINED = "unconstrained: theta_E is little narrower than its prior"
 
 LEAST_LENS_LOGIT = 3.5  # 95% of the galaxies with no arcs fall below it, even from the ground
+POINT_LOGIT = 2.2  # fainter points than this are fitted as well by a compact galaxy
+LEAST_SNR, LEAST_HOST_SNR = 10.0, 40.0  # errors in the PSF can pass for a fainter host
+CORRECTED_FLOOR = 0.12
+LIKE_FLUX, LIKE_RADIUS = 0.3, 0.3  # of a satellite, over the lens's
 DISAGREEMENT_SIGMAS, DISAGREEMENT = 3.0, 0.1  # in ln θ_E, and both must be passed
 IMAGING_MARGIN = 1.25  # beyond the pixels and PSFs that a user's chain saw
 COARSEST_PIXEL, WIDEST_PSF = 0.35, 2.4  # arcsec; the PSF's width is `Band.fwhm`
@@ -20,28 +27,49 @@ COARSEST_PIXEL, WIDEST_PSF = 0.35, 2.4  # arcsec; the PSF's width is `Band.fwhm`
 
 def judged_flags(lens_logit: float, point_logit: float, *, modelled: bool) -> list[str]:
     """From the arbiter's log odds, and whether a point's images were `modelled`."""
-    unmodelled = point_logit > 0 and not modelled
+    unmodelled = point_logit > POINT_LOGIT and not modelled
     return [NO_LENS] * (lens_logit < LEAST_LENS_LOGIT) + [POINT_SOURCE] * unmodelled
 
 
 def ordinary_flags(radii: tuple[float, float]) -> list[str]:
     """Those that a chain's own faint, small and large lenses get. They show no foreign data."""
-    return [NO_LENS, UNCONSTRAINED, f"poor fit: {RIVAL}", *range_flags(np.inf, radii)]
+    return [
+        NO_LENS,
+        TWO_DEFLECTORS,
+        MISSING_IMAGE,
+        UNCONSTRAINED,
+        f"poor fit: {RIVAL}",
+        *range_flags(np.inf, radii),
+    ]
 
 
-def poor_fit_flags(fit: LensFit) -> list[str]:
-    """The first thing that a fit says against itself. Each is true of 3% of lenses or fewer."""
-    evidence = fit.evidence
+def fit_flags(fit: LensFit) -> list[str]:
+    """What a fit shows of the object, and the first thing that it says against itself."""
+    evidence, has_points = fit.evidence, bool(len(fit.images))
+    unseen = evidence.galaxy_snr < LEAST_SNR and evidence.arc_snr < LEAST_HOST_SNR
+    kinds = {
+        TWO_DEFLECTORS: evidence.companion > LIKE_FLUX and evidence.satellites > LIKE_RADIUS,
+        MISSING_IMAGE: evidence.missing_image > LEAST_SNR,
+        TWO_STARS: len(fit.images) == 2 and unseen,
+    }
+    # Errors in the PSF leave their mark on a quasar's galaxy, and four images favour strong shears.
     faults = {
         "no model of the pixels was found": not fit.ok,
+        "no mass puts the images where they are": evidence.place_misfit > 25,
         "much of the arcs' light is left in the residual": evidence.residual_ratio > 0.25,
         "most of the light near the arcs is left unlensed": evidence.neighbour_share > 0.6,
         "the residual is far above the noise, for a galaxy this bright": fit.far_from_noise,
-        "the galaxy has strong arms or dust": evidence.roughness > 2.5,
-        "the mass is unlike a galaxy's": evidence.prior_penalty > 20,
+        "the galaxy has strong arms or dust": evidence.roughness > (5 if has_points else 2.5),
+        "the mass is unlike a galaxy's": evidence.prior_penalty > (40 if has_points else 28),
         RIVAL: evidence.rival_gap < 3,
     }
-    return [f"poor fit: {fault}" for fault, found in faults.items() if found][:1]
+    first = [f"poor fit: {fault}" for fault, found in faults.items() if found][:1]
+    return [flag for flag, found in kinds.items() if found] + first
+
+
+def has_corrected_psf(fit: LensFit) -> bool:
+    """Whether points have given the fit a PSF of its own, which explains them."""
+    return bool(len(fit.images)) and fit.evidence.point_floor < CORRECTED_FLOOR
 
 
 def disagreement_flags(findings: dict[str, np.ndarray]) -> list[str]:

@@ -13,7 +13,7 @@ PIXELS_PER_FWHM = 14  # and likewise pixels that sample the PSF more finely than
 ASSUMED_DEPTH = 40.0  # the root of the sky's counts in a binned pixel, where no noise map says
 ASSUMED_MOFFAT_BETA = 3.0
 MIN_PIXELS = 100
-FAINT_SHARE = 50  # percent of the pixels, in which the noise is measured
+FAINT_SHARE = 50.0  # percent of the pixels, in which the noise is measured
 NOISE_FLOOR = 1e-5  # of the brightest pixel, for an image with no noise
 
 
@@ -61,7 +61,7 @@ def binned(frame: Band) -> Band:
     )
 
 
-def with_measured_noise(frame: Band) -> Band:
+def with_measured_noise(frame: Band, faint_share: float = FAINT_SHARE) -> Band:
     """The frame with a noise map that matches the scatter of its binned pixels.
 
     A given map keeps its pattern and is rescaled, since maps of resampled images often miss by a
@@ -83,7 +83,7 @@ def with_measured_noise(frame: Band) -> Band:
         raise ValueError("too few of its pixels are usable")
     # In a tight crop most pixels hold light, whose own detail would pass for noise.
     brightness = ndimage.uniform_filter(coarse.image, 5)[1:-1, 1:-1]
-    usable &= brightness <= np.percentile(brightness[usable], FAINT_SHARE)
+    usable &= brightness <= np.percentile(brightness[usable], faint_share)
     scale = float(np.median(np.abs(corners[usable]) / sigma[usable])) * 1.4826 / 2
     level = float(np.median(given[good][::7]))
     scale = max(scale, NOISE_FLOOR * float(np.abs(frame.image).max()) / level)

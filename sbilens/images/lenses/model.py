@@ -35,6 +35,7 @@ from sbilens.models.card import Card
 from sbilens.models.model import Model
 from sbilens.models.passes import Rows
 from sbilens.observations.exposures.band import Band
+from sbilens.observations.exposures.psfs import TOO_WIDE
 from sbilens.observations.exposures.repeats import repeat_flags
 from sbilens.observations.native import ObservedObject
 from sbilens.runtime.seeds import derive_seed
@@ -97,6 +98,8 @@ class LensModel(Model):
         fusion.load_state_dict(fusion.migrated(under("net/fusion.", tensors)))
         if (version := dict(card.inputs)["fit_version"]) != FIT_VERSION:
             log.warning(OTHER_FIT, version, FIT_VERSION)
+        if version == 1:  # its network learnt the noise that all the pixels show
+            reader.faint_share = 100
         return model
 
     def restricted(self, names: Collection[str]) -> Self:
@@ -177,7 +180,7 @@ class LensModel(Model):
         lens_logit, point_logit = self.fusion.network.logits(batch)[0].tolist()
         reasons = [
             *flags.judged_flags(lens_logit, point_logit, modelled="image2_fermat" in quantities),
-            *(flags.poor_fit_flags(found) if fit else ()),
+            *(flags.fit_flags(found) if fit else ()),
             *(() if len(found.images) or steering.start else flags.disagreement_flags(findings)),
             *flags.range_flags(float(np.median(samples[:, 0])), kind.einstein_radii),
             *(flags.imaging_flags(reading.frames[0]) if kind.any_survey else ()),
@@ -230,7 +233,8 @@ class LensModel(Model):
                 result = self.model_lens(
                     chosen_bands(own.bands), draws=draws, seed=seed, fit=feed.fit, steering=steering
                 )
-                result = replace(result, flag=flag_of(own.flag, result.flag))
+                corrected = flags.has_corrected_psf(result.fit) and own.flag.startswith(TOO_WIDE)
+                result = replace(result, flag=flag_of(own.flag * (not corrected), result.flag))
             named = dict(zip(self.parameters, result.samples.T, strict=True))
             result.conditions.update(_placed(own, named))
             results.append(result)

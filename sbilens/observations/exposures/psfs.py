@@ -11,6 +11,7 @@ from sbilens.observations.exposures.resampling import resampler
 from sbilens.simulators.images.points import FINE
 
 LEAST_OVERSAMPLING = 1.4
+TOO_WIDE = "PSF too wide"
 WINGS = 0.05  # of the peak: a blank pixel out there can be taken as zero
 LARGEST_RISE = 5.0  # in power; real quasars with imperfect PSFs reach 4
 OCTAVE_HALVES = 0.5 * 2 ** (np.arange(-9, 1) / 2)  # cycles a pixel
@@ -82,7 +83,7 @@ def psf_flag(bands: Sequence[Band]) -> str:
     if not (wide := [band.name for band in bands if _is_too_wide(band)]):
         return ""
     image = " ".join(filter(None, ["the", ",".join(wide), "image"]))
-    return f"PSF too wide: {image} is sharper than it allows. If it is oversampled, set OVERSAMP"
+    return f"{TOO_WIDE}: {image} is sharper than it allows. If it is oversampled, set OVERSAMP"
 
 
 def _is_too_wide(band: Band) -> bool:

@@ -7,6 +7,7 @@ import sbilens
 from sbilens.images.fitting import FIT_VERSION
 from sbilens.images.fitting.result import LensFit
 from sbilens.images.lenses import model as chain
+from sbilens.images.lenses.simulation.priors import Dice
 from sbilens.images.lenses.simulation.sets import open_set
 from sbilens.images.lenses.training import stages
 
@@ -23,6 +24,18 @@ def test_a_data_sets_rows_keep_their_labels(own_set):
     theta = np.stack([lens.theta for lens in open_set(own_set).lenses(np.arange(20))])
     assert theta[:, :5] == pytest.approx(sbilens.ImageData.read(own_set).theta[:20], abs=1e-6)
     assert (theta[:, 7] == 2).all() and np.median(theta[:, 10]) > 3
+
+
+def test_a_users_set_also_teaches_what_is_no_lens(own_set):
+    rows, dice = np.arange(60), Dice(stages.BUILT_IN["population"], None, np.random.default_rng(0))
+    pairs = zip(*(open_set(own_set).lenses(rows, own) for own in (None, dice)), strict=True)
+    changed = [(lens, other) for lens, other in pairs if not other.is_lens]
+    assert 3 < len(changed) < 20
+    left = [
+        np.abs(a.frames[0].image - a.arcs - b.frames[0].image).sum() / a.arcs.sum()
+        for a, b in changed
+    ]
+    assert min(left) < 0.01 and max(left) > 1  # bare galaxies, and spirals
 
 
 @pytest.mark.slow
@@ -79,6 +92,7 @@ def test_validation_rows_are_from_the_whole_set(monkeypatch):
     [
         ({"overrides": ["views=5"]}, "views"),
         ({"overrides": ["estimator=maf"]}, "estimator has no effect"),
+        ({"start": "lens", "overrides": ["width=16"]}, "not a lens chain of width 16"),
         ({"target": STORED / "images.h5"}, "--target"),
         ({"labelled": STORED / "arrays.npz"}, "--labelled"),
         ({"source": STORED / "images.h5"}, "too few"),
@@ -115,5 +129,5 @@ def test_a_chain_of_an_older_fit_gives_its_networks_posterior_checked(
     assert found.samples == pytest.approx(alone.samples, abs=1e-3)
     assert both.samples[:, 0].std() < 0.8 * found.samples[:, 0].std()
     assert found.conditions["chi2"] == both.conditions["chi2"] and not found.flag
-    monkeypatch.setattr(chain, "fit_reading", lambda _: LensFit(failure="it diverged"))
+    monkeypatch.setattr(chain, "fit_reading", lambda *_, **known: LensFit(failure="it diverged"))
     assert "poor fit" in older.model_lens(lens).flag

@@ -14,7 +14,7 @@ def made_up_findings(count, rng):
     network = rng.normal(labels, NETWORK_ERROR)
     identity = np.tile(np.eye(11), (count, 1, 1))
     evidence = np.zeros((count, len(EVIDENCE)))
-    evidence[:, EVIDENCE.index("misfit")] = wrong
+    evidence[:, list(EVIDENCE).index("misfit")] = wrong
     return {
         "log_weights": np.zeros((count, 1)),
         "means": network[:, None],

@@ -96,13 +96,13 @@ def test_a_lens_off_centre_is_a_candidate_on_binned_and_turned_pixels(draw_lens)
 @pytest.mark.parametrize(
     ("widths", "chosen"),
     [
-        (dict.fromkeys("zugri", 4), "g i r"),
-        ({"nir_h": 5, "des_g": 9, "vis": 1.6}, "vis"),
+        (dict.fromkeys("zugri", 4), "g i r z u"),
+        ({"nir_h": 4, "des_g": 9, "vis": 1.6}, "vis nir_h"),
         ({"f160w": 2, "f814w": 1.5}, "f814w f160w"),
         ({"f444w": 2, "f277w": 1.5}, "f277w f444w"),
         (dict.fromkeys(["1", "2", "3"], 4), "1 3 2"),
     ],
 )
-def test_the_sharpest_bands_are_chosen_blue_first(widths, chosen):
+def test_all_but_the_blurriest_bands_are_chosen_blue_first(widths, chosen):
     frames = [blank(side=9, psf=moffat(fwhm, 3, 20), name=band) for band, fwhm in widths.items()]
     assert [frame.name for frame in chosen_bands(frames)] == chosen.split()

@@ -17,6 +17,7 @@ DEFLECTORS = [
     ("SHEAR", {"gamma1": 0.05, "gamma2": -0.1, "ra_0": 0.4, "dec_0": 0.7}),
     ("CONVERGENCE", {"kappa": 0.15, "ra_0": 0.4, "dec_0": 0.7}),
     *(("MULTIPOLE", {"m": m, "a_m": 0.05, "phi_m": 0.4, "r_E": 1.4, **CENTRE}) for m in (1, 3, 4)),
+    *(("CSE", {"a": 1.3, "s": 0.4, "e1": e1, "e2": e2, **CENTRE}) for e1, e2 in SHAPES[::3]),
     *(("SIE", {"theta_E": 1.3, "e1": e1, "e2": e2, **CENTRE}) for e1, e2 in SHAPES),
     *(
         ("EPL", {"theta_E": 1.3, "gamma": gamma, "e1": e1, "e2": e2, **CENTRE})
@@ -51,6 +52,12 @@ def test_a_mass_is_the_sum_of_its_components():
     np.testing.assert_allclose(traced(mass, X, Y), theirs.ray_shooting(X, Y, arguments), atol=2e-5)
     expected = theirs.fermat_potential(X, Y, arguments, 0.1, 0.2)
     np.testing.assert_allclose(mass.fermat_potential(X, Y, 0.1, 0.2), expected, atol=1e-8)
+
+
+def test_the_einstein_radius_is_a_power_laws_own_and_grows_with_other_mass():
+    alone = PowerLaw(1.3, 2.2, 0.2, -0.3, 0.1), Shear(0.1, 0.05)
+    assert Mass(alone).einstein_radius() == pytest.approx(1.3, rel=1e-4)
+    assert Mass((PowerLaw(1.0), Isothermal(0.2))).einstein_radius() == pytest.approx(1.2, rel=1e-4)
 
 
 def test_draws_of_a_mass_are_evaluated_together():

@@ -12,7 +12,7 @@ from torch import nn
 from sbilens.data.architecture import Architecture
 from sbilens.estimators.estimator import Estimator
 from sbilens.estimators.mixture import GaussianMixture
-from sbilens.images.lenses.frames import binned, binning, with_measured_noise, with_psf
+from sbilens.images.lenses.frames import FAINT_SHARE, binned, binning, with_measured_noise, with_psf
 from sbilens.images.lenses.labels import DIMENSIONS, move_matrix
 from sbilens.images.lenses.network import polar
 from sbilens.images.lenses.network.centres import candidate_centres
@@ -75,6 +75,7 @@ class Reader(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
+        self.faint_share = FAINT_SHARE
         self.architecture = Architecture(method="chain", width=width, components=COMPONENTS)
         self.network = PolarNetwork(width)
         self.estimator = Estimator("mixture", DIMENSIONS, self.network.features, COMPONENTS)
@@ -86,7 +87,7 @@ class Reader(nn.Module):
         Each is tried as the one that shows the arcs. The surest reading is kept, with that band
         first, so that a band in which the galaxy swamps the arcs overrules nothing.
         """
-        frames = [with_measured_noise(frame) for frame in frames]
+        frames = [with_measured_noise(frame, self.faint_share) for frame in frames]
         coarse, rows = [binned(frame) for frame in frames], range(len(frames))
         orders = [
             [first, *(k for k in sorted(rows, key=lambda k: k != 1) if k != first)]

@@ -10,6 +10,7 @@ from scipy.special import ndtri
 
 from sbilens.data.feeds import Feed, batches, numbered
 from sbilens.images.lenses.findings import fit_reading, gather_findings
+from sbilens.images.lenses.frames import FAINT_SHARE
 from sbilens.images.lenses.fusion import FindingsFeed, Fusion
 from sbilens.images.lenses.labels import DIMENSIONS, GROUPS, to_labels, to_parameters
 from sbilens.images.lenses.network.reading import Reader
@@ -101,6 +102,7 @@ def train_reader(
 ) -> tuple[Reader, History]:
     torch.manual_seed(seed)
     reader, count = start or Reader(settings.width), len(views["labels"])
+    reader.faint_share = FAINT_SHARE
     if start is None:
         open_bounds = torch.tensor([[-np.inf, np.inf]] * DIMENSIONS)
         reader.estimator.support.fit(torch.tensor(views["labels"]).float(), open_bounds)
