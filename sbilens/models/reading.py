@@ -32,7 +32,7 @@ def check_request(kind: type[Kind], part: Part, request: TrainingRequest) -> Non
     if any(isinstance(own, Mapping) for own in given) and not kind.holds(Path("any.npz")):
         raise ValueError(f"{kind.name()}: take a target and labelled rows as files, not in memory.")
     if card := request.start and request.start.card:
-        if card.architecture.method != "network":
+        if card.architecture.method not in ("network", "chain"):
             raise ValueError(
                 f"start: a {card.architecture.method} model cannot be trained further."
             )

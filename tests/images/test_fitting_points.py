@@ -78,7 +78,8 @@ def test_images_and_their_potentials_are_recovered_under_a_wrong_psf(source):
     fit, (x, y, magnification, fermat) = fitted(source), truth(source)
     images = fit.images
     assert np.hypot(images.x - x, images.y - y).max() < 0.004
-    assert images.fluxes[0] == pytest.approx(observe(source)[1], rel=0.06)
+    gains = images.fluxes[0] / observe(source)[1]  # their level goes with the PSF's faint wings
+    assert np.ptp(gains) < 0.06 and gains.mean() == pytest.approx(1, abs=0.12)
     assert images.magnification == pytest.approx(magnification, rel=0.25)
     assert fit.named["gamma"] == pytest.approx(2.2, abs=0.07)
     assert images.fermat == pytest.approx(fermat - fermat[0], rel=0.08)

@@ -53,7 +53,7 @@ def light_measures(
 
 
 def effective_radius(solution: Solution, covariance: np.ndarray) -> Measure:
-    """The Einstein radius of all the mass. It follows θ_E, less closely beside a satellite."""
+    """The Einstein radius of a lens and its satellites, which follows θ_E only in part."""
     mass = solution.scene.mass
     varied = [k for k, name in enumerate(mass.names) if name.endswith("theta_E")]
     steps = mass.values + 0.01 * np.vstack(

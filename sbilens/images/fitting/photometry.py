@@ -10,10 +10,10 @@ import numpy as np
 from scipy.special import gammainc
 
 from .comparison import layer_of
-from .galaxy import mean_shape
+from .galaxy import CENTER_SCATTER, mean_shape
 from .likelihood import FitLikelihood
-from .priors import lens_light
-from .scene import Ellipse, FitScene
+from .priors import HELD_WIDTH, lens_light
+from .scene import FitScene
 from .solver import BandSolution, Solution
 from .stamps import cut_stamp
 from .weights import Picture, first_weight
@@ -25,8 +25,10 @@ RADII, INDICES = np.geomspace(0.5, 60, 120), np.geomspace(0.6, 8, 14)  # the rad
 USUAL_INDEX = (4.0, 0.17)  # the median, and the scatter of its logarithm
 # What a Sérsic profile misses counts as so many independent errors. So a galaxy that is one has its
 # own index, and one that is not has nearly de Vaucouleurs's, as in most published fits.
-FREEDOMS = 1.5
-OVERSUBTRACTION = 0.06  # of a pixel's noise: a sky may be left in, but is seldom further below zero
+FREEDOMS = 0.5
+SKY_ERROR = 0.04  # of a pixel's noise, where the sky was subtracted
+SKY_LEFT_IN = 7.0  # in χ²: what it costs to suppose that it was not
+UNLIKE_SERSIC = 100.0  # the temperature at which that halves, since the sky then hides an envelope
 
 
 @dataclass(frozen=True)
@@ -55,26 +57,32 @@ def galaxy_light(solution: Solution, band: BandSolution) -> GalaxyLight:
         data=stamp.data - others,
         weight=stamp.weight / np.hypot(1, 0.15 * others * stamp.weight),
     )
-    light = replace(lens_light(Ellipse(*shape), 1, 1, 8), ladder=LADDER * stamp.pixel)
+    light = lens_light(shape, CENTER_SCATTER, 1, 8)
+    widths = np.where(np.array(light.names) == "log_size", HELD_WIDTH, light.width)
+    scene = FitScene((replace(light, ladder=LADDER * stamp.pixel, width=widths),))
     weight = first_weight(bare)
-    for _ in range(3):
-        (found,) = Solution(FitScene((light,)), [FitLikelihood(bare, bare.data, weight)]).bands
-        picture = Picture.of(found)
-        weight = picture.weight_without_excess()
-    likelihood = FitLikelihood(bare, bare.data, weight)
-    free = Solution(FitScene((light,)), [likelihood])
+    for steps in (0, 0, 2, 1):
+        free = Solution(scene, [FitLikelihood(bare, bare.data, weight)]).refined(steps)
+        scene, (found,), (likelihood,) = free.scene, free.bands, free.likelihoods
+        weight = Picture.of(found).weight_without_excess()
     columns = likelihood.whiten(found.images).astype(float) / (2 * np.pi * LADDER[:, None] ** 2)
     shares, target = _sersic_shares(), likelihood.target.astype(float)
     norms = np.einsum("nrk,nrk->nr", shares @ (columns @ columns.T), shares) + 1e-30
     fluxes = np.maximum(shares @ (columns @ target) / norms, norms**-0.5)
     chi2 = target @ target - fluxes * (2 * shares @ (columns @ target) - fluxes * norms)
-    cost = chi2 / (1 + max(chi2.min() - free.chi2, 0) / FREEDOMS)
+    temperature = 1 + max(chi2.min() - free.chi2 - len(LADDER), 0) / FREEDOMS
+    cost = chi2 / temperature
     cost += (np.log(INDICES[:, None] / USUAL_INDEX[0]) / USUAL_INDEX[1]) ** 2
     means = np.average(
-        np.vstack([found.images / (2 * np.pi * LADDER[:, None] ** 2), bare.data]), 1, weight**2
+        np.vstack([found.images / (2 * np.pi * LADDER[:, None] ** 2), bare.data]),
+        1,
+        likelihood.weight**2,
     )
     sky = means[-1] + stamp.level / stamp.unit - fluxes * (shares @ means[:-1])
-    cost += 3 * np.log1p((np.minimum(sky, 0) / (OVERSUBTRACTION * stamp.factor)) ** 2)
+    surprise = 3 * np.log1p((sky / (SKY_ERROR * stamp.factor)) ** 2)
+    cost += np.where(
+        sky > 0, np.minimum(surprise, SKY_LEFT_IN / (1 + temperature / UNLIKE_SERSIC)), surprise
+    )
     weights = np.exp((cost.min() - cost) / 2).ravel()
     logs = np.log(
         [fluxes * stamp.unit, np.broadcast_to(RADII * stamp.pixel, fluxes.shape)]
@@ -82,7 +90,7 @@ def galaxy_light(solution: Solution, band: BandSolution) -> GalaxyLight:
     mean = np.average(logs, 1, weights)
     variance = np.average((logs - mean[:, None]) ** 2, 1, weights)
     variance += np.average(1 / (fluxes**2 * norms).ravel(), weights=weights)
-    return GalaxyLight(mean, np.sqrt(variance), shape.ellipticity)
+    return GalaxyLight(mean, np.sqrt(variance), scene.lights[0].ellipse.ellipticity)
 
 
 @cache

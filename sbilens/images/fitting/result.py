@@ -21,6 +21,7 @@ from .solver import BandSolution, Solution
 SOURCE_PIXELS = 48
 ARC_MARGIN = 0.3  # arcsec beyond the outer image, within which χ² is counted
 LEAST_HOST_SNR = 8.0
+FAR_SHARE_OF_POINTS = 0.3  # real cores miss by up to a quarter, and still give their places
 FAR_CHI2, FAR_SHARE = 2.0, 0.07  # both are passed by 3% of simulated lenses
 
 
@@ -80,7 +81,8 @@ class LensFit:
     @property
     def far_from_noise(self) -> bool:
         """Whether some band's residual is more than noise, and than so much light excuses."""
-        return any(b.chi2 > FAR_CHI2 and b.missed_share > FAR_SHARE for b in self.bands)
+        share = FAR_SHARE_OF_POINTS if len(self.images) else FAR_SHARE
+        return any(b.chi2 > FAR_CHI2 and b.missed_share > share for b in self.bands)
 
     @property
     def named(self) -> dict[str, float]:
@@ -122,7 +124,8 @@ def finish(
     seen = not solution.places or solution.arc_powers()[leading] > LEAST_HOST_SNR**2
     galaxy = galaxy_light(solution, solution.bands[red])
     measures = light_measures(galaxy, source if seen else {}, mass.values[SLOPE])
-    measures["theta_E_effective"] = effective_radius(solution, covariance)
+    if any(name.endswith(".theta_E") for name in mass.names):
+        measures["theta_E_effective"] = effective_radius(solution, covariance)
     images = PointImages()
     if places := solution.places:
         images, order = point_images(solution, covariance)

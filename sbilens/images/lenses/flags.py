@@ -15,10 +15,10 @@ MISSING_IMAGE = "missing image: the model predicts an image of the point that is
 RIVAL = "another theta_E does as well"
 UNCONSTRAINED = "unconstrained: theta_E is little narrower than its prior"
 
-LEAST_LENS_LOGIT = 3.5  # 95% of the galaxies with no arcs fall below it, even from the ground
+LEAST_LENS_LOGIT = 2.5  # 98% of the galaxies with no arcs fall below it, even from the ground
 POINT_LOGIT = 2.2  # fainter points than this are fitted as well by a compact galaxy
 LEAST_SNR, LEAST_HOST_SNR = 10.0, 40.0  # errors in the PSF can pass for a fainter host
-CORRECTED_FLOOR = 0.12
+CLEAR_COUNTER_SNR, CORRECTED_FLOOR = 20.0, 0.12
 LIKE_FLUX, LIKE_RADIUS = 0.3, 0.3  # of a satellite, over the lens's
 DISAGREEMENT_SIGMAS, DISAGREEMENT = 3.0, 0.1  # in ln θ_E, and both must be passed
 IMAGING_MARGIN = 1.25  # beyond the pixels and PSFs that a user's chain saw
@@ -47,6 +47,7 @@ def fit_flags(fit: LensFit) -> list[str]:
     """What a fit shows of the object, and the first thing that it says against itself."""
     evidence, has_points = fit.evidence, bool(len(fit.images))
     unseen = evidence.galaxy_snr < LEAST_SNR and evidence.arc_snr < LEAST_HOST_SNR
+    sure = evidence.counter_snr > CLEAR_COUNTER_SNR and not has_points  # as beside a satellite
     kinds = {
         TWO_DEFLECTORS: evidence.companion > LIKE_FLUX and evidence.satellites > LIKE_RADIUS,
         MISSING_IMAGE: evidence.missing_image > LEAST_SNR,
@@ -57,7 +58,8 @@ def fit_flags(fit: LensFit) -> list[str]:
         "no model of the pixels was found": not fit.ok,
         "no mass puts the images where they are": evidence.place_misfit > 25,
         "much of the arcs' light is left in the residual": evidence.residual_ratio > 0.25,
-        "most of the light near the arcs is left unlensed": evidence.neighbour_share > 0.6,
+        "most of the light near the arcs is left unlensed": evidence.neighbour_share > 0.6
+        and not sure,
         "the residual is far above the noise, for a galaxy this bright": fit.far_from_noise,
         "the galaxy has strong arms or dust": evidence.roughness > (5 if has_points else 2.5),
         "the mass is unlike a galaxy's": evidence.prior_penalty > (40 if has_points else 28),

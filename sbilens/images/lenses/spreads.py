@@ -20,7 +20,8 @@ MOST_VALUES = 4
 LEAST_ROWS = 20  # to learn a measure's errors from; with fewer, it is not reported
 START = (1.5, 0.03, 0.02)  # the three amounts
 START_WIDTH, WEIGHT_WIDTH = 1.5, 0.1  # the priors' σ on their logarithms, and on each feature
-FREEDOM = (5.0, 0.5)  # the t's median degrees of freedom above one, and their logarithm's σ
+LONGEST_TAIL = 6.0  # a wilder draw would decide a standard deviation alone
+FREEDOM = (3.0, 0.5)  # the t's median degrees of freedom above two, and their logarithm's σ
 
 
 def parts_of(name: str, measure: Measure) -> np.ndarray:
@@ -72,7 +73,7 @@ class Spreads(nn.Module):
             if name in measures and freedom:
                 parts = torch.from_numpy(parts_of(name, measures[name]))
                 root = np.linalg.cholesky(_covariances(weights, features, parts[None])[0].numpy())
-                tails = np.sqrt(freedom / rng.chisquare(freedom, (count, 1)))
+                tails = np.sqrt(freedom / rng.chisquare(freedom, (count, 1))).clip(max=LONGEST_TAIL)
                 noise = rng.standard_normal((count, len(root))) @ root.T
                 found[name] = measures[name].values + tails * noise
         return found
@@ -104,7 +105,7 @@ def _learnt(errors: Tensor, parts: Tensor, features: Tensor) -> tuple[Tensor, Te
 
     def cost() -> Tensor:
         search.zero_grad()
-        freedom = 1 + FREEDOM[0] * (FREEDOM[1] * tails).exp()
+        freedom = 2 + FREEDOM[0] * (FREEDOM[1] * tails).exp()
         root = torch.linalg.cholesky(_covariances(weights, features, parts) + absent.diag_embed())
         scores = torch.linalg.solve_triangular(root, errors.nan_to_num()[..., None], upper=False)
         terms = (freedom + counts) / 2 * (scores.square().sum(dim=(1, 2)) / freedom).log1p()
@@ -117,4 +118,4 @@ def _learnt(errors: Tensor, parts: Tensor, features: Tensor) -> tuple[Tensor, Te
         return total
 
     search.step(cost)
-    return weights.detach(), 1 + FREEDOM[0] * (FREEDOM[1] * tails.detach()).exp()
+    return weights.detach(), 2 + FREEDOM[0] * (FREEDOM[1] * tails.detach()).exp()

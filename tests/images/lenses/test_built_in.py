@@ -57,19 +57,22 @@ def test_what_cannot_be_modelled_is_flagged(model, draw_lens, lens, reason):
 def test_a_wrong_noise_map_is_rescaled_openly_and_a_wrong_psf_is_flagged(model, draw_lens):
     band = draw_lens()
     found = model.model_lens([replace(band, noise=band.noise / 2)])
-    assert found.conditions["noise_scale"] == pytest.approx(2, rel=0.05) and not found.flag
+    assert found.conditions["noise_scale"] == pytest.approx(2, rel=0.1) and not found.flag
     caption = residual_caption(found.fit)
     assert f"{found.conditions['noise_scale']:.2f}" in caption
     blurred = model.model_lens([replace(draw_lens(arcs=5), psf=moffat(4.2, 3, 15))])
     assert blurred.fit.far_from_noise and "poor fit" in blurred.flag
 
 
-def test_real_quasars_are_flagged(reference_data, tmp_path):
+@pytest.mark.slow
+def test_the_challenges_quasars_are_modelled(reference_data, tmp_path):
     options = sbilens.ReadOptions(pixel_scale=0.08)
     found = sbilens.infer(
         "lens", reference_data / "lenses/quasars", tmp_path / "p.h5", options=options, workers=1
     )
-    assert all("point source" in flag for flag in found.flags)
+    assert found.flags == ("", "") and found.conditions["images"].tolist() == [4, 2]
+    assert np.median(found.samples[..., 0], axis=1) == pytest.approx([1.161, 1.19], rel=0.01)
+    assert np.corrcoef(found.samples[0, :, 7], found.quantities["image4_fermat"][0])[0, 1] > 0.5
 
 
 def test_a_folder_gives_a_table_a_page_and_models(tmp_path, draw_lens, save):

@@ -207,7 +207,7 @@ def test_a_panel_turns_a_grid_to_the_sky():
 @pytest.mark.parametrize(("slope", "count"), [(2.1, 2), (1.7, 3)])
 def test_critical_curves_and_caustics_are_lenstronomys(slope, count):
     model = MassModel({"satellite": Extra(Isothermal(0.1, -1.8, 1.5))})
-    fit = LensFit(model=model, mass=mass_vector(1.2, 0.1, 0.2, 0.03, slope))
+    fit = LensFit(model=model, vector=mass_vector(1.2, 0.1, 0.2, 0.03, slope))
     parts = fit.components.components
     theirs, values = LensModel([own.profile for own in parts]), list(map(vars, parts))
     curves, caustics = figure.critical_curves(fit, 0j, 5)

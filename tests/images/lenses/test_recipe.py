@@ -52,10 +52,7 @@ def test_its_posteriors_pass_calibration_and_give_a_population(found, tmp_path):
 def test_the_default_recipe_is_what_the_weights_were_trained_on(tmp_path):
     (tmp_path / "copy.yaml").write_text(sbilens.init("lens"), encoding="utf-8")
     part, model = load_experiment(tmp_path / "copy.yaml").part("lenses"), sbilens.load_model("lens")
-    made = model.card.provenance
-    assert (part.views, part.fits, part.training.epochs) == tuple(
-        made[name] for name in ("views", "fits", "epochs")
-    )
+    assert part.population == model.card.provenance["population"]
     assert part.training.width == model.card.architecture.width
     mass = draw_population(20_000, np.random.default_rng(0), part.population).mass
     for name, trained in zip(PARAMETERS[:8], model.arrays["prior_samples"].T, strict=False):

@@ -68,12 +68,10 @@ def true_measures(lens: SimulatedLens, fit: LensFit) -> dict[str, np.ndarray]:
     """What each of a fit's measures should have been, where the simulation says."""
     if not (fit.ok and lens.is_lens):
         return {}
-    known = {name: value[None] for name, value in zip(MEASURES, lens.measures, strict=True)}
+    known = {name: np.array([value]) for name, value in zip(MEASURES, lens.measures, strict=True)}
     known["lens_shape"] = np.append(known.pop("lens_e1"), known.pop("lens_e2"))
-    known["theta_E_effective"] = (
-        known["theta_E_effective"]
-        / lens.theta[THETA_E] ** fit.measures["theta_E_effective"].follows
-    )
+    if radius := fit.measures.get("theta_E_effective"):
+        known["theta_E_effective"] /= lens.theta[THETA_E] ** radius.follows
     if fit.bands[fit.leading].name != lens.frames[0].name:
         del known["source_flux"]
     if len(fit.images) and lens.is_quasar and np.isfinite(lens.images).any():
