@@ -84,7 +84,7 @@ def _radius(solution: Solution) -> float:
     distance, power = stamp.distance(center), np.square(band.image("source") * stamp.weight)
     order = distance.argsort()
     share = power[order].cumsum() / (power.sum() + 1e-9)
-    arcs = distance[order][min(np.searchsorted(share, 0.995), len(order) - 1)] * (power.sum() > 100)
+    arcs = distance[order][np.searchsorted(share[:-1], 0.995)] * (power.sum() > 100)
     others = np.append(scene.places, [complex(*e.place) for e in scene.mass.model.extras.values()])
     furthest = np.abs(others - complex(*center)).max(initial=0) + 0.2 + 3 * stamp.psf_width
     return min(max(arcs + 0.25, 1.35 * solution.theta_e + 0.2, furthest), stamp.radius)

@@ -171,7 +171,7 @@ def _centroid(scene: FitScene, amplitudes: np.ndarray) -> tuple[np.ndarray, np.n
             )
     moment, changes, flux, unsigned = (sum(column) for column in zip(*parts, strict=True))
     flux = max(flux, 0.05 * unsigned)
-    return moment / flux, changes / flux, float(flux)
+    return np.divide(moment, flux), np.divide(changes, flux), float(flux)
 
 
 def _unlensed(solution: Solution) -> Solution:

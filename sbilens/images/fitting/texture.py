@@ -55,8 +55,8 @@ def _nodes(band: BandSolution) -> tuple[np.ndarray, np.ndarray]:
     stamp = band.likelihood.stamp
     significance = stamp.significance(band.image("source") * band.likelihood.weight, 1.5)
     beta = np.array(band.drawing.scene.mass.trace(np.array([stamp.x, stamp.y])), float)
-    (a, c), (b, d) = np.gradient(beta.reshape(2, *stamp.shape), axis=(1, 2))
-    squeeze = np.abs(a * d - b * c).ravel() / stamp.pixel**2
+    changes = np.array(np.gradient(beta.reshape(2, *stamp.shape), axis=(1, 2)))
+    squeeze = np.abs(np.linalg.det(changes.reshape(2, 2, -1).T)) / stamp.pixel**2
     seen = (significance > LEAST_SIGNIFICANCE) & (stamp.weight > 0) & (squeeze < 2)
     spacing = SPACING * stamp.resolution * np.sqrt(squeeze[seen].clip(1 / LARGEST_MAGNIFICATION))
     spacing *= np.sqrt(np.maximum(FULL_SIGNIFICANCE / significance[seen], 1))

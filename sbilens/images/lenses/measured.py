@@ -24,13 +24,13 @@ def quantities_of(
 ) -> dict[str, np.ndarray]:
     """(S,) draws by name, from (S, K) draws of the measures and (S, 11) of the parameters."""
     own = {name: restored(name, values, theta[:, SLOPE, None]) for name, values in measures.items()}
-    found = {name: own[name][:, 0] for name in ("lens_radius", "source_radius") if name in own}
     radius = theta[:, THETA_E]
     if "theta_E_effective" in own:
         radius = (
             own["theta_E_effective"][:, 0] * radius ** fit.measures["theta_E_effective"].follows
         )
-    found = {"theta_E_effective": radius} | found
+    found = {"theta_E_effective": radius}
+    found |= {name: own[name][:, 0] for name in ("lens_radius", "source_radius") if name in own}
     for part, band in (("lens", fit.reddest), ("source", fit.leading)):
         if f"{part}_flux" in own and (zero_point := fit.bands[band].zero_point) is not None:
             found[f"{part}_magnitude"] = zero_point - 2.5 * np.log10(own[f"{part}_flux"][:, 0])

@@ -72,8 +72,8 @@ def point_images(solution: Solution, covariance: np.ndarray) -> tuple[PointImage
     spread = np.sqrt([own.mean() for part, own in pairs if part.role == "point"])
     units = np.array([[each.stamp.unit] for each in solution.likelihoods])
     columns = scene.places.real, scene.places.imag, spread, fluxes * units, errors * units
-    columns += magnification, fermat - fermat.min()
-    return PointImages(*(column[..., order] for column in columns)), order
+    every = *columns, magnification, fermat - fermat.min()
+    return PointImages(*(column[..., order] for column in every)), order
 
 
 def missing_image(solution: Solution) -> float:
