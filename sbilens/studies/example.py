@@ -49,9 +49,9 @@ def _simulated(data: Path) -> dict[str, dict[str, float]]:
     if not data.exists():
         log.info("Simulating example files in %s.", data)
         with files.atomic_path(data) as draft:
+            radii = write_example_lenses(draft / "lenses", LENSES, seed=0)
             kappa = write_example_fields(draft / "catalog.csv", draft / "pointings.csv", seed=0)
             fields = pandas.read_csv(draft / "pointings.csv").assign(kappa=list(kappa.values()))
-            radii = write_example_lenses(draft / "lenses", LENSES, seed=0)
             radii |= write_example_quasars(draft / "quasars", fields, draft / "delays.csv", seed=0)
             truth = {"generator": "sbilens", "theta_E": radii, "kappa": kappa}
             (draft / "truth.json").write_text(files.to_json(truth, indent=1))
