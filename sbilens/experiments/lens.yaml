@@ -5,7 +5,7 @@ seed: 0
 lenses:
   size: 1000 # lenses that `simulate` writes
   views: 136000 # lenses that the network learns from
-  fits: 8000 # other lenses, which are fitted, to learn how far the fit can be trusted
+  fits: 8000 # other lenses, which are fitted, to learn how far the fit can be trusted; a third more are quasars
   training: {width: 128, epochs: 8, batch_size: 192, learning_rate: 0.0025, weight_decay: 0.1}
 
   # Each value is a number or one of these, whose arguments may again be distributions:

@@ -196,7 +196,10 @@ class Mass(Deflector):
         """
         main = self.components[0]
         assert isinstance(main, PowerLaw)
-        shape, around = complex(float(main.e1), float(main.e2)), np.exp(2j * np.pi * (np.arange(96) + 0.5) / 96)
+        shape, around = (
+            complex(float(main.e1), float(main.e2)),
+            np.exp(2j * np.pi * (np.arange(96) + 0.5) / 96),
+        )
         norm, radii = np.sqrt(1 - abs(shape) ** 2), np.geomspace(0.1, 10, 100)
         edge, outward = ((around + sign * shape * around.conj()) / norm for sign in (1, -1))
         points = (main.center_x + 1j * main.center_y + radii[:, None] * edge).ravel()

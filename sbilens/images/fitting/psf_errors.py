@@ -18,6 +18,7 @@ FOR_EXTENDED = {0: 0.08, 2: 0.03}
 UNKNOWN = 3.0  # the factor on them for a PSF that is our estimate
 OWN_SHARE = 0.5  # of the round errors, by which each point may differ from the others
 PIXEL_ERROR = 0.2  # of the envelope, in rings and spikes that are too fine for the modes
+LEAST_WITH_WINGS = 15  # pixels across: a smaller PSF has no part that shows its noise
 RADIAL_STEP = 0.5  # in asinh(r / σ), between independent values
 EXTENDED_REACH, POINTS_REACH = 6.0, 20.0  # σ
 WINGS = 0.05  # of the peak: wings that fall as r⁻³ from this height may have been cut off
@@ -71,6 +72,8 @@ def _with_core_kept(changes: np.ndarray, kernel: np.ndarray) -> np.ndarray:
 
 def with_quiet_psf(band: Band) -> Band:
     """The band with its PSF smoothed where that is mostly noise, as a star's wings are."""
+    if band.psf is None or min(band.psf.shape) < LEAST_WITH_WINGS or not band.psf.sum() > 0:
+        return band
     kernel, sampling = band.finest_psf
     smoothed = smooth(kernel, 1.5 * sampling)
     power = smooth(np.square(kernel - smoothed), 2.0 * sampling)

@@ -72,7 +72,9 @@ class Spreads(nn.Module):
         for name, weights, freedom in zip(NAMES, self.weights, self.freedom.tolist(), strict=True):
             if name in measures and freedom:
                 parts = torch.from_numpy(parts_of(name, measures[name]))
-                root = np.linalg.cholesky(_covariances(weights, features, parts[None])[0].numpy())
+                covariance = _covariances(weights, features, parts[None])[0].numpy()
+                variances, axes = np.linalg.eigh(np.nan_to_num(covariance))
+                root = axes * np.sqrt(np.abs(variances))  # rounding may leave one below zero
                 tails = np.sqrt(freedom / rng.chisquare(freedom, (count, 1))).clip(max=LONGEST_TAIL)
                 noise = rng.standard_normal((count, len(root))) @ root.T
                 found[name] = measures[name].values + tails * noise

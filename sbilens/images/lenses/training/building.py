@@ -30,6 +30,7 @@ from sbilens.runtime.shards import resolve_workers
 from sbilens.training.checkpoint import Checkpoint
 
 VIEWS_PER_SHARD, FITS_PER_SHARD = 4000, 100
+QUASAR_SHARE = 1 / 3  # of the fits, which are added for bright quasars
 JUDGED_SHARE = 1 / 6  # of the fits, which nothing is trained on
 
 
@@ -76,26 +77,41 @@ def train_chain(kind: Any, part: LensPart, request: TrainingRequest) -> LensMode
         work = partial(supply.findings, reader)
         tasks = list(batches(views + np.arange(fits), FITS_PER_SHARD))
         findings = stages.joined(run("fits", work, tasks, description="Fitting"), fits)
-        return finished_chain(kind, reader, findings, made, built_in=supply.is_built_in)
+        more = None
+        if (quasars := supply.of_bright_quasars()) and (count := int(QUASAR_SHARE * fits)):
+            tasks = list(batches(views + fits + np.arange(count), FITS_PER_SHARD))
+            work = partial(quasars.findings, reader)
+            more = stages.joined(run("quasars", work, tasks, description="Fitting quasars"), count)
+        return finished_chain(kind, reader, findings, more, made, built_in=supply.is_built_in)
 
 
 def finished_chain(
-    kind: Any, reader: Reader, findings: Arrays, made: dict[str, Any], *, built_in: bool
+    kind: Any,
+    reader: Reader,
+    findings: Arrays,
+    more: Arrays | None,
+    made: dict[str, Any],
+    *,
+    built_in: bool,
 ) -> LensModel:
-    """With a fusion that is trained on most of the findings, and judged on the rest."""
+    """With a fusion that is trained on most of the findings, and judged on the rest.
+
+    It learns from any `more` too, which are no part of the prior.
+    """
     seed, theta = made["seed"], findings["theta"]
     rng = np.random.default_rng(seed)
     judged, rows = np.split(rng.permutation(len(theta)), [int(JUDGED_SHARE * len(theta))])
     seen = stages.taken(findings, rows)
+    seen = stages.joined([seen, more], len(rows) + len(more["labels"])) if more else seen
     fusion, crossed = stages.train_fusion(seen, seed=seed), stages.crossed_draws(seen, seed=seed)
-    fusion.network.widening = torch.tensor(stages.widening_of(crossed, theta[rows])).float()
+    fusion.network.widening = torch.tensor(stages.widening_of(crossed, seen["theta"])).float()
     stages.learn_spreads(fusion, seen)
     draws = stages.fused_draws(fusion, stages.taken(findings, judged), rng)
     verdict = judge(draws, theta[judged], prior_samples=theta[rows], names=PARAMETERS, rng=rng)
     response = measure_response(draws, theta[judged], PARAMETERS, theta[rows])
     # Too few quasars are judged, so theirs is measured across the folds.
     quasars = seen["evidence"][:, list(EVIDENCE).index("images")] > 0
-    slopes = crossed[quasars][..., [SLOPE]], theta[rows][quasars][:, [SLOPE]]
+    slopes = crossed[quasars][..., [SLOPE]], seen["theta"][quasars][:, [SLOPE]]
     response |= measure_response(*slopes, ["quasar_slope"], theta[:, [SLOPE]])
     seen_in = np.column_stack([theta[:, 0], findings["imaging"]])
     radii, *imaging = np.percentile(seen_in, [0, 100], axis=0).T.round(3).tolist()

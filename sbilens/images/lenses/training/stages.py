@@ -29,6 +29,7 @@ from sbilens.training.trainer import Trainer
 VALIDATION_VIEWS = 3000
 FOLDS, CROSSED_DRAWS = 3, 200
 JITTER = 2e-3  # on a user's labels, since a density cannot learn one that is fixed
+BRIGHT_QUASARS = {"share": 1, "no_host_share": 0, "snr_factor": {"log_uniform": [2, 12]}}
 FUSION = Training(
     epochs=20, batch_size=128, learning_rate=1e-2, weight_decay=0.7, precision="single"
 )
@@ -41,10 +42,18 @@ class Supply:
     priors: Priors
     source: Path | None
     seed: int
+    drawn_from: Priors | None = None
 
     @property
     def is_built_in(self) -> bool:
         return self.source is None and self.priors == BUILT_IN["population"]
+
+    def of_bright_quasars(self) -> "Supply | None":
+        """If it has any: H0 rests on them, and the population has too few to teach their errors."""
+        if self.source or not self.priors["quasar"]["share"]:
+            return None
+        quasar = {**self.priors["quasar"], **BRIGHT_QUASARS}
+        return replace(self, drawn_from={**self.priors, "quasar": quasar})
 
     def views(self, rows: np.ndarray) -> Arrays:
         rng = np.random.default_rng(derive_seed(self.seed, "views", rows[0]))
@@ -73,7 +82,7 @@ class Supply:
         self, rows: np.ndarray, rng: np.random.Generator, native: bool
     ) -> Iterator[SimulatedLens]:
         if self.source is None:
-            lenses = simulate_lenses(len(rows), rng, self.priors, native=native)
+            lenses = simulate_lenses(len(rows), rng, self.drawn_from or self.priors, native=native)
         else:
             lenses = open_set(self.source).lenses(rows, Dice(self.priors, None, rng))
         jitter = 0 if self.is_built_in else JITTER
