@@ -4,61 +4,36 @@
 
 Each member m has a small perceptron for each parameter d, which sees x and the earlier parameters.
 It gives μ and σ as offsets from a linear regression and its scatter, so that a linear problem
-starts at its answer. The perceptrons share no weight. They are stacked along the first axis of
-every tensor, member by member, and run as one.
+starts at its answer. The perceptrons are stacked member by member.
+
+Where no network has summarised x, they also see a `Sketch`: each parameter's estimate and error,
+and by how many of those errors each earlier parameter misses its estimate.
 """
 
 import math
-from itertools import product
 
 import numpy as np
 import torch
-from sklearn.linear_model import RidgeCV
 from torch import Tensor, nn
-from torch.nn.functional import silu
 
 from sbilens.embeddings.base import Standardise, Warp
 from sbilens.estimators.density import Density
+from sbilens.estimators.perceptrons import GAIN, LOG_FACTORS, Perceptrons, random_weights, regress
+from sbilens.estimators.sketch import Sketch
 from sbilens.estimators.support import within
 
 MEMBERS = 3
 COMPONENTS = 5
-HIDDEN_LAYERS = 2
-GAIN = 2.0  # of the first layer, so that it reaches the bend of its activation early
-RIDGES = np.logspace(-3, 4, 8)
-LEAST_SCATTER = 1e-4  # of the prior's
+OUTPUTS = 3 * COMPONENTS  # the logits, the means' offsets and the widths' log factors
+LOUD_VALUES = 12  # beside a sketch, all of x is turned down to so many, lest its noise be learnt
 MOST_OUTSIDE = 3.0  # σ. Further past a bound, single precision would lose a Gaussian's mass.
 FAR = 1e4  # stands for an open bound, whose gradient would be NaN
 LOG_WIDENINGS = torch.cat([torch.arange(-6, 7) / 40, torch.tensor([0.2, 0.27, 0.37, 0.5, 0.7])])
-LIKELY_LOG_WIDENING = 0.08
+LIKELY_LOG_WIDENING = 0.08  # that all parameters share
+LIKELY_DEPARTURE = 0.02  # of one parameter from that, as the scale of a Cauchy distribution
 NARROWING_ODDS = 20  # that narrowing needs, since on noise alone it makes sound posteriors too sure
+ROOT_HALF_PI = math.sqrt(math.pi / 2)
 POINTS_PER_PASS = 2048  # so that the work stays in a CPU's cache
-
-
-class Perceptrons(nn.Module):
-    """P residual perceptrons after their first layers, which give COMPONENTS triples each."""
-
-    def __init__(self, count: int, width: int) -> None:
-        super().__init__()
-        self.weights = nn.ParameterList(_random(count, width, width) for _ in range(HIDDEN_LAYERS))
-        self.biases = nn.ParameterList(torch.zeros(count, 1, width) for _ in range(HIDDEN_LAYERS))
-        self.last_weight = nn.Parameter(0.01 * torch.randn(count, 3 * COMPONENTS, width))
-        start = torch.zeros(count, 3, COMPONENTS)
-        start[:, 1] = torch.linspace(-0.5, 0.5, COMPONENTS)
-        self.last_bias = nn.Parameter(start.view(count, -1, 1))
-
-    def forward(self, hidden: Tensor, only: slice | None = None) -> Tensor:
-        """(P, 3 COMPONENTS, N) from (P, N, width), for all of the perceptrons or `only` some."""
-        *layers, last = (
-            (weight, bias) if only is None else (weight[only], bias[only])
-            for weight, bias in zip(
-                [*self.weights, self.last_weight], [*self.biases, self.last_bias], strict=True
-            )
-        )
-        for weight, bias in layers:
-            hidden = (hidden + bias).baddbmm_(silu(hidden), weight)
-        weight, bias = last
-        return bias.baddbmm(weight, silu(hidden).mT)
 
 
 class Autoregressive(Density):
@@ -72,17 +47,22 @@ class Autoregressive(Density):
     scatter: Tensor
     log_widening: Tensor
 
-    def __init__(self, dimensions: int, features: int, *, width: int) -> None:
-        count, inputs = MEMBERS * dimensions, features + dimensions
-        super().__init__(
-            Perceptrons(count, width), torch.Size([dimensions]), torch.Size([features])
-        )
-        self.choices = dimensions
+    def __init__(
+        self, dimensions: int, features: int, *, width: int, sketched: bool = False
+    ) -> None:
+        count, start = MEMBERS * dimensions, torch.zeros(3, COMPONENTS)
+        start[1] = torch.linspace(-0.5, 0.5, COMPONENTS)
+        net = Perceptrons(count, width, start.flatten())
+        super().__init__(net, torch.Size([dimensions]), torch.Size([features]))
+        self.choices, self.sketch = dimensions, Sketch(dimensions, features) if sketched else None
+        # The inputs are those of the data, and then `step` for each parameter.
+        features, self.step = features + 2 * dimensions * sketched, 1 + sketched
+        inputs, seen = features + self.step * dimensions, self.step * torch.arange(dimensions)
         self.warp, self.scale = Warp(dimensions), Standardise(features)
-        self.first_weight = nn.Parameter(_random(count, inputs, width))
+        self.first_weight = nn.Parameter(random_weights(count, inputs, width))
         self.first_bias = nn.Parameter(0.5 * torch.randn(count, 1, width))
         self.guess_weight = nn.Parameter(0.25 * torch.randn(count, 1, width))
-        visible = torch.ones(dimensions, inputs).tril(features - 1).repeat(MEMBERS, 1)
+        visible = (torch.arange(inputs) < features + seen[:, None]).float().repeat(MEMBERS, 1)
         self.register_buffer("visible", visible[..., None], persistent=False)
         self.register_buffer("bounds", torch.tensor([[-math.inf, math.inf]] * dimensions))
         self.register_buffer("edges", torch.tensor([-FAR, FAR]).repeat(count, 1)[..., None])
@@ -91,54 +71,68 @@ class Autoregressive(Density):
         self.register_buffer("log_widening", torch.zeros(count, 1, 1))
 
     @torch.no_grad()
-    def start(self, theta: Tensor, bounds: Tensor, condition: Tensor) -> None:
-        """Fit all but the perceptrons, to (N, D) labels in (D, 2) bounds and (N, E) conditions."""
-        self.scale.fit(condition)
+    def start(
+        self, theta: Tensor, bounds: Tensor, condition: Tensor, rows: np.ndarray | None = None
+    ) -> None:
+        """Fit all but the perceptrons, to (N, D) labels in (D, 2) bounds and (N, E) conditions.
+
+        A sketch must be trained first, and needs the numbers of these `rows`.
+        """
+        values, dimensions = condition.shape[1], theta.shape[1]
+        self.scale.fit(condition := self._sketched(condition, rows))
+        if self.sketch:
+            self.scale.std[:values] *= math.sqrt(max(values / LOUD_VALUES, 1))
+            self.scale.std[values:] = 1  # a width that hardly varies is not to be magnified
         self.warp.fit(theta)
         self.bounds.copy_(bounds)
         self.edges[..., 0] = self.warp(self.bounds.T).T.clamp(-FAR, FAR).repeat(MEMBERS, 1)
-        given, dimensions = (
-            torch.cat([self.scale(condition), self.warp(theta)], dim=1),
-            theta.shape[1],
-        )
-        columns = given.double().cpu().numpy()
-        for index, known in enumerate(range(condition.shape[1], given.shape[1])):
-            line = RidgeCV(RIDGES).fit(columns[:, :known], columns[:, known])
-            self.slopes[index::dimensions, :known, 0] = given.new_tensor(line.coef_)
-            self.scatter[index::dimensions] = max(math.sqrt(-line.best_score_), LEAST_SCATTER)
+        given = self._given(self.warp(theta)[:, None], condition)
+        for index, known in enumerate(range(condition.shape[1], given.shape[1], self.step)):
+            line = regress(given[:, :known], given[:, [known]])
+            self.slopes[index::dimensions, :known], self.scatter[index::dimensions] = line
 
     @torch.no_grad()
     def recalibrate(self, theta: Tensor, conditions: Tensor) -> None:
         """Scale each parameter's Gaussians by its most probable factor, given held-out labels.
 
-        Overfitting leaves them narrow, and members that disagree leave their mean wide.
+        Overfitting leaves them narrow, and members that disagree leave their mean wide. Either
+        does much the same to all parameters, so each one's prior is about a factor that they share.
         `conditions` are their (N, K, E) summaries under K dropout masks. No mode moves.
         """
         scores = []
         for log_widening in LOG_WIDENINGS:
             self.log_widening.fill_(log_widening)
             terms = torch.cat([self.log_terms(theta[:, None], own) for own in conditions.unbind(1)])
-            prior = -((log_widening / LIKELY_LOG_WIDENING) ** 2) / 2
-            prior -= math.log(NARROWING_ODDS) * (log_widening < 0)
-            scores.append(prior + terms.logsumexp(dim=0).sum(dim=(1, 2)))
-        best = LOG_WIDENINGS[torch.stack(scores).argmax(dim=0)]
-        self.log_widening[:, 0, 0] = best.repeat(MEMBERS)
+            scores.append(terms.logsumexp(dim=0).sum(dim=(1, 2)))
+        penalty = math.log(NARROWING_ODDS) * (LOG_WIDENINGS < 0)
+        departures = (LOG_WIDENINGS - LOG_WIDENINGS[:, None]) / LIKELY_DEPARTURE
+        # (shared factor, own factor), and then the parameter. The odds are asked only once.
+        priors = -departures.square().log1p() - (penalty - penalty[:, None]).relu()
+        joint = priors.log_softmax(dim=1)[..., None] + torch.stack(scores)
+        evidence = joint.logsumexp(dim=1).sum(dim=1)
+        shared = (evidence - penalty - (LOG_WIDENINGS / LIKELY_LOG_WIDENING) ** 2 / 2).argmax()
+        self.log_widening[:, 0, 0] = LOG_WIDENINGS[joint[shared].argmax(dim=0)].repeat(MEMBERS)
 
-    def log_terms(self, values: Tensor, condition: Tensor) -> Tensor:
-        """(MEMBERS, D, B, S) each perceptron's log density, for (B, S, D) values."""
-        u, condition = self.warp(values), self.scale(condition)
-        rows, _, dimensions = u.shape
+    def log_terms(
+        self, values: Tensor, condition: Tensor, rows: np.ndarray | None = None
+    ) -> Tensor:
+        """(MEMBERS, D, B, S) each perceptron's log density, for (B, S, D) values.
+
+        `rows` are their numbers, if they are training rows.
+        """
+        u = self.warp(values)
+        count, _, dimensions = u.shape
         earlier = u if dimensions > 1 else u[:, :1]  # a lone parameter has one mixture for each row
-        given = torch.cat([condition[:, None].expand(-1, earlier.shape[1], -1), earlier], dim=2)
-        given = given.flatten(0, 1)
+        given = self._given(earlier, self._sketched(condition, rows))
         hidden = self.first_bias.baddbmm(given.expand(len(self.slopes), -1, -1), self._first())
         guess = self.slopes[..., 0] @ given.T
-        log_weights, mean, log_width = self._mixtures(hidden, guess[:, None])
+        logits, offsets, log_factors = self.net(hidden).chunk(3, dim=1)
+        mean, log_width = self._gaussians(guess[:, None], offsets, log_factors)
         sharpness = (-log_width).exp() / math.sqrt(2)
         low, high = (((edge - mean) * sharpness).erf() for edge in self.edges.split(1, dim=1))
-        heights = log_weights - log_width - (high - low).log() + math.log(2 / math.pi) / 2
+        heights = logits.log_softmax(dim=1) - log_width - ((high - low) * ROOT_HALF_PI).log()
         heights, mean, sharpness = (
-            own.view(MEMBERS, dimensions, COMPONENTS, rows, -1)
+            own.view(MEMBERS, dimensions, COMPONENTS, count, -1)
             for own in (heights, mean, sharpness)
         )
         terms = heights - ((u.permute(2, 0, 1)[:, None] - mean) * sharpness).square()
@@ -160,53 +154,80 @@ class Autoregressive(Density):
 
     def from_noise(self, noise: Tensor, condition: Tensor) -> Tensor:
         """Each parameter takes one column for its place, and one for its member and component."""
-        (rows, draws, _), features = noise.shape, condition.shape[1]
-        places, picks = torch.special.ndtr(noise.double()).flatten(0, 1).T.contiguous().chunk(2)
-        members = (picks * MEMBERS).long().clamp_max(MEMBERS - 1)
-        picks = picks * MEMBERS - members
-        # The regression's guess comes along as one more unit of the first layer.
-        first = torch.cat([self._first(), self.slopes], dim=2)
-        biases = nn.functional.pad(self.first_bias, (0, 1))
-        of_data = self.scale(condition) @ first[:, :features] + biases
-        u = noise.new_zeros(rows * draws, len(places))
-        for index, member in product(range(len(places)), range(MEMBERS)):
-            own, chosen = member * len(places) + index, (members[index] == member).nonzero()[:, 0]
-            units = of_data[own].index_select(0, chosen // draws)
-            units.addmm_(u.index_select(0, chosen), first[own, features:])
-            hidden, guess = units[None, :, :-1].contiguous(), units[:, -1].contiguous()
-            mixture = torch.cat(self._mixtures(hidden, guess, slice(own, own + 1)))
-            u[chosen, index] = _truncated_draws(
-                mixture, self.edges[own], places[index, chosen], picks[index, chosen]
-            )
+        (rows, draws, dimensions), condition = noise[..., ::2].shape, self._sketched(condition)
+        places, picks = noise.flatten(0, 1).T.contiguous().chunk(2)
+        picks = MEMBERS * torch.special.ndtr(picks)
+        members = picks.byte().clamp_max(MEMBERS - 1)
+        picks -= members
+        first, features = self._first(), condition.shape[1]
+        scaled = self.scale(condition)
+        units = scaled @ first[:, :features] + self.first_bias
+        guesses = (scaled @ self.slopes[:, :features])[..., 0]
+        known = noise.new_zeros(rows * draws, dimensions * self.step)
+        for index in range(dimensions):
+            gaussians, seen = noise.new_empty(2, rows * draws), index * self.step
+            for member in range(MEMBERS):
+                own = member * dimensions + index
+                only, chosen = slice(own, own + 1), (members[index] == member).nonzero()[:, 0]
+                owners, earlier = chosen // draws, known.index_select(0, chosen)
+                if index:
+                    hidden = units[own].index_select(0, owners)
+                    outputs = self.net(hidden.addmm_(earlier, first[own, features:])[None], only)[0]
+                else:  # the first parameter has one mixture for each row
+                    outputs = self.net(units[only], only)[0].gather(1, owners.expand(OUTPUTS, -1))
+                guess = guesses[own].index_select(0, owners)
+                guess.addmv_(earlier, self.slopes[own, features:, 0])
+                picked = _component(outputs, picks[index].index_select(0, chosen))
+                found = torch.cat(self._gaussians(guess, *picked, only))[:, 0]
+                gaussians.scatter_(1, chosen.expand(2, -1), found)
+            u = _truncated_draws(gaussians, self.edges[index], places[index]).view(rows, draws, 1)
+            inputs = self._inputs(u, condition, slice(index, index + 1))
+            known[:, seen : seen + self.step] = inputs.flatten(0, 1)
         low, high = self.bounds.nextafter(self.bounds.flip(1)).T  # they were rounded either way
-        return self.warp.inverse(u).clamp(low, high).view(rows, draws, -1)
+        return self.warp.inverse(known[:, :: self.step]).clamp(low, high).view(rows, draws, -1)
+
+    def _sketched(self, condition: Tensor, rows: np.ndarray | None = None) -> Tensor:
+        """The conditions, and then any sketch's means and log widths."""
+        return torch.cat([condition, self.sketch(condition, rows)], 1) if self.sketch else condition
+
+    def _inputs(self, u: Tensor, sketched: Tensor, only: slice = slice(None)) -> Tensor:
+        """(B, S, D × step) from (B, S, D) warped parameters: each, and then any miss."""
+        if not self.sketch:
+            return u
+        mean, log_width = sketched[:, None, self.condition_shape[0] :].chunk(2, dim=2)
+        misses = (u - mean[..., only]) / log_width[..., only].exp()
+        return torch.stack([u, misses], dim=3).flatten(2)
+
+    def _given(self, u: Tensor, sketched: Tensor) -> Tensor:
+        """(B × S, inputs), of which each perceptron sees the first few."""
+        of_data = self.scale(sketched)[:, None].expand(-1, u.shape[1], -1)
+        return torch.cat([of_data, self._inputs(u, sketched)], dim=2).flatten(0, 1)
 
     def _first(self) -> Tensor:
         """(P, inputs, width) weights on what each perceptron may see, and on its guess."""
         return GAIN * (self.first_weight * self.visible).addcmul(self.slopes, self.guess_weight)
 
-    def _mixtures(
-        self, hidden: Tensor, guess: Tensor, only: slice | None = None
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """Log weights, means and log widths, each (P, COMPONENTS, N)."""
-        logits, offsets, log_factors = self.net(hidden, only).chunk(3, dim=1)
-        scatter, widening, edges = (
-            own[only or slice(None)] for own in (self.scatter, self.log_widening, self.edges)
-        )
-        log_width = log_factors.clamp(-9, 3) + (scatter.log() + widening)
+    def _gaussians(
+        self, guess: Tensor, offsets: Tensor, log_factors: Tensor, only: slice = slice(None)
+    ) -> tuple[Tensor, Tensor]:
+        """Means and log widths, each (P, components, N), from the perceptrons' outputs."""
+        scatter, widening, edges = self.scatter[only], self.log_widening[only], self.edges[only]
+        log_width = log_factors.clamp(*LOG_FACTORS) + (scatter.log() + widening)
         reach = MOST_OUTSIDE * log_width.exp()
         mean = guess.addcmul(scatter, offsets).clamp(edges[:, :1] - reach, edges[:, 1:] + reach)
-        return logits.log_softmax(dim=1), mean, log_width
+        return mean, log_width
 
 
-def _random(count: int, inputs: int, outputs: int) -> Tensor:
-    return torch.randn(count, inputs, outputs) * 0.5 / math.sqrt(inputs)
+def _component(outputs: Tensor, picks: Tensor) -> Tensor:
+    """(2, N) the offset and the log factor that uniform `picks` choose from (OUTPUTS, N)."""
+    outputs = outputs.view(3, COMPONENTS, -1)
+    component = (outputs[0].softmax(dim=0)[:-1].cumsum(dim=0) < picks).sum(dim=0)
+    return outputs[1:].gather(1, component.expand(2, 1, -1))[:, 0]
 
 
-def _truncated_draws(mixture: Tensor, edges: Tensor, places: Tensor, picks: Tensor) -> Tensor:
-    """(N,) draws from (3, COMPONENTS, N) mixtures between (2, 1) edges, given uniform numbers."""
-    component = (mixture[0, :-1].exp().cumsum(dim=0) < picks).sum(dim=0)
-    mean, log_width = mixture[1:].gather(1, component.expand(2, 1, -1))[:, 0].double()
-    width = log_width.exp()
+def _truncated_draws(gaussians: Tensor, edges: Tensor, places: Tensor) -> Tensor:
+    """(N,) draws between (2, 1) edges, given (2, N) means and log widths and normal `places`."""
+    mean, width = gaussians[0].double(), gaussians[1].double().exp()
     low, high = torch.special.ndtr((edges - mean) / width)
-    return (mean + width * torch.special.ndtri(low.lerp(high, places))).clamp(*edges).float()
+    ranks = low.lerp(high, torch.special.ndtr(places.double()))
+    return (mean + width * torch.special.ndtri(ranks)).clamp(*edges).float()

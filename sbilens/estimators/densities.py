@@ -19,14 +19,14 @@ MIXTURE_DRAWS_PER_PASS = 32_000
 
 
 def build_density(
-    name: str, dimensions: int, features: int, *, components: int, width: int
+    name: str, dimensions: int, features: int, *, components: int, width: int, sketched: bool
 ) -> ConditionalDensityEstimator:
     """`autoregressive` of that `width`, a `mixture` of `components`, or any other `estimator`.
 
-    For one parameter a MAF is only a Gaussian.
+    Only the first can be `sketched`. For one parameter a MAF is only a Gaussian.
     """
     if name == "autoregressive":
-        return Autoregressive(dimensions, features, width=width)
+        return Autoregressive(dimensions, features, width=width, sketched=sketched)
     if name not in FLOWS:
         mixed = name == "mixture"
         return GaussianMixture(

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -28,11 +29,20 @@ class Estimator(nn.Module):
     moment_noise: Tensor
 
     def __init__(
-        self, name: str, dimensions: int, features: int, components: int = 8, width: int = 32
+        self,
+        name: str,
+        dimensions: int,
+        features: int,
+        components: int = 8,
+        width: int = 32,
+        *,
+        sketched: bool = False,
     ) -> None:
         super().__init__()
         self.support = Support(dimensions)
-        self.density = build_density(name, dimensions, features, components=components, width=width)
+        self.density = build_density(
+            name, dimensions, features, components=components, width=width, sketched=sketched
+        )
         self.terms = MEMBERS * dimensions if isinstance(self.density, Autoregressive) else 1
         self.noise_columns = dimensions + getattr(self.density, "choices", 1) + 1
         self.features, self.adjustment = features, nn.Sequential()
@@ -72,14 +82,16 @@ class Estimator(nn.Module):
         members = [self.density.log_prob(draws_first, own).T for own in self._members(embeddings)]
         return torch.stack(members).logsumexp(dim=0) - math.log(len(members)) + log_slope
 
-    def losses(self, theta: Tensor, summaries: Tensor) -> Tensor:
+    def losses(self, theta: Tensor, summaries: Tensor, rows: np.ndarray | None = None) -> Tensor:
         """(terms, B) whose sum training minimises, for (B, D) labels and (B, E) summaries.
 
         It is −ln q, or its mean over an autoregressive density's members, which learn apart.
+        `rows` are their numbers, if they are training rows.
         """
         if not isinstance(self.density, Autoregressive):
             return -self.log_prob(theta[:, None], summaries[:, None]).T
-        return self.density.log_terms(theta[:, None], summaries).flatten(0, 1)[..., 0] / -MEMBERS
+        terms = self.density.log_terms(theta[:, None], summaries, rows)
+        return terms.flatten(0, 1)[..., 0] / -MEMBERS
 
     def from_noise(self, noise: Tensor, embeddings: Tensor) -> Tensor:
         """Draws of θ from (B, S, noise_columns) noise, whose last column picks the member."""

@@ -112,7 +112,7 @@ def fit_model(
             model.network, model.guide, data.source, data.target, settings, seed, hardware
         )
         if not further:
-            trainer.start(rows, data.bounds)
+            trainer.start(rows, data.bounds, held_out)
         history = trainer.fit(rows, held_out, checkpoint, further=further)
         card.provenance["history"] = [*(request.start.card.history if further else ()), *history]
         finish(model, data, settings, seed, rows, held_out)

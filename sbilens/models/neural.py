@@ -76,7 +76,12 @@ class NeuralModel(Model):
         learns = built.network == "own" or bool(list(self.network.parameters()))
         width = DENSITY_WIDTH if learns else built.width
         self.net["estimator"] = self.estimator = Estimator(
-            built.estimator, dimensions, self.network.features, built.components, width
+            built.estimator,
+            dimensions,
+            self.network.features,
+            built.components,
+            width,
+            sketched=not learns,
         )
         if built.estimator == "autoregressive" and learns:
             self.net["guide"] = Estimator("mixture", dimensions, self.network.features)

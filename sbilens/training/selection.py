@@ -54,7 +54,8 @@ class BestOfEach(BestEpoch):
         super().__init__(net)
         self.tolerance = TOLERANCE_PER_PERCEPTRON * perceptrons
         self.candidate, self.best = copy.deepcopy(net).eval(), weights_of(net)
-        self.pairs = list(zip(self.candidate.parameters(), net.parameters(), strict=True))
+        pairs = zip(self.candidate.parameters(), net.parameters(), strict=True)
+        self.pairs = [(average, weight) for average, weight in pairs if weight.requires_grad]
 
     @torch.no_grad()
     def follow(self) -> None:
@@ -64,7 +65,8 @@ class BestOfEach(BestEpoch):
     def consider(self, losses: Tensor) -> None:
         better, self.least = losses < self.least, losses.minimum(self.least)
         for name, average in self.candidate.named_parameters():
-            self.best[name][better] = average.detach().cpu()[better]
+            if average.requires_grad:
+                self.best[name][better] = average.detach().cpu()[better]
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {"average": self.candidate.state_dict()}

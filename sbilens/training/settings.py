@@ -68,6 +68,12 @@ def autoregressive_settings(rows: int, values: int) -> dict[str, Any]:
     }
 
 
+def sketch_settings(rows: int, epochs: int) -> Training:
+    """For the sketch of a density that is to have so many `epochs`."""
+    own = {"epochs": min(epochs, 20), "weight_decay": min(30 / math.sqrt(rows), 1.5)}
+    return Training(**autoregressive_settings(rows, 0) | own)
+
+
 class Baseline(Settings):
     """A model that `run` trains beside the main one, and judges on the same test sets.
 

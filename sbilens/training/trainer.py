@@ -15,13 +15,14 @@ from sbilens.embeddings.alignment import ALIGNMENT_LOSSES
 from sbilens.embeddings.base import Embedding
 from sbilens.estimators.autoregressive import Autoregressive
 from sbilens.estimators.estimator import Estimator
+from sbilens.estimators.sketch import Sketch
 from sbilens.runtime.progress import progress_bar
 from sbilens.runtime.seeds import derive_seed
 from sbilens.training.checkpoint import Checkpoint, History
 from sbilens.training.hardware import Hardware
 from sbilens.training.optimiser import GRADIENT_CLIP, build_optimisers, learning_rate, take_step
 from sbilens.training.selection import BestEpoch, BestOfEach
-from sbilens.training.settings import Training
+from sbilens.training.settings import Training, sketch_settings
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +73,7 @@ class Trainer:
     """
 
     network: Embedding
-    estimator: Estimator
+    estimator: Estimator | Sketch
     source: Feed
     target: Feed | None
     settings: Training
@@ -87,8 +88,14 @@ class Trainer:
         self.target_rows = np.arange(0) if self.target is None else self.target.usable_rows()
 
     @torch.no_grad()
-    def start(self, rows: np.ndarray, bounds: np.ndarray) -> None:
-        """Fit a new model's scales to the training rows, and its support to (D, 2) bounds."""
+    def start(
+        self, rows: np.ndarray, bounds: np.ndarray, validation_rows: np.ndarray | None = None
+    ) -> None:
+        """Fit a new model's scales to the training rows, and its support to (D, 2) bounds.
+
+        A density's sketch is trained here, and needs `validation_rows`.
+        """
+        assert isinstance(self.estimator, Estimator)
         generator = np.random.default_rng(self.seed)
         density = self.estimator.density
         regressed = isinstance(density, Autoregressive)
@@ -99,10 +106,19 @@ class Trainer:
             others = np.random.default_rng(self.seed).permutation(self.target_rows)
             self.network.cover_scales(self.target.inputs(others[:SCALE_ROWS]))
         labels = torch.from_numpy(theta if regressed else self.source.labels(rows)).float()
-        if isinstance(density, Autoregressive):
-            density.start(labels, torch.from_numpy(bounds), self.network(inputs)[0])
-        else:
+        if not isinstance(density, Autoregressive):
             self.estimator.support.fit(labels, torch.from_numpy(bounds))
+            return
+        condition = self.network(inputs)[0]
+        if sketch := density.sketch:
+            assert validation_rows is not None
+            sketch.start(labels, condition, sample)
+            settings = sketch_settings(len(rows), self.settings.epochs)
+            trainer = replace(self, estimator=sketch.requires_grad_(), settings=settings)
+            with torch.enable_grad():
+                trainer.fit(rows, validation_rows, description="Sketching")
+            sketch.requires_grad_(False)
+        density.start(labels, torch.from_numpy(bounds), condition, sample)
 
     def fit(
         self,
@@ -122,7 +138,7 @@ class Trainer:
         self.optimisers = build_optimisers(
             self.network, self.estimator, self.settings, self.hardware.dtype
         )
-        stacked = isinstance(self.estimator.density, Autoregressive)
+        stacked = self.estimator.terms > 1
         kept = BestOfEach(self.net, self.estimator.terms) if stacked else BestEpoch(self.net)
         history: History = []
         parts: list[Any] = [self.net, kept, *self.optimisers]
@@ -203,7 +219,7 @@ class Trainer:
         inputs, theta = self.source.examples(rows, seed)
         if self.target is None:
             embedding, own_loss = self._embed(inputs)
-            return own_loss + self._density_loss(theta, embedding)
+            return own_loss + self._density_loss(theta, embedding, rows)
         # One pass for both domains, so that batch normalisation cannot tell them apart.
         others = np.random.default_rng(seed).choice(self.target_rows, len(rows))
         both = self.network.join(inputs, self.target.inputs(others)).to(self.hardware.device)
@@ -211,7 +227,7 @@ class Trainer:
             embedding, own_loss, compared = self.network.with_aligned(both)
         measure = ALIGNMENT_LOSSES[self.settings.alignment]
         gap = sum(measure(*features.float().chunk(2)) for features in compared)
-        loss = own_loss.mean() + self._density_loss(theta, embedding[: len(rows)].float())
+        loss = own_loss.mean() + self._density_loss(theta, embedding[: len(rows)].float(), rows)
         return loss + self.settings.alignment_weight * gap
 
     def _embed(self, inputs: Any) -> tuple[Tensor, Tensor]:
@@ -219,8 +235,8 @@ class Trainer:
             embedding, own_loss = self.network(inputs.to(self.hardware.device))
         return embedding.float(), own_loss.mean()
 
-    def _density_loss(self, theta: np.ndarray, embedding: Tensor) -> Tensor:
-        return self.estimator.losses(embedding.new_tensor(theta), embedding).mean(dim=1).sum()
+    def _density_loss(self, theta: np.ndarray, embedding: Tensor, rows: np.ndarray) -> Tensor:
+        return self.estimator.losses(embedding.new_tensor(theta), embedding, rows).mean(dim=1).sum()
 
     def validation_loss(self, rows: np.ndarray) -> float:
         """The mean of −ln q in nats, under the same noise every time."""
