@@ -17,10 +17,11 @@ from sbilens.adaptation.populations import PopulationWaves
 
 SWITCH_COST = 2.0  # nats of evidence that each effect, and each changed parameter, must bring
 ANY_POPULATION = 5.0  # times the plausible changes
-NEEDED = 4.0  # the χ² by which an effect must stand out from any change of population
+NEEDED = 9.0  # the χ² by which an effect must stand out from any change of population
 # Where a population imitates all but this share of an effect, the rest may be our own error.
 LEAST_SHARE = 0.05
 TRUSTED_SHARE = 0.25  # the same for shrinking a shared error, where it is safer to doubt
+MOST_THINNING = 6.0  # of the source by reweighting. More would excuse a target that it cannot give
 ITERATIONS = 4
 SETTLED_STRIDE, LONGEST_STRIDE = 0.4, 10  # in the steps that derivatives are taken over
 
@@ -87,7 +88,10 @@ class DomainComparison:
             errors.append(np.cov(left.T, ddof=2 * len(moves)) * (1 / len(seen) + leverage))
         # Some features are functions of others, and no mean is trusted to a 300th of its scatter.
         floor = np.tile(scatter.diagonal() / 300**2 + 1e-12, len(errors))
-        self.errors = linalg.block_diag(*errors) + np.diag(floor)
+        self.errors = self.unweighted_errors = linalg.block_diag(*errors) + np.diag(floor)
+        self.row_errors = np.zeros_like(self.errors)
+        if target is not None:
+            self.row_errors[:features, :features] = np.cov(populations.unexplained(source).T)
         self.response = np.zeros((len(floor), len(reference)))
 
     def means(self, change: np.ndarray) -> np.ndarray:
@@ -98,6 +102,9 @@ class DomainComparison:
         """Measure how the means respond to these effects, about this change and population."""
         each = [moves if own is None else own for _, own in self.samples]
         weights, here = self.populations.weights(np.array(each)), self.means(change)
+        # A narrow population is like few of the source's rows, whose mean is then the noisier.
+        thinning = min(len(here) * np.square(weights[0]).sum(), MOST_THINNING)
+        self.errors = self.unweighted_errors + (thinning - 1) / len(here) * self.row_errors
         for name in effects:
             for index in range(len(change))[EFFECTS[name]]:
                 moved = self.means(change + self.steps * (np.arange(len(change)) == index))
@@ -132,9 +139,11 @@ class DomainComparison:
         moved as the effect moves it. A distribution with no edges may well just move.
         """
         _, slopes = self._gap(found.change)
-        index, free = EFFECTS[effect].start, found.free | ~self.populations.edged
+        free = found.free | ~self.populations.edged
         loose, fixed = (self._covariance(slopes, (), free, own) for own in (ANY_POPULATION, 0.0))
-        response = self.response[:, index] * found.change[index]
+        # A kernel may undo most of the Gaussian beside it, so a blur is judged by their sum.
+        part = np.r_[EFFECTS[effect], EFFECTS["kernel"]] if effect == "blur" else EFFECTS[effect]
+        response = self.response[:, part] @ found.change[part]
         left, whole = (response @ np.linalg.solve(own, response) for own in (loose, fixed))
         return bool(left > NEEDED and (self.has_labels or left > LEAST_SHARE * whole))
 

@@ -32,7 +32,7 @@ GROSS = 0.7  # of the signal: so large a change is not put down to the populatio
 STEPS = {"gain": 0.015, "blur": 0.04, "offset": 0.015, "kernel": 0.05}  # of the signal
 LEAST_NOISE = 1e-3  # of the signal: a source with none is taken to have this
 NOISE_STEP = 0.2  # in its log variance
-ROUGH_PASSES, MOST_ROUNDS = 2, 3
+MOST_ROUNDS = 3
 NEAR_STRIDE = 4  # steps from the change that the features were made for
 LEAST_SOURCE, LEAST_TARGET = 300, 20
 
@@ -118,9 +118,10 @@ def match_instrument(
     change, moves = study.first_guess(), np.zeros(len(study.populations.mean))
     rough = frozenset(study.priors) - {"kernel", "gain"}
     comparison = study.comparison(change)
-    for _ in range(ROUGH_PASSES):
-        comparison.linearise(change, moves, rough)
-        found = comparison.explain(change, rough)
+    # Features saturate far from the answer, and a blur would run off to make up for a large offset.
+    for tried in (rough & {"offset", "noise"}, rough - {"blur"}, rough, rough):
+        comparison.linearise(change, moves, tried)
+        found = comparison.explain(change, tried)
         change, moves = found.change + change * (found.change == 0), found.moves
     for _ in range(MOST_ROUNDS):
         comparison = study.comparison(change)
@@ -162,7 +163,12 @@ def _simplest(
     changes = [*MIMICS, "kernel"]
     noises = ranked(NOISES, changes)[0].effects.difference(changes)
     best = next(filter(credible, ranked(CHANGES, noises)))
-    return ranked(NOISES, best.effects.intersection(changes))[0]
+    best = ranked(NOISES, best.effects.intersection(changes))[0]
+    if "kernel" not in best.effects:
+        return best
+    # From afar, a Gaussian blur alone can settle on a broader population instead.
+    plain = comparison.explain(best.change, best.effects - {"kernel"})
+    return plain if plain.log_evidence > best.log_evidence and credible(plain) else best
 
 
 class _Study:
