@@ -32,6 +32,22 @@ def test_four_effects_are_measured_together_beside_another_population(lines):
     assert np.abs([1, 2.4, 3.5] @ match.errors["gain"]) == pytest.approx([0.24, 0], abs=0.05)
 
 
+def test_a_large_offset_and_a_narrow_population_are_not_taken_for_a_blur():
+    def pulses(count, seed, offset=0.0):
+        rng = np.random.default_rng(seed)
+        theta = rng.uniform([1, 12, 1, 5], [3, 28, 3, 15], (count, 4))
+        if offset:
+            theta[:, 0] = rng.normal(2.4, 0.15, count).clip(1, 3)
+        height, start, rise, fall = theta.T[..., None]
+        days = np.arange(64) - start
+        x = offset + height * np.exp(-days / fall) / (1 + np.exp(-days / rise))
+        return {"theta": theta, "x": rng.normal(x, 0.1)}
+
+    found = matched(pulses(5000, 0), pulses(2000, 1, offset=0.3)["x"], unseen=0).found
+    assert found.effects == {"offset"} and found.p_value > 0.01
+    assert found.change[EFFECTS["offset"]] == pytest.approx(0.3, abs=0.01)
+
+
 def test_a_moved_gaussian_population_is_not_taken_for_an_offset():
     rng = np.random.default_rng(0)
     theta = rng.normal(size=(2000, 3))

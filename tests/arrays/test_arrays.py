@@ -6,6 +6,7 @@ import torch
 from torch import nn
 
 import sbilens
+from sbilens.calibration.verdict import judge
 from sbilens.populations.inference import infer_population
 
 QUICK = ["epochs=2", "width=4"]
@@ -84,6 +85,18 @@ def test_two_modes_and_a_sharp_edge_are_learnt_from_few_rows(tmp_path):
     assert np.median(1 - np.abs(draws)) == pytest.approx(0.674 * 0.02, rel=0.3)
     assert model.card.calibration_verdict == "inconclusive"
     assert "Train on 10,000 simulations" in model.card.calibration_summary
+
+
+@pytest.mark.slow
+def test_a_curve_with_entangled_parameters_has_calibrated_marginals(tmp_path):
+    rng, bounds = np.random.default_rng(0), np.array([[1, 3], [15, 30], [3, 8], [0, 0.5]])
+    theta = rng.uniform(*bounds.T, (7000, 4))
+    height, centre, width, level = theta.T[..., None]
+    x = rng.normal(level + height / (1 + ((np.arange(48) - centre) / width) ** 2), 0.1)
+    model = train(tmp_path, {"theta": theta[:4000], "x": x[:4000], "bounds": bounds})
+    found = judge(model.sample(x[4000:], 100), theta[4000:], rng=rng)
+    faults = [check.size for check in found.checks if check.kind in ("width", "correlation")]
+    assert np.abs(faults).max() < 0.07
 
 
 def test_a_manifest_is_refused_by_name(tmp_path, linear_model):
