@@ -88,8 +88,9 @@ def test_training_stops_early_and_keeps_the_best_epoch():
     assert trainer.validation_loss(held_out) == min(losses)
 
 
+@torch.no_grad()
 def test_each_perceptron_keeps_its_own_best_average():
-    net = torch.nn.ParameterList([torch.zeros(2, 1, 1)]).requires_grad_(False)
+    net = torch.nn.ParameterList([torch.zeros(2, 1, 1)])
     kept = BestOfEach(net, 2)
     for value, losses in [(1, [3.0, 3.0]), (2, [2.0, 4.0]), (3, [2.5, 3.5])]:
         net[0].fill_(value)
