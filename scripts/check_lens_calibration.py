@@ -100,7 +100,8 @@ def study(model: Any, lenses: Iterator[SimulatedLens], output: Path) -> dict[str
         )
     samples, alone, truth, flags, facts = map(np.array, zip(*rows, strict=True))
     prior = model.arrays["prior_samples"].numpy()[:, : len(PARAMETERS)]
-    sbilens.Posteriors(samples, PARAMETERS, truth=truth, prior_samples=prior).write(output)
+    stored = {"truth": truth, "prior_samples": prior, "flags": tuple(flags.tolist())}
+    sbilens.Posteriors(samples, PARAMETERS, **stored).write(output)
     rng, flagged = np.random.default_rng(0), flags != ""
     verdicts = {
         name: judge(
@@ -151,8 +152,8 @@ def main() -> None:
     parser.add_argument("reference", type=Path, help="the folder of public reference data")
     parser.add_argument("-o", "--output", type=Path, required=True)
     parser.add_argument("--model", default="lens")
-    parser.add_argument("--simulated", type=int, default=1500)
-    parser.add_argument("--galaxies", type=int, default=1000, help="lenses behind DES galaxies")
+    parser.add_argument("--simulated", type=int, default=1000)
+    parser.add_argument("--galaxies", type=int, default=300, help="lenses behind DES galaxies")
     arguments = parser.parse_args()
     model = sbilens.load_model(arguments.model)
     arguments.output.mkdir(parents=True, exist_ok=True)

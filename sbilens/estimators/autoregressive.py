@@ -177,8 +177,8 @@ class Autoregressive(Density):
                     outputs = self.net(units[only], only)[0].gather(1, owners.expand(OUTPUTS, -1))
                 guess = guesses[own].index_select(0, owners)
                 guess.addmv_(earlier, self.slopes[own, features:, 0])
-                picked = _component(outputs, picks[index].index_select(0, chosen))
-                found = torch.cat(self._gaussians(guess, *picked, only))[:, 0]
+                offset, log_factor = _component(outputs, picks[index].index_select(0, chosen))
+                found = torch.cat(self._gaussians(guess, offset, log_factor, only))[:, 0]
                 gaussians.scatter_(1, chosen.expand(2, -1), found)
             u = _truncated_draws(gaussians, self.edges[index], places[index]).view(rows, draws, 1)
             inputs = self._inputs(u, condition, slice(index, index + 1))

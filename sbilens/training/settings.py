@@ -71,7 +71,7 @@ def autoregressive_settings(rows: int, values: int) -> dict[str, Any]:
 def sketch_settings(rows: int, epochs: int) -> Training:
     """For the sketch of a density that is to have so many `epochs`."""
     own = {"epochs": min(epochs, 20), "weight_decay": min(30 / math.sqrt(rows), 1.5)}
-    return Training(**autoregressive_settings(rows, 0) | own)
+    return Training.model_validate(autoregressive_settings(rows, 0) | own)
 
 
 class Baseline(Settings):

@@ -1,13 +1,12 @@
 """Time `infer lens` against lenstronomy's particle swarm, on a bright galaxy and on a quasar.
 
-PYTHONPATH=scripts python scripts/benchmarks/lens_fit.py [--stored]
+PYTHONPATH=scripts python scripts/benchmarks/lens_fit.py
 
 Both have one core, and the same image, noise and PSF. Each is the first of its mocks whose mass
 is just what lenstronomy fits. Each χ² is the mean over a circle that holds the arcs.
 """
 
 import argparse
-import json
 import logging
 import time
 import warnings
@@ -22,8 +21,6 @@ from threadpoolctl import threadpool_limits
 
 import sbilens
 from sbilens.runtime.files import to_json
-
-STORED = Path(__file__).parents[2] / "results/lens_peer.json"
 
 
 def plain_mock(name: str) -> Mock:
@@ -55,19 +52,16 @@ def main() -> None:
     parser.add_argument("--model", default="lens")
     parser.add_argument("--cases", nargs="+", choices=CASES, default=["base", "quasars"])
     parser.add_argument("--most-seconds", type=float, default=180, help="for lenstronomy")
-    sides = parser.add_mutually_exclusive_group()
-    sides.add_argument("--peer", action="store_true", help=f"lenstronomy alone, for {STORED.name}")
-    sides.add_argument("--stored", action="store_true", help="take lenstronomy's from that file")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
-    found = json.loads(STORED.read_bytes()) if arguments.stored else {}
-    for name in arguments.cases:
-        mock = plain_mock(name)
-        if not arguments.stored:
-            found[name] = {"lenstronomy": swarm(mock, arguments.most_seconds)}
-        if not arguments.peer:
-            found[name]["sbilens"] = ours(arguments.model, mock)
+    found = {
+        name: {
+            "lenstronomy": swarm(mock := plain_mock(name), arguments.most_seconds),
+            "sbilens": ours(arguments.model, mock),
+        }
+        for name in arguments.cases
+    }
     print(to_json(found))
 
 
