@@ -23,7 +23,8 @@ from sbilens.populations.inference import infer_population
 from sbilens.populations.response import measure_response, pooled_response
 from sbilens.runtime.files import to_json
 
-SIMULATORS = {"base": 100, "real_sources": 60, "euclid_lumpy": 100, "any_halo": 80}
+SIMULATORS = {"base": 100, "real_sources": 70, "euclid_lumpy": 100, "any_halo": 80}
+QUASARS = 100
 POPULATIONS = {
     "All 2.30": "steep",
     "All 1.75": "shallow",
@@ -54,12 +55,13 @@ def own_response(arguments: argparse.Namespace) -> dict[str, Response]:
 
 def slope_response(found: Posteriors, truths: pandas.DataFrame, truth: str) -> Response:
     prior = np.asarray(found.prior_samples)[:, [found.parameters.index("slope")]]
-    draws = draws_of(found, "slope")[..., None]
-    return measure_response(draws, truths[[truth]].to_numpy(), ["slope"], prior)["slope"]
+    kept = ~is_flagged(found)
+    draws, true = draws_of(found, "slope")[kept, :, None], truths[[truth]].to_numpy()[kept]
+    return measure_response(draws, true, ["slope"], prior)["slope"]
 
 
 def response(arguments: argparse.Namespace) -> dict[str, Any]:
-    """The slope's is pooled over all the simulators.
+    """The slope's is pooled over all the simulators, and so is a new card's for quasars.
 
     Arcs do not show the local slope of a mass that is no power law, so that has no gain to measure.
     Its offset is counted, since that is the slope which a sample is often compared with.
@@ -69,6 +71,9 @@ def response(arguments: argparse.Namespace) -> dict[str, Any]:
     local = pooled_response([*each, slope_response(*runs[-1], "slope")])
     offsets = {"offset": local.offset, "offset_error": local.offset_error}
     found["slope"] = pooled_response(each).model_copy(update=offsets)
+    mocks = slope_response(*run("quasars", QUASARS, arguments), "lensing_slope")
+    trained = sbilens.load_model(arguments.model).card.response["quasar_slope"]
+    found["quasar_slope"] = pooled_response([trained, mocks])
     return {name: {key: float(f"{x:.3g}") for key, x in own} for name, own in found.items()}
 
 

@@ -103,8 +103,8 @@ def finished_chain(
     judged, rows = np.split(rng.permutation(len(theta)), [int(JUDGED_SHARE * len(theta))])
     seen = stages.taken(findings, rows)
     seen = stages.joined([seen, more], len(rows) + len(more["labels"])) if more else seen
-    fusion, crossed = stages.train_fusion(seen, seed=seed), stages.crossed_draws(seen, seed=seed)
-    fusion.network.widening = torch.tensor(stages.widening_of(crossed, seen["theta"])).float()
+    fusion = stages.train_fusion(seen, seed=seed)
+    fusion.network.widening, crossed = stages.cross_validated(seen, seed=seed)
     stages.learn_spreads(fusion, seen)
     draws = stages.fused_draws(fusion, stages.taken(findings, judged), rng)
     verdict = judge(draws, theta[judged], prior_samples=theta[rows], names=PARAMETERS, rng=rng)

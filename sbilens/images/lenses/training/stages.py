@@ -116,16 +116,18 @@ def train_reader(
         open_bounds = torch.tensor([[-np.inf, np.inf]] * DIMENSIONS)
         reader.estimator.support.fit(torch.tensor(views["labels"]).float(), open_bounds)
     feed = ViewFeed(names=numbered(count), arrays=views)
-    held_out = min(VALIDATION_VIEWS, count // 10)
-    return reader, _train(reader, feed, settings, seed, held_out, checkpoint, device)
+    shuffled = np.random.default_rng(seed).permutation(count)  # as simulations come by size
+    held_out, rows = np.split(shuffled, [min(VALIDATION_VIEWS, count // 10)])
+    return reader, _train(reader, feed, settings, seed, rows, held_out, checkpoint, device)
 
 
 def train_fusion(findings: Arrays, *, seed: int) -> Fusion:
+    """No row is held out: a few would pick an early epoch, whose noisy steps leave it biased."""
     torch.manual_seed(seed)
-    fusion, count = Fusion(), len(findings["labels"])
-    feed = FindingsFeed(names=numbered(count), arrays=findings)
-    fusion.network.fit_scales(feed.inputs(np.arange(count)))
-    _train(fusion, feed, FUSION, seed, count // 20 + 1)
+    fusion, rows = Fusion(), np.arange(len(findings["labels"]))
+    feed = FindingsFeed(names=numbered(len(rows)), arrays=findings)
+    fusion.network.fit_scales(feed.inputs(rows))
+    _train(fusion, feed, FUSION, seed, rows, rows)
     return fusion
 
 
@@ -135,16 +137,25 @@ def learn_spreads(fusion: Fusion, findings: Arrays) -> None:
     fusion.spreads.learn(findings, fusion.network.standard(batch))
 
 
-def crossed_draws(findings: Arrays, *, seed: int) -> np.ndarray:
-    """(N, S, 11): each lens's draws, from a fusion that was not trained on it."""
+def cross_validated(findings: Arrays, *, seed: int) -> tuple[torch.Tensor, np.ndarray]:
+    """The widening that fusions need on lenses that they never saw, and such draws (N, S, 11).
+
+    The draws have that widening, as a finished model's do.
+    """
     rng, count = np.random.default_rng(seed), len(findings["theta"])
-    folds, draws = rng.permutation(count) % FOLDS, np.empty((count, CROSSED_DRAWS, DIMENSIONS))
-    for fold in range(FOLDS):
-        fusion = train_fusion(taken(findings, folds != fold), seed=seed)
-        draws[folds == fold] = fused_draws(
-            fusion, taken(findings, folds == fold), rng, CROSSED_DRAWS
-        )
-    return draws
+    folds = rng.permutation(count) % FOLDS == np.arange(FOLDS)[:, None]
+    fusions = [train_fusion(taken(findings, ~unseen), seed=seed) for unseen in folds]
+
+    def crossed() -> np.ndarray:
+        draws = np.empty((count, CROSSED_DRAWS, DIMENSIONS))
+        for fusion, unseen in zip(fusions, folds, strict=True):
+            draws[unseen] = fused_draws(fusion, taken(findings, unseen), rng, CROSSED_DRAWS)
+        return draws
+
+    widening = torch.tensor(widening_of(crossed(), findings["theta"])).float()
+    for fusion in fusions:
+        fusion.network.widening = widening
+    return widening, crossed()
 
 
 def widening_of(draws: np.ndarray, truth: np.ndarray) -> np.ndarray:
@@ -164,14 +175,14 @@ def _train(
     feed: Feed,
     settings: Training,
     seed: int,
-    held_out: int,
+    rows: np.ndarray,
+    validation_rows: np.ndarray,
     checkpoint: Checkpoint | None = None,
     device: str | None = "cpu",
 ) -> History:
-    rows = np.random.default_rng(seed).permutation(len(feed))  # as simulations come by size
     with training_hardware(settings.precision, device) as hardware:
         trainer = Trainer(part.network, part.estimator, feed, None, settings, seed, hardware)
-        history = trainer.fit(rows[held_out:], rows[:held_out], checkpoint)
+        history = trainer.fit(rows, validation_rows, checkpoint)
     part.eval()
     return history
 
