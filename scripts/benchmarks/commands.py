@@ -21,7 +21,7 @@ import pandas as pd
 import psutil
 from survey import write_survey
 
-from sbilens.images.example import write_lens
+from sbilens.images.example import write_example_quasars, write_lens
 from sbilens.images.lenses.simulation.cutouts import simulate_lenses
 from sbilens.runtime.files import to_json
 
@@ -92,6 +92,24 @@ def kappa(folder: Path) -> Iterator[tuple[str, str, Timing]]:
         yield "population", f"{count:,} lenses", timing | {"mu": mu, "truth": truth}
 
 
+def quasars(folder: Path) -> Iterator[tuple[str, str, Timing]]:
+    """From the files of seven quads to H0."""
+    place = folder / "time_delays"
+    rows = write_survey(place, 3, 7)
+    lenses = pd.read_csv(place / "lenses.csv").rename(columns={"true_kappa": "kappa"})
+    count = len(write_example_quasars(place / "quads", lenses, place / "delays.csv", seed=1))
+    steps = [
+        measure(command, place)
+        for command in (
+            "infer lens quads --lenses lenses.csv -o m.h5",
+            "infer kappa tiles --pointings lenses.csv -o k.h5",
+            "h0 m.h5 --delays delays.csv --kappa k.h5 -o h0",
+        )
+    ]
+    whole = pd.DataFrame(steps).agg({"command": "sum", "function": "sum", "gigabytes": "max"})
+    yield "infer lens, infer kappa and h0", f"{count} quads in {rows:,} rows", whole.to_dict()
+
+
 def arrays(folder: Path) -> Iterator[tuple[str, str, Timing]]:
     rng = np.random.default_rng(0)
     for rows in (2000, 20_000, 200_000):
@@ -117,7 +135,7 @@ def sightlines(folder: Path) -> Iterator[tuple[str, str, Timing]]:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (example, lens, kappa, arrays, sightlines)}
+    parts = {part.__name__: part for part in (example, lens, kappa, quasars, arrays, sightlines)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     chosen = parser.parse_args().parts
