@@ -67,13 +67,13 @@ class Arbiter(Embedding):
 
     mean: Tensor
     std: Tensor
-    widening: Tensor  # (11,), which `stages.widening_of` measures
+    widening: Tensor  # (2, 11), without a fit and with one, which `stages.widening_of` measures
 
     def __init__(self) -> None:
         super().__init__(features=0)
         self.register_buffer("mean", torch.zeros(_FEATURES))
         self.register_buffer("std", torch.ones(_FEATURES))
-        self.register_buffer("widening", torch.ones(DIMENSIONS))
+        self.register_buffer("widening", torch.ones(2, DIMENSIONS))
         self.hidden = nn.Sequential(nn.Linear(_FEATURES, HIDDEN), nn.SiLU())
         self.widths = nn.Linear(HIDDEN, 4 * (1 + PRODUCTS) * _GROUP_COUNT)
         self.couplings = nn.Linear(HIDDEN, 3 * (1 + PRODUCTS))
@@ -119,7 +119,7 @@ class Arbiter(Embedding):
         couplings = self.couplings(hidden).tanh().unflatten(1, (-1, 3)).double()
         family = (torch.arange(means.shape[1]) - own.shape[1] + 1).clamp(min=0)
         factors = _coupled(factors, couplings[:, family])
-        factors = factors / self.widening ** inputs["fitted"][:, None, None, None]
+        factors = factors / self.widening[inputs["fitted"].long(), None, None]
         packed = torch.cat([log_weights[..., None], means, factors.flatten(2)], dim=2).flatten(1)
         if "truths" not in inputs:
             return packed.float(), packed.new_zeros(())

@@ -1,9 +1,12 @@
 import numpy as np
 import pytest
+import torch
 
 from sbilens.images.lenses.findings import EVIDENCE
-from sbilens.images.lenses.labels import to_labels
-from sbilens.images.lenses.training.stages import fused_draws, train_fusion
+from sbilens.images.lenses.fusion import Fusion
+from sbilens.images.lenses.labels import to_labels, to_parameters
+from sbilens.images.lenses.training import stages
+from sbilens.images.lenses.training.stages import cross_validated, fused_draws, train_fusion
 
 NETWORK_ERROR, FIT_ERROR, WRONG_FIT_ERROR = 0.05, 0.02, 0.3
 
@@ -45,3 +48,18 @@ def test_the_fusion_learns_the_exact_posterior_and_when_to_ignore_the_fit():
         low, middle, high = np.percentile(draws[rows], [15.87, 50, 84.13], axis=1)
         assert np.median(high - low) / 2 == pytest.approx(exact, rel=0.1)
         assert (middle - fresh["labels"][rows]).std() == pytest.approx(exact, rel=0.1)
+
+
+def test_errors_are_widened_apart_with_a_fit_and_without(monkeypatch):
+    """An untrained fusion takes the network at its word, and here that is 1.5 times too sure."""
+    torch.manual_seed(0)
+    rng, untrained = np.random.default_rng(1), Fusion()
+    monkeypatch.setattr(stages, "train_fusion", lambda *_, seed: untrained)
+    findings = made_up_findings(600, rng)
+    findings["factors"] = 1.5 * findings["factors"]
+    findings["theta"] = to_parameters(findings["labels"], findings["centre"])
+    widening, _ = cross_validated(findings, seed=0)
+    assert widening[0].numpy() == pytest.approx(1.5, rel=0.15)
+    assert not widening[0].allclose(widening[1], rtol=0.05)
+    alone = fused_draws(untrained, findings | {"fitted": np.zeros(600)}, rng, 200)
+    assert stages.widening_of(alone, findings["theta"]).max() < 1.15

@@ -10,7 +10,7 @@ from sbilens.images.lenses.labels import PARAMETERS
 from sbilens.images.lenses.simulation.population import draw_population
 from sbilens.images.lenses.simulation.sets import open_set
 
-COUNT = 80
+COUNT = 240  # the median error of 80 slopes varies by 15%, which hides their gain on the prior
 # The most that the median error, and the median width, may be of what the prior alone gives.
 SHARPNESS = {"theta_E": 0.17, "e1": 0.7, "e2": 0.7, "center_x": 0.35, "center_y": 0.35}
 SHARPNESS |= {"gamma1": 0.95, "gamma2": 0.95, "slope": 0.9}

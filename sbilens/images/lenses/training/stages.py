@@ -146,16 +146,18 @@ def cross_validated(findings: Arrays, *, seed: int) -> tuple[torch.Tensor, np.nd
     folds = rng.permutation(count) % FOLDS == np.arange(FOLDS)[:, None]
     fusions = [train_fusion(taken(findings, ~unseen), seed=seed) for unseen in folds]
 
-    def crossed() -> np.ndarray:
+    def crossed(given: Arrays) -> np.ndarray:
         draws = np.empty((count, CROSSED_DRAWS, DIMENSIONS))
         for fusion, unseen in zip(fusions, folds, strict=True):
-            draws[unseen] = fused_draws(fusion, taken(findings, unseen), rng, CROSSED_DRAWS)
+            draws[unseen] = fused_draws(fusion, taken(given, unseen), rng, CROSSED_DRAWS)
         return draws
 
-    widening = torch.tensor(widening_of(crossed(), findings["theta"])).float()
+    ways = findings | {"fitted": np.zeros(count)}, findings
+    factors = np.array([widening_of(crossed(own), findings["theta"]) for own in ways])
+    widening = torch.tensor(factors).float()
     for fusion in fusions:
         fusion.network.widening = widening
-    return widening, crossed()
+    return widening, crossed(findings)
 
 
 def widening_of(draws: np.ndarray, truth: np.ndarray) -> np.ndarray:
