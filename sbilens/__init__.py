@@ -10,5 +10,5 @@ from sbilens.runtime import caches
 
 caches.provide_compiler_cache()
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
