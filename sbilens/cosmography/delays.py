@@ -105,7 +105,7 @@ def _named_columns(table: TableFile) -> dict[str, str]:
 
 def _lens(images: list[str], values: dict[str, np.ndarray]) -> Delays:
     redshifts = {}
-    for key in set(REDSHIFTS) & set(values):
+    for key in sorted(values.keys() & REDSHIFTS):
         given = values[key][(values[key] > 0) & (values[key] < KNOWN[key].blank)]
         if len(set(given)) > 1:
             raise ValueError(f"its rows differ in `{key}`. Give one value.")
