@@ -58,7 +58,7 @@ def _summary(samples: np.ndarray, shared: np.ndarray | None = None) -> np.ndarra
     noise = np.random.default_rng(0).permutation(ndtri((np.arange(size) + 0.5) / size))
     for rows in large.in_turn(samples):
         draws = samples[rows].swapaxes(1, 2).copy()
-        std = draws.std(axis=2)
+        std = draws.std(axis=2, dtype=float)  # squares of magnifications can overflow float32
         if shared is not None:
             draws, std = draws + shared[rows, :, None] * noise, np.hypot(std, shared[rows])
         draws.sort(axis=2)

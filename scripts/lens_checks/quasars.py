@@ -1,9 +1,9 @@
 """Distances and H0 from lensed quasars that lenstronomy made.
 
-PYTHONPATH=scripts python -m lens_checks.quasars CACHE --quasars 200 --ground 40 --halo 40
+PYTHONPATH=scripts python -m lens_checks.quasars CACHE --quasars 200 --steep 200 --ground 40 --halo 40
 
 It models only the mocks that CACHE lacks, and prints the figures of all that it then holds.
-The Hubble mocks' mean slope is 0.15 off the prior's, so one pool tests both distances and H0.
+Distances can be calibrated only where slopes follow the prior. H0 is tested where they are steeper.
 """
 
 import logging
@@ -142,16 +142,16 @@ def _covered(estimates: list[dict[str, float]]) -> dict[str, float]:
 
 def main() -> None:
     parser = command_line(__doc__)
-    for name, count in {"quasars": 200, "ground": 40, "halo": 40}.items():
+    for name, count in {"quasars": 200, "steep": 200, "ground": 40, "halo": 40}.items():
         parser.add_argument(f"--{name}", type=int, default=count, help="the number of mocks")
     parser.add_argument("--no-h0", action="store_true", help="stop at each lens's distance")
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
     model, (hubble, ground, halo) = sbilens.load_model(arguments.model), QUASARS
     prior = model.arrays["prior_samples"][:, model.card.parameters.index("slope")]
-    offset = hubble.with_mean_slope(round(float(prior.mean()) + SLOPE_OFFSET, 2))
+    steep = hubble.with_mean_slope(round(float(prior.mean()) + SLOPE_OFFSET, 2))
     figures = {}
-    for key, case in {"quasars": offset, "ground": ground, "halo": halo}.items():
+    for key, case in {"quasars": hubble, "steep": steep, "ground": ground, "halo": halo}.items():
         if not (run := mocks_of(case, getattr(arguments, key), arguments)):
             continue
         (found, truths), seeds = run, arguments.seeds
@@ -159,7 +159,7 @@ def main() -> None:
         figures[key] |= {"mean_slope": truths.slope.mean(), "prior_slope": float(prior.mean())}
         if case.halo:
             figures[key]["mass_sheet"] = truths.mass_sheet.agg(["mean", "std"]).to_dict()
-        if key != "ground" and not arguments.no_h0:
+        if key in ("steep", "halo") and not arguments.no_h0:
             truths, kappa = on_sightlines(truths, arguments.cache / seeds / case.name)
             figures[key] |= samples(found, truths, seeds, kappa)
     print(to_json(figures))
