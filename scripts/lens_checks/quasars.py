@@ -1,6 +1,6 @@
 """Distances and H0 from lensed quasars that lenstronomy made.
 
-PYTHONPATH=scripts python -m lens_checks.quasars CACHE --quasars 200 --steep 200 --ground 40 --halo 40
+PYTHONPATH=scripts python -m lens_checks.quasars CACHE
 
 It models only the mocks that CACHE lacks, and prints the figures of all that it then holds.
 Distances can be calibrated only where slopes follow the prior. H0 is tested where they are steeper.

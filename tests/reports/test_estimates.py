@@ -31,3 +31,9 @@ def test_further_quantities_are_summarised_where_a_row_has_them():
     found = [columns[f"fermat_{statistic}"] for statistic in ("median", "p16", "p84", "std")]
     assert np.allclose(np.array(found)[:, 0], [50, 16, 84, draws[0].std()])
     assert np.isnan(np.array(found)[:, 1]).all() and columns["slope_median"].tolist() == [1, 1]
+
+
+def test_an_image_on_a_critical_curve_has_a_finite_error():
+    draws = {"image1_magnification": np.geomspace(1, 1e30, 101, dtype=np.float32)[None]}
+    columns = summarise(Posteriors(np.ones((1, 101)), ("slope",), quantities=draws))
+    assert 1e28 < columns["image1_magnification_std"][0] < 1e30
