@@ -5,6 +5,7 @@ not. Memory is the peak over all its processes, without files that are mapped fr
 """
 
 import argparse
+import os
 import json
 import subprocess
 import sys
@@ -45,11 +46,13 @@ def private_bytes(process: psutil.Process) -> int:
     return 0
 
 
-def measure(command: str, folder: Path) -> Timing:
+def measure(command: str, folder: Path, **variables: str) -> Timing:
     start, peak = time.perf_counter(), 0
     with tempfile.TemporaryFile("w+") as messages:
         words = [sys.executable, "-c", TIMED_CLI, *command.split()]
-        process = psutil.Popen(words, cwd=folder, stdout=subprocess.PIPE, stderr=messages)
+        process = psutil.Popen(
+            words, cwd=folder, env=os.environ | variables, stdout=subprocess.PIPE, stderr=messages
+        )
         while process.poll() is None:
             peak = max(peak, private_bytes(process))
             time.sleep(0.05)
@@ -61,9 +64,10 @@ def measure(command: str, folder: Path) -> Timing:
 
 
 def example(folder: Path) -> Iterator[tuple[str, str, Timing]]:
-    """This goes first, so that it pays for any compilation."""
+    """It has a new cache, so that the first run compiles as after installing."""
+    cache = {"NUMBA_CACHE_DIR": str(folder / "compiled")}
     for name in ("first run", "second run"):
-        yield "example", name, measure(f"example -o {name.split()[0]}", folder)
+        yield "example", name, measure(f"example -o {name.split()[0]}", folder, **cache)
 
 
 def lens(folder: Path) -> Iterator[tuple[str, str, Timing]]:
