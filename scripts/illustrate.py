@@ -30,7 +30,7 @@ from sbilens.images.fitting.panels import PANELS
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 TUTORIALS = ("lenses", "kappa", "quasars", "survey", "simulator")
 BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```\n(\n```text\n.*?^```\n)?", re.DOTALL | re.MULTILINE)
-SHOWN = 3  # the example's row in the README's picture
+SHOWN = 0  # the example's row in the README's picture
 
 
 def run_command(words: list[str]) -> None:
