@@ -5,8 +5,8 @@ not. Memory is the peak over all its processes, without files that are mapped fr
 """
 
 import argparse
-import os
 import json
+import os
 import subprocess
 import sys
 import tempfile
