@@ -199,7 +199,10 @@ class Fusion(nn.Module):
         """Stored weights, with neutral ones for the evidence that a later fit has added."""
         whole = {name: value.clone() for name, value in self.state_dict().items()}
         for name, value in state.items():
-            whole[name][tuple(map(slice, value.shape))] = value
+            if name == "network.widening" and value.ndim == 1:  # format 2 widened only with a fit
+                whole[name][1] = value
+            else:
+                whole[name][tuple(map(slice, value.shape))] = value
         return whole
 
     @torch.no_grad()
