@@ -75,6 +75,7 @@ def finish(
     seen = embedded(np.resize(rows, max(marginal, views)), measure=False)
     if guided:
         _fit_density(model, seen, unseen, data.bounds, seed)
+        model.keep_better_estimator(unseen.theta, unseen.summaries)
 
     # The first held-out rows give the verdict, and the others recalibrate. Where there are too few
     # for both, a model is recalibrated only if it cannot pass as it is.

@@ -97,6 +97,19 @@ class NeuralModel(Model):
         """
         return cast(Estimator, self.net["guide"]) if "guide" in self.net else self.estimator
 
+    def keep_better_estimator(self, theta: Tensor, summaries: Tensor) -> None:
+        """Go back to the guide, if it gives held-out labels the higher density.
+
+        It does behind a network that has trained for long, and it is then the better calibrated.
+        """
+        fitted, guide = (
+            own.log_prob(theta[:, None], summaries).mean() for own in (self.estimator, self.guide)
+        )
+        if guide > fitted:
+            self.net["estimator"] = self.estimator = self.guide
+            del self.net["guide"]
+            self.amend(estimator="mixture")
+
     @classmethod
     def load(cls, card: Card, tensors: dict[str, Tensor], network: nn.Module | None) -> Self:
         model = cls(card, {k: v for k, v in tensors.items() if not k.startswith("net/")}, network)
